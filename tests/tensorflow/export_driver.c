@@ -7,21 +7,9 @@
 #include "common/base/flags.h"
 #include "common/base/log.h"
 #include "common/base/random.h"
+#include "tests/support/model_driver.h"
 #include "trainer/backend/cpu/cpu.h"
 #include "trainer/export/export.h"
-#include "trainer/model/layer_list.h"
-
-enum {
-    CLASSES = 10
-};
-
-static void check(enum status st, const struct error *err)
-{
-    if (st == STATUS_OK)
-        return;
-    log_error("%s", err->message);
-    exit(EXIT_FAILURE);
-}
 
 /* Biases start as zeros, which would hide their loss. */
 static float *make_parameters(const struct model *model)
@@ -40,15 +28,15 @@ static void predict(const struct model *model, const float *parameters)
     struct backend_config config = {.model = model, .batch_max = 1, .threads = 1};
     struct backend *backend;
     struct error err;
-    check(cpu_backend_create(&config, &backend, &err), &err);
-    check(backend_write(backend, BUFFER_PARAMETERS, parameters, &err), &err);
+    model_driver_check(cpu_backend_create(&config, &backend, &err), &err);
+    model_driver_check(backend_write(backend, BUFFER_PARAMETERS, parameters, &err), &err);
     size_t size = shape_size(model->input);
-    float *image = ALLOC_ARRAY(float, size), probabilities[CLASSES];
+    float *image = ALLOC_ARRAY(float, size), probabilities[MODEL_DRIVER_CLASSES];
     while (fread(image, sizeof(float), size, stdin) == size) {
         struct batch batch = {1, 1, IMAGE_FLOAT32, 1, image, NULL};
-        check(backend_run(backend, PASS_EVALUATE, &batch, &err), &err);
-        check(backend_read_predictions(backend, probabilities, &err), &err);
-        fwrite(probabilities, sizeof(float), CLASSES, stdout);
+        model_driver_check(backend_run(backend, PASS_EVALUATE, &batch, &err), &err);
+        model_driver_check(backend_read_predictions(backend, probabilities, &err), &err);
+        fwrite(probabilities, sizeof(float), MODEL_DRIVER_CLASSES, stdout);
     }
     free(image);
     backend_destroy(backend);
@@ -57,27 +45,16 @@ static void predict(const struct model *model, const float *parameters)
 int main(int argc, char **argv)
 {
     static struct model model;
-    const char *layers = LAYER_LIST_REFERENCE, *folder = "export";
-    int64_t height = 28, width = 28, channels = 1;
-    int exit_code;
+    const char *folder = "export";
 
     log_init("export_driver", false);
     struct flags *flags = flags_create("export_driver", "[OPTIONS]", "Exports and predicts.");
-    flags_string(flags, "layers", "LIST", &layers, "as for millrace-trainer");
     flags_string(flags, "export_dir", "DIR", &folder, "as for millrace-trainer");
-    flags_int(flags, "height", &height, 1, 256, "of an image");
-    flags_int(flags, "width", &width, 1, 256, "of an image");
-    flags_int(flags, "channels", &channels, 1, 256, "of an image");
-    bool proceed = flags_parse(flags, argc, argv, &exit_code);
-    flags_destroy(flags);
-    if (!proceed)
-        return exit_code;
+    model_driver_parse(flags, argc, argv, &model);
 
-    struct shape input = {(size_t)height, (size_t)width, (size_t)channels};
     struct error err;
-    check(layer_list_parse(layers, input, CLASSES, &model, &err), &err);
     float *parameters = make_parameters(&model);
-    check(export_write(folder, &model, parameters, &err), &err);
+    model_driver_check(export_write(folder, &model, parameters, &err), &err);
     predict(&model, parameters);
     free(parameters);
     return EXIT_SUCCESS;

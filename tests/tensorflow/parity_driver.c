@@ -8,22 +8,13 @@
 #include "common/base/alloc.h"
 #include "common/base/flags.h"
 #include "common/base/log.h"
+#include "tests/support/model_driver.h"
 #include "trainer/backend/cpu/cpu.h"
 #include "trainer/backend/plain/plain.h"
-#include "trainer/model/layer_list.h"
 
 enum {
-    BATCH_MAX = 64,
-    CLASSES = 10,
+    BATCH_MAX = 64
 };
-
-static void check(enum status st, const struct error *err)
-{
-    if (st == STATUS_OK)
-        return;
-    log_error("%s", err->message);
-    exit(EXIT_FAILURE);
-}
 
 static void move_weights(const struct model *model, float *parameters, FILE *file)
 {
@@ -46,18 +37,18 @@ static void run_step(struct backend *backend, size_t count, float *parameters)
 
     struct batch batch = {count, count, IMAGE_UINT8, 255, images, labels};
     struct metrics metrics = {0};
-    float results[2 + BATCH_MAX * CLASSES];
+    float results[2 + BATCH_MAX * MODEL_DRIVER_CLASSES];
     struct error err;
-    check(backend_write_metrics(backend, &metrics, &err), &err);
-    check(backend_run(backend, PASS_TRAIN, &batch, &err), &err);
-    check(backend_read_metrics(backend, &metrics, &err), &err);
-    check(backend_read_predictions(backend, results + 2, &err), &err);
-    check(backend_read(backend, BUFFER_PARAMETERS, parameters, &err), &err);
+    model_driver_check(backend_write_metrics(backend, &metrics, &err), &err);
+    model_driver_check(backend_run(backend, PASS_TRAIN, &batch, &err), &err);
+    model_driver_check(backend_read_metrics(backend, &metrics, &err), &err);
+    model_driver_check(backend_read_predictions(backend, results + 2, &err), &err);
+    model_driver_check(backend_read(backend, BUFFER_PARAMETERS, parameters, &err), &err);
     free(images);
 
     results[0] = (float)(metrics.loss / (double)count);
     results[1] = (float)metrics.correct / (float)count;
-    fwrite(results, sizeof(float), 2 + count * CLASSES, stdout);
+    fwrite(results, sizeof(float), 2 + count * MODEL_DRIVER_CLASSES, stdout);
     move_weights(backend->config.model, parameters, stdout);
 }
 
@@ -65,10 +56,10 @@ static void run(backend_create_fn *create, const struct backend_config *config)
 {
     struct backend *backend;
     struct error err;
-    check(create(config, &backend, &err), &err);
+    model_driver_check(create(config, &backend, &err), &err);
     float *parameters = ALLOC_ARRAY(float, config->model->buffer_floats);
     move_weights(config->model, parameters, stdin);
-    check(backend_write(backend, BUFFER_PARAMETERS, parameters, &err), &err);
+    model_driver_check(backend_write(backend, BUFFER_PARAMETERS, parameters, &err), &err);
     for (int32_t count; fread(&count, sizeof count, 1, stdin) == 1;)
         run_step(backend, (size_t)count, parameters);
     free(parameters);
@@ -80,27 +71,15 @@ int main(int argc, char **argv)
     static const char *const backends[] = {"plain", "cpu", NULL};
     static struct model model;
     struct backend_config config = {.model = &model, .batch_max = BATCH_MAX, .threads = 2};
-    const char *layers = LAYER_LIST_REFERENCE;
-    int backend = 0, optimizer = 0, exit_code;
-    int64_t height = 28, width = 28, channels = 1;
+    int backend = 0, optimizer = 0;
 
     log_init("parity_driver", false);
     struct flags *flags = flags_create("parity_driver", "[OPTIONS]", "Trains on standard input.");
     flags_choice(flags, "backend", &backend, backends, "the back end");
-    flags_string(flags, "layers", "LIST", &layers, "as for millrace-trainer");
     flags_choice(flags, "optimizer", &optimizer, optimizer_names, "the update rule");
     flags_double(flags, "learning_rate", &config.optimizer.learning_rate, 0, 1, "its step size");
-    flags_int(flags, "height", &height, 1, 256, "of an image");
-    flags_int(flags, "width", &width, 1, 256, "of an image");
-    flags_int(flags, "channels", &channels, 1, 256, "of an image");
-    bool proceed = flags_parse(flags, argc, argv, &exit_code);
-    flags_destroy(flags);
-    if (!proceed)
-        return exit_code;
+    model_driver_parse(flags, argc, argv, &model);
 
-    struct shape input = {(size_t)height, (size_t)width, (size_t)channels};
-    struct error err;
-    check(layer_list_parse(layers, input, CLASSES, &model, &err), &err);
     config.optimizer.kind = (enum optimizer_kind)optimizer;
     run(backend ? cpu_backend_create : plain_backend_create, &config);
     return EXIT_SUCCESS;

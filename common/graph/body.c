@@ -35,6 +35,12 @@ static int compare_key(const void *left, const void *right)
     return order ? order : -(name[key->length] != '\0');
 }
 
+/* What is no number gives an index that no output has. */
+static size_t read_index(const char *text)
+{
+    return *text && !text[strspn(text, "0123456789")] ? strtoul(text, NULL, 10) : SIZE_MAX;
+}
+
 enum status body_resolve(const struct body *body, const char *text, struct body_reference *out,
                          struct error *err)
 {
@@ -49,7 +55,7 @@ enum status body_resolve(const struct body *body, const char *text, struct body_
 
     const char *first = key.text + key.length, *last = strrchr(first, ':');
     if (last)
-        out->index = strtoul(last + 1, NULL, 10);
+        out->index = read_index(last + 1);
     if (last && last != first) {
         out->output = first + 1;
         out->output_length = (size_t)(last - out->output);

@@ -187,8 +187,11 @@ enum status function_run_rows(const struct function *function, struct run_contex
                          function->argument_count, count);
     }
     size_t places = function->slot_count + function->inputs_most;
+    /* Slots that share one tensor cost nothing else, and may be many. Each step checks. */
+    size_t frame_bytes = places * (sizeof(struct tensor) + sizeof(bool));
+    struct budget *budget = budget_charge(frame_bytes);
     struct frame frame = {.function = function, .context = context, .rows = rows};
-    frame.slots = alloc_zeroed(places, sizeof(struct tensor) + sizeof(bool));
+    frame.slots = alloc_zeroed(1, frame_bytes);
     frame.inputs = frame.slots + function->slot_count;
     frame.slot_is_stacked = (bool *)(frame.slots + places);
     frame.input_is_stacked = frame.slot_is_stacked + function->slot_count;
@@ -204,6 +207,7 @@ enum status function_run_rows(const struct function *function, struct run_contex
         st = take_results(&frame, results, err);
     tensor_release_all(frame.slots, function->slot_count);
     free(frame.slots);
+    budget_refund(budget, frame_bytes);
     return st;
 }
 

@@ -14,6 +14,7 @@ enum {
     PARSING_BYTES_MORE = 192 << 20,
     ALLOCATION_COST_BYTES = 16,
     MISSING_OPS_MAX = 500,
+    OP_NAME_BYTES_SHOWN = 100,
 };
 
 struct graph {
@@ -99,7 +100,7 @@ static void note_if_missing(struct translation *translation, const char *op)
     if (strcmp(op, STEPS_CONSTANT_OP) == 0 || all_ops_find(op) || missing->count == MISSING_OPS_MAX)
         return;
     for (size_t i = 0; i < missing->count; i++)
-        if (strcmp(missing->items[i], op) == 0)
+        if (strncmp(missing->items[i], op, OP_NAME_BYTES_SHOWN) == 0)
             return;
     string_list_add(missing, op);
 }
@@ -170,7 +171,7 @@ static enum status refuse_missing(struct string_list *missing, struct error *err
     error_format(err, STATUS_UNSUPPORTED, "Millrace does not have %s that this dataset uses:",
                  missing->count == 1 ? "an op" : "these ops");
     for (size_t i = 0; i < missing->count; i++)
-        error_append(err, "%s %.100s", i ? "," : "", missing->items[i]);
+        error_append(err, "%s %.*s", i ? "," : "", OP_NAME_BYTES_SHOWN, missing->items[i]);
     error_append(err, ". Move those steps after `distribute`");
     return STATUS_UNSUPPORTED;
 }

@@ -13,17 +13,25 @@ enum {
     TENSOR_RESOURCE = 20,
     ATTRIBUTE_NAME_BYTES = 32,
     SLOTS_MAX = 1 << 18,
+    OUTPUT_NAMES_MAX = 4,
+};
+
+/* Worked out once for each node, since any number of inputs may refer to it. */
+struct outputs {
+    const char *names; /* as in struct op */
+    uint32_t first;    /* a reference */
+    uint32_t count, lengths[OUTPUT_NAMES_MAX];
 };
 
 struct making {
     const struct body *body;
     const struct steps_library *library;
     struct function *function;
-    uint32_t *first_outputs; /* a reference for each node */
+    struct outputs *outputs; /* for each node */
 };
 
 /* The length of one entry of an op's `outputs`. */
-static size_t output_length(const Tf__Node *node, const char *entry)
+static uint32_t output_length(const Tf__Node *node, const char *entry)
 {
     const char *star = entry + strcspn(entry, "* ");
     if (*star != '*')
@@ -32,26 +40,41 @@ static size_t output_length(const Tf__Node *node, const char *entry)
     snprintf(name, sizeof name, "%.*s", (int)strcspn(star + 1, " "), star + 1);
     const Tf__Value *value = attribute(node, name);
     uint64_t length = value->list ? value->list->n_types : (uint64_t)value->integer;
-    return min_u64(length, OP_OUTPUTS_MAX + 1);
+    return (uint32_t)min_u64(length, OP_OUTPUTS_MAX + 1);
 }
 
-/* Sets where the named output starts and its length, or with no name, those of all together. */
-static bool find_output(const Tf__Node *node, const char *name, size_t name_length, size_t *start,
-                        size_t *length)
+static const char *next_entry(const char *entry)
 {
-    const struct op *op = all_ops_find(node->op);
-    size_t before = 0;
-    for (const char *entry = op ? op->outputs : "output"; *entry; entry += strspn(entry, " ")) {
-        *start = before;
-        *length = output_length(node, entry);
-        if (name && strcspn(entry, "* ") == name_length && memcmp(entry, name, name_length) == 0)
-            return true;
-        before += *length;
-        entry += strcspn(entry, " ");
+    entry += strcspn(entry, " ");
+    return entry + strspn(entry, " ");
+}
+
+static struct outputs outputs_of(const Tf__Node *node, const char *names, uint32_t first)
+{
+    struct outputs outputs = {.names = names, .first = first};
+    for (size_t i = 0; *names; names = next_entry(names), i++) {
+        ASSERT(i < OUTPUT_NAMES_MAX);
+        outputs.lengths[i] = output_length(node, names);
+        outputs.count += outputs.lengths[i];
     }
-    *start = 0;
-    *length = before;
-    return !name;
+    return outputs;
+}
+
+/* The index counts within the named output, or with no name, over all of them. */
+static bool find_output(const struct outputs *outputs, const struct body_reference *reference,
+                        uint32_t *out)
+{
+    *out = outputs->first + (uint32_t)reference->index;
+    if (!reference->output)
+        return reference->index < outputs->count;
+    const uint32_t *length = outputs->lengths;
+    for (const char *entry = outputs->names; *entry; entry = next_entry(entry)) {
+        if (strcspn(entry, "* ") == reference->output_length &&
+            memcmp(entry, reference->output, reference->output_length) == 0)
+            return reference->index < *length;
+        *out += *length++;
+    }
+    return false;
 }
 
 static enum status refer(const struct making *making, const char *text, uint32_t *out,
@@ -60,16 +83,12 @@ static enum status refer(const struct making *making, const char *text, uint32_t
     struct body_reference reference;
     if (body_resolve(making->body, text, &reference, err) != STATUS_OK)
         return error_status(err);
-    size_t start = 0, length = 1;
-    if (reference.is_control ||
-        (!reference.is_argument &&
-         !find_output(making->body->nodes[reference.source], reference.output,
-                      reference.output_length, &start, &length)) ||
-        reference.index >= length)
+    *out = (uint32_t)reference.source;
+    bool exists = reference.is_argument
+                      ? reference.index == 0
+                      : find_output(&making->outputs[reference.source], &reference, out);
+    if (reference.is_control || !exists)
         return error_set(err, STATUS_INVALID, "there is no output '%.200s'", text);
-    *out = (uint32_t)(reference.is_argument
-                          ? reference.source
-                          : making->first_outputs[reference.source] + start + reference.index);
     return STATUS_OK;
 }
 
@@ -78,7 +97,8 @@ static enum status add_constant(struct making *making, size_t at, struct error *
     struct function *function = making->function;
     const Tf__Tensor *message = attribute(making->body->nodes[at], "value")->tensor;
     struct tensor *constant = &function->constants[function->constant_count];
-    making->first_outputs[at] = FUNCTION_CONSTANT | (uint32_t)function->constant_count++;
+    making->outputs[at] = outputs_of(making->body->nodes[at], "output",
+                                     FUNCTION_CONSTANT | (uint32_t)function->constant_count++);
     if (!message)
         return error_set(err, STATUS_INVALID, "it has no value");
     if (message->type != TENSOR_RESOURCE)
@@ -90,14 +110,17 @@ static enum status add_constant(struct making *making, size_t at, struct error *
 static enum status connect_inputs(const struct making *making, const Tf__Node *node,
                                   struct step *step, struct error *err)
 {
-    step->inputs = ALLOC_ARRAY(uint32_t, node->n_inputs);
-    step->last_use = ALLOC_ARRAY(bool, node->n_inputs);
+    size_t count = 0;
+    for (size_t i = 0; i < node->n_inputs; i++)
+        count += node->inputs[i][0] != '^';
+    if (count < step->op->inputs_least || count > step->op->inputs_most)
+        return error_set(err, STATUS_INVALID, "it cannot have %zu inputs", count);
+    step->inputs = ALLOC_ARRAY(uint32_t, count);
+    step->last_use = ALLOC_ARRAY(bool, count);
     for (size_t i = 0; i < node->n_inputs; i++)
         if (node->inputs[i][0] != '^' &&
             refer(making, node->inputs[i], &step->inputs[step->input_count++], err) != STATUS_OK)
             return error_status(err);
-    if (step->input_count < step->op->inputs_least || step->input_count > step->op->inputs_most)
-        return error_set(err, STATUS_INVALID, "it cannot have %zu inputs", step->input_count);
     return STATUS_OK;
 }
 
@@ -122,9 +145,9 @@ static enum status add_step(struct making *making, size_t at, struct error *err)
     struct step *step = &function->steps[function->step_count++];
     step->op = all_ops_find(node->op);
     step->name = alloc_format("%.200s", node->name);
-    find_output(node, NULL, 0, &(size_t){0}, &step->output_count);
     step->first_output = function->slot_count;
-    making->first_outputs[at] = (uint32_t)step->first_output;
+    making->outputs[at] = outputs_of(node, step->op->outputs, (uint32_t)step->first_output);
+    step->output_count = making->outputs[at].count;
     function->slot_count += step->output_count;
     if (step->output_count > OP_OUTPUTS_MAX || function->slot_count > SLOTS_MAX)
         return error_set(err, STATUS_LIMIT, "a node has at most %d outputs, and a function %d",
@@ -187,8 +210,8 @@ enum status steps_make(const struct body *body, const struct steps_library *libr
                                   .constants = ALLOC_ARRAY(struct tensor, body->order_count),
                                   .steps = ALLOC_ARRAY(struct step, body->order_count),
                                   .results = ALLOC_ARRAY(uint32_t, body->result_count)};
-    struct making making = {body, library, function, ALLOC_ARRAY(uint32_t, body->node_count)};
+    struct making making = {body, library, function, ALLOC_ARRAY(struct outputs, body->node_count)};
     enum status st = make_all(&making, err);
-    free(making.first_outputs);
+    free(making.outputs);
     return st;
 }

@@ -166,6 +166,10 @@ UNIT_TEST(malformed_graphs_are_refused)
         {"a Const value=1; r _Retval a:1", "no output 'a:1'"},
         {"a Const value=1; r _Retval a:-1", "no output 'a:-1'"},
         {"a Const value=1; r _Retval a:z:0", "no output 'a:z:0'"},
+        {"a Const value=1; r _Retval a:z", "no output 'a:z'"},
+        {"a Const value=1; r _Retval a:", "no output 'a:'"},
+        {"a Const value=1; r _Retval a:4294967296", "no output 'a:4294967296'"},
+        {"a Const value=1; b Neg a:1 a:1; r _Retval b", "it cannot have 2 inputs"},
         {"a Const value=1; r _Retval ^a", "no output '^a'"},
         {"a NoOp; r _Retval a", "no output 'a'"},
         {"a Const; r _Retval a", "Const (node 'a'): it has no value"},
@@ -230,6 +234,41 @@ UNIT_TEST(a_chain_may_be_as_long_as_the_limit)
     assert_gives(7);
     add_chain(GRAPH_NODES_MAX + 1);
     assert_fails(translate(), &err, STATUS_LIMIT, "at most 100000 nodes");
+}
+
+/* A node that has `word` so many times between its start and its end. */
+static void add_long_node(const char *start, const char *word, int times, const char *end)
+{
+    struct bytes text = {0};
+    bytes_append(&text, start, strlen(start));
+    for (int i = 0; i < times; i++)
+        bytes_append(&text, word, strlen(word));
+    bytes_append(&text, end, strlen(end) + 1);
+    put_nodes(1, (char *)text.data);
+    bytes_free(&text);
+}
+
+/* Were its attributes searched for each use, this would take minutes. */
+UNIT_TEST(a_node_may_have_many_attributes_and_many_uses)
+{
+    add_nodes("a Const value=7x1; p0 NoOp; r _Retval p64");
+    add_long_node("u Unpack a", " x=0", 250000, " num=1");
+    for (int i = 1; i <= 64; i++)
+        add_long_node(LINE("p%d Pack ^p%d", i, i - 1), " u:output:0", OP_INPUTS_MAX, "");
+    assert_gives(7);
+}
+
+UNIT_TEST(the_budget_counts_a_functions_slots)
+{
+    int64_t first;
+    add_nodes("a Const value=7; n0 NoOp; r _Retval n4");
+    for (int i = 1; i <= 4; i++)
+        add_long_node(LINE("n%d IdentityN ^n%d T=%d", i, i - 1, OP_INPUTS_MAX), " a", OP_INPUTS_MAX,
+                      "");
+    assert_gives(7);
+    budget_begin(MIB, "that the test allows");
+    assert_fails(run_in(&(struct run_context){0}, &first), &err, STATUS_LIMIT, "the 1 MiB");
+    budget_end();
 }
 
 UNIT_TEST(every_missing_op_is_named_once)
@@ -304,6 +343,8 @@ int main(void)
         cmocka_unit_test(functions_nest_up_to_the_limit),
         cmocka_unit_test(calls_that_double_at_each_level_are_refused),
         cmocka_unit_test(a_chain_may_be_as_long_as_the_limit),
+        cmocka_unit_test(a_node_may_have_many_attributes_and_many_uses),
+        cmocka_unit_test(the_budget_counts_a_functions_slots),
         cmocka_unit_test(every_missing_op_is_named_once),
         cmocka_unit_test(oversized_things_are_refused),
         cmocka_unit_test(the_budget_counts_what_is_held_at_once),

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "common/base/alloc.h"
+#include "common/base/minmax.h"
 #include "common/graph/all_ops.h"
 #include "common/graph/dataset_call.h"
 #include "common/ops/attributes.h"
@@ -10,6 +11,7 @@
 
 enum {
     AUTOTUNE = -1,
+    /* TensorFlow counts cores, but workers that divide one order must agree on it. */
     AUTOTUNED_CYCLE = 16,
     /* ParseExampleV2's inputs between the records and the defaults. */
     PARSE_NAME_LISTS = 4,
@@ -66,7 +68,8 @@ static enum status run_flat_map(const struct op_call *call, struct error *err)
     return dataset_call_finish(call, recipe, 1, err);
 }
 
-static enum status interleave(const struct op_call *call, size_t trailing, struct error *err)
+static enum status interleave(const struct op_call *call, size_t trailing, int64_t autotuned_cycle,
+                              struct error *err)
 {
     struct dataset recipe = applying(DATASET_INTERLEAVE, call, trailing);
     size_t at = call->input_count - trailing;
@@ -76,23 +79,27 @@ static enum status interleave(const struct op_call *call, size_t trailing, struc
         return error_status(err);
     if (*cycle == 0)
         return error_set(err, STATUS_INVALID, "cycle_length must not be 0");
-    *cycle = *cycle == AUTOTUNE ? AUTOTUNED_CYCLE : *cycle;
+    *cycle = *cycle == AUTOTUNE ? autotuned_cycle : *cycle;
     return dataset_call_finish(call, recipe, 1, err);
 }
 
 static enum status run_interleave(const struct op_call *call, struct error *err)
 {
-    return interleave(call, 2, err);
+    return interleave(call, 2, AUTOTUNED_CYCLE, err);
 }
 
 static enum status run_legacy_interleave(const struct op_call *call, struct error *err)
 {
-    return interleave(call, 4, err);
+    return interleave(call, 4, AUTOTUNED_CYCLE, err);
 }
 
 static enum status run_parallel_interleave(const struct op_call *call, struct error *err)
 {
-    return interleave(call, 5, err);
+    int64_t calls;
+    if (dataset_call_integer(call, call->input_count - 1, "num_parallel_calls", AUTOTUNE, &calls,
+                             err) != STATUS_OK)
+        return error_status(err);
+    return interleave(call, 5, calls > 0 ? min_i64(calls, AUTOTUNED_CYCLE) : AUTOTUNED_CYCLE, err);
 }
 
 static enum status make_name_lists(const Tf__ValueList *keys, struct function *function,

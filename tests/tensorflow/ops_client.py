@@ -1,5 +1,6 @@
 """Runs one of our ops through ops_driver, given what tf.raw_ops would be given."""
 
+import os
 import struct
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -104,9 +105,13 @@ def _parse(serialized: bytes) -> np.ndarray:
 
 
 class Driver:
-    def __init__(self, build: Path) -> None:
-        program = build / "tests/tensorflow/ops_driver"
-        self._process = subprocess.Popen(program, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    def __init__(self, build: Path, **environment: str) -> None:
+        self._process = subprocess.Popen(
+            build / "tests/tensorflow/ops_driver",
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | environment,
+        )
         assert self._process.stdin and self._process.stdout
         self._requests, self._replies = self._process.stdin, self._process.stdout
         self.ops = self._replies.readline().decode().split()

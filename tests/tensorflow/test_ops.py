@@ -30,6 +30,12 @@ def driver(build, module_processes):
         yield started
 
 
+@pytest.fixture(scope="module")
+def plain_driver(build, module_processes):
+    with closing(Driver(build, MILLRACE_CPU="plain")) as started:
+        yield started
+
+
 def run_tensorflow(op, arguments):
     """Its results, or its error."""
 
@@ -81,6 +87,13 @@ def check_plainly(op, arguments, ours):
     return False
 
 
+def check_without_vectors(ours, without):
+    if isinstance(ours, Refusal):
+        assert without == ours
+    else:
+        assert_same(without, ours)
+
+
 def check_stacked(driver, draw, graph, inputs):
     stacked = [draw.random() < (0.7 if draw.is_data(array) else 0.1) for array in inputs]
     if not any(stacked):
@@ -103,7 +116,7 @@ def test_every_op_has_cases(driver):
 
 
 @pytest.mark.parametrize("op", sorted(CASES))
-def test_an_op_does_what_tensorflows_does(driver, op):
+def test_an_op_does_what_tensorflows_does(driver, plain_driver, op):
     compared = 0
     for number in range(ROUNDS[op] * len(TYPES)):
         draw = Draw(op, number)
@@ -111,8 +124,10 @@ def test_an_op_does_what_tensorflows_does(driver, op):
         inputs = inputs_of(op, arguments)
         graph = graph_of(op, arguments, len(inputs))
         try:
-            ours = driver.run(graph, inputs, narrow=draw.random() < 0.5)
+            narrow = draw.random() < 0.5
+            ours = driver.run(graph, inputs, narrow=narrow)
             compared += check_plainly(op, arguments, ours)
+            check_without_vectors(ours, plain_driver.run(graph, inputs, narrow=narrow))
             if inputs:
                 check_stacked(driver, draw, graph, inputs)
         except AssertionError as failure:
@@ -146,7 +161,9 @@ def test_an_op_survives_any_input(driver, op):
         assert not isinstance(ours, Refusal) or ours.status in allowed, (number, ours)
 
 
-def test_every_pixel_is_scaled_to_tensorflows_bits(driver):
+@pytest.mark.parametrize("which", ["driver", "plain_driver"])
+def test_every_pixel_is_scaled_to_tensorflows_bits(request, which):
+    driver = request.getfixturevalue(which)
     pixels = np.arange(259, dtype=np.uint8)
     (floats,) = run_ours(driver, "Cast", x=pixels, DstT=tf.float32)
     for divisor in (255, 127.5, 3):

@@ -20,11 +20,17 @@ def parse(record: Any) -> Any:
     return tf.reshape(tf.cast(parsed["x"], tf.float32) / 255, [2, 1]), parsed["y"]
 
 
+def parse_any_length(record: Any) -> Any:
+    parsed = tf.io.parse_single_example(record, {"x": tf.io.VarLenFeature(tf.int64)})
+    return tf.sparse.to_dense(parsed["x"])
+
+
 def datasets() -> dict[str, Any]:
     numbers = Dataset.range(9)
     records = tf.data.TFRecordDataset([f"{HOME}/records"] * 2)
     slices = Dataset.from_tensor_slices((np.arange(6.0).reshape(3, 2), ["a", "", "bc"]))
     ragged = numbers.interleave(lambda x: Dataset.range(x).batch(4), 3, 2)
+    grids = Dataset.from_tensor_slices(np.arange(18, dtype=np.int32).reshape(3, 2, 3))
     doubled = tf.function(lambda x: x * 2)
     fixed = tf.data.FixedLengthRecordDataset(f"{HOME}/text", 4, 1, 3)
     return {
@@ -40,6 +46,14 @@ def datasets() -> dict[str, Any]:
         "chosen": numbers.concatenate(numbers).filter(lambda x: x > 1).take_while(lambda x: x < 7),
         "calls": numbers.map(lambda x: tf.cond(x < 4, lambda: doubled(x), lambda: x)).batch(4),
         "errors": numbers.map(lambda x: 1 % (x % 5)).batch(2).ignore_errors(),
+        "sliced": grids.map(lambda x: tf.tile(tf.transpose(x)[::-1, None, 1:], [1, 2, 1])).batch(2),
+        "stacked": grids.map(lambda x: tf.pad(tf.stack(tf.unstack(x), 1), [[1, 0]] * 2)).batch(2),
+        "reduced": grids.map(
+            lambda x: tf.concat([tf.reduce_max(x, 0), tf.reduce_sum(x, 1)], 0)
+        ).batch(2),
+        "picked": grids.map(lambda x: tf.where(x > 3, tf.gather([7, 8], x % 2), -x)).batch(2),
+        "filled": grids.map(lambda x: tf.one_hot(tf.fill([x[0, 0]], 1), 3)).batch(1),
+        "sparse": records.map(parse_any_length).batch(2),
     }
 
 

@@ -77,6 +77,7 @@ struct dataset {
         } batch;
         struct {
             uint32_t point, claim_max;
+            bool fills_cache;
         } deal;
     } as;
 

@@ -166,6 +166,27 @@ static void remove_iteration(struct ledger *ledger, struct tf_iteration *iterati
         remove_job(ledger, job);
 }
 
+static bool is_abandoned(const struct tf_iteration *iteration)
+{
+    LIST_EACH (link, &iteration->tasks)
+        if (!((const struct tf_task *)entry_at(link))->is_done)
+            return iteration->client_count == 0;
+    return false;
+}
+
+static void trim_abandoned(struct ledger *ledger, const struct tf_job *job)
+{
+    struct tf_iteration *oldest = NULL;
+    size_t count = 0;
+    LIST_EACH (link, &ledger->entries[ENTRY_ITERATION]) {
+        struct tf_iteration *iteration = entry_at(link);
+        if (iteration->job == job && is_abandoned(iteration) && count++ == 0)
+            oldest = iteration;
+    }
+    if (count > LEDGER_ABANDONED_MAX)
+        remove_iteration(ledger, oldest);
+}
+
 /* Clients */
 
 enum status ledger_join(struct ledger *ledger, int64_t now_ms, int64_t job, int64_t repetition,
@@ -208,7 +229,11 @@ static void remove_client(struct ledger *ledger, int64_t now_ms, struct tf_clien
     struct tf_iteration *iteration = client->iteration;
     remove_entry(ledger, &client->entry);
     iteration->entry.used_ms = iteration->job->entry.used_ms = now_ms;
-    if (--iteration->client_count == 0 && !iteration->job->name)
+    if (--iteration->client_count > 0)
+        return;
+    if (iteration->job->name)
+        trim_abandoned(ledger, iteration->job);
+    else
         remove_iteration(ledger, iteration);
 }
 

@@ -11,6 +11,9 @@ enum {
     LEDGER_JOBS_MAX = 10000,
     LEDGER_ITERATIONS_MAX = 10000,
     LEDGER_CLIENTS_MAX = 100000,
+    /* Of a shared job, that all clients have left unfinished. Each keeps a pipeline on the workers.
+     */
+    LEDGER_ABANDONED_MAX = 16,
     /* A client sends no heartbeat between making its iterator and first using it. */
     LEDGER_UNHEARD_TIMES = 30,
 };

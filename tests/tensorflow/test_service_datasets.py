@@ -9,9 +9,18 @@ from collections import Counter
 import numpy as np
 import pytest
 import tensorflow as tf
+from tensorflow.python.data.experimental.ops import data_service_ops
 
 from tests.harness import records, tf_client
-from tests.harness.tf_client import Policy, as_written, distributed, elements, numbers, plain
+from tests.harness.tf_client import (
+    Policy,
+    as_written,
+    distributed,
+    elements,
+    numbers,
+    plain,
+    target,
+)
 from tests.harness.tf_pipelines import Builder
 
 Dataset = tf.data.Dataset
@@ -275,6 +284,12 @@ def test_a_large_array_travels_in_the_graph(one):
     assert np.array_equal(np.concatenate(list(batches.as_numpy_iterator())), array)
 
 
+def eagerly(dataset, tier, policy, **options):
+    """With three workers the client sees a short epoch's end only at a heartbeat."""
+    options["task_refresh_interval_hint_ms"] = 50
+    return dataset.apply(data_service_ops._distribute(policy, target(tier), **options))
+
+
 def test_random_pipelines_give_the_same_elements(one):
     given = 0
     for seed in range(PIPELINES):
@@ -292,7 +307,7 @@ def test_random_pipelines_give_each_element_once_on_three_workers(three):
         builder = Builder(seed, divisible=True)
         dataset = builder.build().batch(50)
         policy = Policy.DATA if seed % 4 == 0 else Policy.DYNAMIC
-        got = numbers(distributed(dataset, three, policy, compression=None))
+        got = numbers(eagerly(dataset, three, policy, compression=None))
         assert Counter(got) == Counter(numbers(as_written(dataset))), (seed, builder.steps)
         given += bool(got)
     assert given > PIPELINES / 4
@@ -308,16 +323,53 @@ def identities(root):
 @pytest.mark.parametrize("policy", Policy, ids=lambda policy: policy.name)
 def test_each_policy_gives_each_record_as_often_as_it_should(policy, three, root):
     copies = 3 if policy in (Policy.OFF, Policy.HINT) else 1
-    got = numbers(distributed(identities(root), three, policy))
+    got = numbers(eagerly(identities(root), three, policy))
     assert Counter(got) == dict.fromkeys(range(sum(LENGTHS)), 2 * copies)
+
+
+PICKS = {
+    "take": lambda files: files.shuffle(5, seed=1).take(2),
+    "skip": lambda files: files.skip(1),
+    "shard": lambda files: files.shard(2, 1).repeat(2),
+    "zip": lambda files: files.enumerate().skip(1).map(plain(lambda _, name: name)),
+}
+
+
+@pytest.mark.parametrize("name", PICKS)
+def test_file_sharding_reads_the_files_that_the_pipeline_picks(name, three, root):
+    def make():
+        files = PICKS[name](Dataset.list_files(str(root / "gzip/*"), shuffle=False))
+        return files.flat_map(plain(lambda name: gzipped(name))).batch(99)
+
+    def count(dataset):
+        return Counter(record for ((*_, batch),) in elements(dataset) for record in batch)
+
+    assert count(eagerly(make(), three, Policy.FILE)) == count(as_written(make())) != {}
+
+
+SEEDED = {
+    "repeated after a map": (1, lambda source: source.map(plain(lambda x: x + 1)).repeat(3)),
+    "endless": (1, lambda source: source.repeat().shuffle(9, seed=2).batch(99).take(2)),
+    "a cached part": (3, lambda source: source.take(5).cache()),
+    "cached after a map": (3, lambda source: source.take(5).map(plain(lambda x: x + 1)).cache()),
+}
+
+
+@pytest.mark.parametrize("policy", [Policy.OFF, Policy.DYNAMIC], ids=lambda policy: policy.name)
+@pytest.mark.parametrize("name", SEEDED)
+def test_a_seeded_shuffle_takes_the_orders_that_it_does_locally(name, policy, one):
+    epochs, finish = SEEDED[name]
+    ours, local = (finish(Dataset.range(20).shuffle(20, seed=1)) for _ in range(2))
+    ours, local = distributed(ours, one, policy), as_written(local)
+    assert [numbers(ours) for _ in range(epochs)] == [numbers(local) for _ in range(epochs)]
 
 
 def test_static_policies_without_files(three):
     hinted = Dataset.range(50).shard(*[tf.data.experimental.SHARD_HINT] * 2)
-    assert sorted(numbers(distributed(hinted, three, Policy.HINT))) == list(range(50))
+    assert sorted(numbers(eagerly(hinted, three, Policy.HINT))) == list(range(50))
     shuffled = Dataset.range(50).shuffle(50)
-    assert sorted(numbers(distributed(shuffled, three, Policy.FILE_OR_DATA))) == list(range(50))
+    assert sorted(numbers(eagerly(shuffled, three, Policy.FILE_OR_DATA))) == list(range(50))
     with pytest.raises(tf.errors.NotFoundError, match="starts from the names of files"):
-        numbers(distributed(shuffled, three, Policy.FILE))
+        numbers(eagerly(shuffled, three, Policy.FILE))
     with pytest.raises(tf.errors.OpError, match="SHARD_HINT"):
-        numbers(distributed(hinted, three, Policy.DYNAMIC))
+        numbers(eagerly(hinted, three, Policy.DYNAMIC))

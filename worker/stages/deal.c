@@ -12,7 +12,7 @@ enum {
 
 struct dealing {
     struct stage stage;
-    uint64_t pass, place;
+    uint64_t pass, repetition, place;
     struct random random;
     struct claim claim;
     uint32_t claim_size;
@@ -20,15 +20,19 @@ struct dealing {
 };
 
 /* Workers may have gone through earlier passes differently, so what they remember is set anew. A
- * cache must hold the first pass, whenever it is filled. */
+ * cache must hold the first pass, whenever it is filled. What is repeated within a pass counts on
+ * from there, so its passes lie `shift` bits apart. */
 // NOLINTNEXTLINE(misc-no-recursion): to DATASET_SIZE_MAX
-static void align(struct dataset *dataset, uint64_t pass, uint64_t repetition)
+static void align(struct dataset *dataset, uint64_t pass, int shift, uint64_t repetition)
 {
-    dataset->passes = (pass << PASS_SHIFT) + repetition;
+    dataset->passes = (pass << shift) + repetition;
     if (dataset->kind == DATASET_BATCH)
         tensor_release(&dataset->remembered);
+    if (dataset->kind == DATASET_CACHE)
+        pass = repetition = 0;
     for (size_t i = 0; i < dataset->input_count; i++)
-        align(dataset->inputs[i], dataset->kind == DATASET_CACHE ? 0 : pass, repetition);
+        align(dataset->inputs[i], pass, dataset->kind == DATASET_REPEAT ? PASS_SHIFT : shift,
+              repetition);
 }
 
 static enum status start(struct dealing *self, struct error *err)
@@ -37,8 +41,9 @@ static enum status start(struct dealing *self, struct error *err)
     self->pass = dataset->passes++;
     self->random.state = random_derive(
         random_derive(self->stage.pipeline->seed, dataset->as.deal.point), self->pass);
+    self->repetition = dataset->as.deal.fills_cache ? 0 : self->stage.pipeline->repetition;
     self->claim_size = 1;
-    align(dataset->inputs[0], self->pass, self->stage.pipeline->repetition);
+    align(dataset->inputs[0], self->pass, 0, self->repetition);
     return stage_open_input(&self->stage, dataset->inputs[0], err);
 }
 
@@ -55,6 +60,37 @@ static enum status claim_more(struct dealing *self, struct error *err)
     return st;
 }
 
+/* Of one round of a source that is only shuffled, and repeated for ever. For all else, 0. */
+static uint64_t round_length(const struct dataset *dataset)
+{
+    if (dataset->kind != DATASET_REPEAT || dataset->as.count >= 0)
+        return 0;
+    do
+        dataset = dataset->inputs[0];
+    while (dataset->kind == DATASET_SHUFFLE);
+    if (dataset->kind == DATASET_SLICES)
+        return (uint64_t)dataset->tensors[0].shape.dims[0];
+    if (dataset->kind != DATASET_RANGE)
+        return dataset->kind == DATASET_SINGLE;
+    __int128_t step = dataset->as.range.step;
+    __int128_t span = (__int128_t)dataset->as.range.stop - dataset->as.range.start;
+    __int128_t length = (span + step - (step > 0 ? 1 : -1)) / step;
+    return length > 0 ? (uint64_t)length : 0;
+}
+
+/* To the start of the claim's round. A worker that joins after days would walk for hours. */
+static enum status leap(struct dealing *self, struct error *err)
+{
+    struct dataset *repeated = self->stage.dataset->inputs[0];
+    uint64_t length = round_length(repeated);
+    if (length == 0 || self->claim.first / length <= self->place / length)
+        return STATUS_OK;
+    uint64_t round = self->claim.first / length;
+    self->place = round * length;
+    align(repeated, self->pass, 0, self->repetition + round);
+    return stage_open_input(&self->stage, repeated, err);
+}
+
 static enum status walk_on(struct dealing *self, struct element **out, struct error *err)
 {
     self->place++;
@@ -65,7 +101,8 @@ static enum status next_claimed(struct stage *stage, struct element **out, struc
 {
     struct dealing *self = (struct dealing *)stage;
     if ((!stage->input && start(self, err) != STATUS_OK) ||
-        (self->claim.count == 0 && claim_more(self, err) != STATUS_OK))
+        (self->claim.count == 0 &&
+         (claim_more(self, err) != STATUS_OK || leap(self, err) != STATUS_OK)))
         return error_status(err);
     if (self->claim.count == 0)
         return STATUS_OK;

@@ -71,13 +71,29 @@ static enum status copy(const struct dataset *dataset, struct dataset **out, str
     return st;
 }
 
+static bool repeats_for_ever(const struct dataset *dataset)
+{
+    while (dataset->kind == DATASET_SHUFFLE)
+        dataset = dataset->inputs[0];
+    return dataset->kind == DATASET_REPEAT && dataset->as.count < 0;
+}
+
+/* A worker that joins late can leap over the passes of a repeat, but not through a shuffle of them.
+ * Items that expand are too few for that to matter. */
+static bool is_dealt_whole(const struct dataset *dataset, bool expands)
+{
+    if (dataset->kind == DATASET_SHUFFLE && !expands && repeats_for_ever(dataset))
+        return false;
+    return dataset->input_count == 0 || dataset->kind == DATASET_ZIP || is_cheap(dataset);
+}
+
 /* Deals above a source's shuffles and repeats, or the first worker's buffer would take every file.
  * A zip is dealt whole, since its inputs would not stay in line. */
 // NOLINTNEXTLINE(misc-no-recursion): to DATASET_SIZE_MAX
 static enum status deal(struct sharding *sharding, const struct dataset *dataset, bool expands,
                         struct dataset **out, struct error *err)
 {
-    if (dataset->input_count == 0 || dataset->kind == DATASET_ZIP || is_cheap(dataset)) {
+    if (is_dealt_whole(dataset, expands)) {
         const struct dataset recipe = {
             .kind = DATASET_DEAL, .as.deal = {sharding->points++, expands ? 1 : ROWS_CLAIM_MAX}};
         struct dataset *own = NULL;
@@ -98,13 +114,23 @@ static enum status deal(struct sharding *sharding, const struct dataset *dataset
     return st;
 }
 
-/* Shards each source that names files. STATUS_NOT_FOUND if there is another kind of source. */
+/* Whether what it gives depends on the places of its input's elements. */
+static bool goes_by_place(const struct dataset *dataset)
+{
+    return dataset->kind == DATASET_TAKE || dataset->kind == DATASET_SKIP ||
+           dataset->kind == DATASET_SHARD || dataset->kind == DATASET_TAKE_WHILE ||
+           dataset->kind == DATASET_ZIP;
+}
+
+/* Shards each source that names files, so that a worker keeps to the same ones; but only after a
+ * step that picks among the names, which must see them all. STATUS_NOT_FOUND if there is another
+ * kind of source. */
 // NOLINTNEXTLINE(misc-no-recursion): to DATASET_SIZE_MAX
 static enum status shard_files(const struct sharding *sharding, struct dataset *dataset, bool reads,
                                struct dataset **out, struct error *err)
 {
-    if (dataset->input_count == 0 &&
-        (reads || (dataset->kind == DATASET_SLICES && dataset->as.names_files)))
+    if ((reads && (dataset->input_count == 0 || goes_by_place(dataset))) ||
+        (dataset->kind == DATASET_SLICES && dataset->as.names_files))
         return shard(sharding, dataset, out, err);
     if (dataset->input_count == 0)
         return error_set(err, STATUS_NOT_FOUND,
@@ -118,6 +144,19 @@ static enum status shard_files(const struct sharding *sharding, struct dataset *
         st = dataset_create_over(dataset, inputs, out, err);
     release_all(inputs, dataset->input_count);
     return st;
+}
+
+/* A program's cache outlasts its epochs and a worker's does not, so it is filled as in the first.
+ */
+// NOLINTNEXTLINE(misc-no-recursion): to DATASET_SIZE_MAX
+static void rewind_cached(struct dataset *dataset, bool is_cached)
+{
+    if (is_cached)
+        dataset->passes = 0;
+    if (dataset->kind == DATASET_DEAL)
+        dataset->as.deal.fills_cache = is_cached;
+    for (size_t i = 0; i < dataset->input_count; i++)
+        rewind_cached(dataset->inputs[i], is_cached || dataset->kind == DATASET_CACHE);
 }
 
 enum status sharding_apply(enum sharding_policy policy, int64_t share, int64_t shares,
@@ -136,5 +175,6 @@ enum status sharding_apply(enum sharding_policy policy, int64_t share, int64_t s
         dataset_release(*dataset);
         *dataset = part;
     }
+    rewind_cached(*dataset, false);
     return st;
 }

@@ -109,6 +109,24 @@ UNIT_TEST(a_released_job_goes_at_once_unless_it_has_a_name)
     assert_int_equal(f.ledger.counts[ENTRY_JOB], 0);
 }
 
+UNIT_TEST(a_shared_job_keeps_its_finished_epochs_but_few_abandoned_ones)
+{
+    arrive("a:1", 1);
+    int64_t ids[3 * LEDGER_ABANDONED_MAX];
+    for (size_t i = 0; i < COUNT_OF(ids); i++) {
+        struct tf_client *client = join("j", (struct job_terms){0}, (int64_t)i + 1);
+        ids[i] = client->iteration->entry.id;
+        struct tf_task *task = sole(client->iteration, "a:1");
+        if (i == 0)
+            assignment_note_done(task);
+        if (i != 1)
+            ledger_release(&f.ledger, 0, client->entry.id);
+    }
+    for (size_t i = 0; i < COUNT_OF(ids); i++)
+        assert_int_equal(ledger_find(&f.ledger, ENTRY_ITERATION, ids[i]) != NULL,
+                         i < 2 || i >= COUNT_OF(ids) - LEDGER_ABANDONED_MAX);
+}
+
 UNIT_TEST(silent_clients_expire_and_those_yet_to_read_get_longer)
 {
     arrive("a:1", 1);
@@ -256,6 +274,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(only_a_name_shares_a_job_and_only_a_repetition_an_epoch),
         TEST(a_released_job_goes_at_once_unless_it_has_a_name),
+        TEST(a_shared_job_keeps_its_finished_epochs_but_few_abandoned_ones),
         TEST(silent_clients_expire_and_those_yet_to_read_get_longer),
         TEST(a_silent_worker_keeps_its_task_and_a_restarted_one_gets_another),
         TEST(no_new_copy_starts_once_one_is_done),

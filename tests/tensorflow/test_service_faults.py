@@ -13,7 +13,15 @@ import pytest
 import tensorflow as tf
 
 from tests.harness.paths import ROOT
-from tests.harness.tf_client import Policy, distributed, first, in_background, numbers, plain
+from tests.harness.tf_client import (
+    Policy,
+    as_written,
+    distributed,
+    first,
+    in_background,
+    numbers,
+    plain,
+)
 from tests.harness.waiting import PATIENCE_S, wait_until
 
 Dataset = tf.data.Dataset
@@ -36,7 +44,8 @@ class Epoch:
     """One that has begun, and reads no further until it is told to."""
 
     def __init__(self, dataset):
-        self.iterator = iter(dataset)
+        # Destroying an iterator can wait out its autotuner's sleep, which doubles up to a minute.
+        self.iterator = iter(as_written(dataset))
         self.got = first(self.iterator, 8)
 
     def go_on(self):

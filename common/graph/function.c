@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "common/base/alloc.h"
-#include "common/base/clock.h"
 #include "common/tensor/budget.h"
 
 /* One run of a function. */
@@ -31,15 +30,6 @@ void function_free(struct function *function)
     free(function->steps);
     free(function->results);
     *function = (struct function){0};
-}
-
-enum status run_context_check(const struct run_context *context, struct error *err)
-{
-    if (context->cancelled && atomic_load_explicit(context->cancelled, memory_order_relaxed))
-        return error_set(err, STATUS_STOPPED, "the task has ended");
-    if (context->deadline_ms && clock_now_ms() > context->deadline_ms)
-        return error_set(err, STATUS_LIMIT, "building the dataset takes too long");
-    return budget_check(0, err);
 }
 
 static const struct tensor *value_of(const struct frame *frame, uint32_t reference)

@@ -2,9 +2,6 @@
  * any number of threads may run it. */
 #pragma once
 
-#include <stdatomic.h>
-
-#include "common/base/random.h"
 #include "common/ops/op.h"
 
 /* Marks a reference to one of the constants. Any other is to a slot: the arguments come first, and
@@ -32,15 +29,6 @@ struct function {
     bool reads_files; /* by itself, or through the functions that it names */
 };
 
-/* What the functions of one pipeline share. One thread at a time. */
-struct run_context {
-    const atomic_bool *cancelled; /* or NULL */
-    int64_t deadline_ms;          /* or 0 */
-    struct random random;         /* for what has no seed of its own */
-    int64_t share, shares;        /* for a shard hint; no shares if there may be none */
-    uint64_t repetition;          /* epochs before this one, for reshuffling */
-};
-
 /* Frees what it holds. */
 void function_free(struct function *function);
 
@@ -54,6 +42,3 @@ MUST_USE enum status function_run(const struct function *function, struct run_co
 MUST_USE enum status function_run_rows(const struct function *function, struct run_context *context,
                                        struct tensor *arguments, const bool *stacked, size_t count,
                                        size_t rows, struct tensor *results, struct error *err);
-
-/* STATUS_STOPPED or STATUS_LIMIT if the work should end. */
-MUST_USE enum status run_context_check(const struct run_context *context, struct error *err);

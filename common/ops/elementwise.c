@@ -88,14 +88,21 @@ static uint8_t verdict(const struct formula *formula, bool same)
     return (uint8_t)a.bits;
 }
 
-static void compare_strings(const struct formula *formula, const struct tensor *x,
-                            const struct tensor *y, const struct tensor *out)
+/* Broadcasting can make this far more work than its tensors' size suggests. */
+static enum status compare_strings(const struct op_call *call, const struct tensor *x,
+                                   const struct tensor *y, struct error *err)
 {
+    const struct formula *formula = ((const struct elementwise *)call->settings)->formula;
+    const struct tensor *out = call->outputs;
     const struct span *a = x->data, *b = y->data;
     size_t a_step = !repeats(x), b_step = !repeats(y), count = tensor_count(out);
-    for (size_t i = 0; i < count; i++, a += a_step, b += b_step)
+    for (size_t i = 0; i < count; i++, a += a_step, b += b_step) {
+        if (run_context_check(call->context, err) != STATUS_OK)
+            return error_status(err);
         ((uint8_t *)out->data)[i] =
             verdict(formula, a->size == b->size && memcmp(a->data, b->data, a->size) == 0);
+    }
+    return STATUS_OK;
 }
 
 static enum status join_strings(const struct tensor *x, const struct tensor *y, struct tensor *out,
@@ -123,16 +130,16 @@ static enum status join_strings(const struct tensor *x, const struct tensor *y, 
 }
 
 /* Each operand has one value, or as many as the result. An op of one has y == x. */
-static enum status compute(const struct elementwise *settings, const struct tensor *x,
-                           const struct tensor *y, struct tensor *out, struct error *err)
+static enum status compute(const struct op_call *call, const struct tensor *x,
+                           const struct tensor *y, struct error *err)
 {
+    const struct elementwise *settings = call->settings;
+    struct tensor *out = call->outputs;
     const struct formula *formula = settings->formula;
     if (x->type == TENSOR_STRING && formula->traits & FORMULA_JOINS_STRINGS)
         return join_strings(x, y, out, err);
-    if (x->type == TENSOR_STRING) {
-        compare_strings(formula, x, y, out);
-        return STATUS_OK;
-    }
+    if (x->type == TENSOR_STRING)
+        return compare_strings(call, x, y, err);
 #ifdef __x86_64__
     if (x->type == TENSOR_FLOAT32 && formula->symbol && settings->has_avx2) {
         formula_floats_avx2(formula->symbol, out->data, x->data, repeats(x), y->data, repeats(y),
@@ -196,7 +203,7 @@ static enum status run_formula(const struct op_call *call, struct error *err)
             st = view_broadcast(call, i, &shape, &operands[i], err);
     }
     if (st == STATUS_OK)
-        st = compute(settings, &operands[0], &operands[last], call->outputs, err);
+        st = compute(call, &operands[0], &operands[last], err);
     tensor_release_all(operands, COUNT_OF(operands));
     return st;
 }

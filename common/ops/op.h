@@ -4,6 +4,7 @@
 
 #include "proto/tf_graph.pb-c.h"
 
+#include "common/ops/run_context.h"
 #include "common/tensor/tensor.h"
 
 enum {
@@ -13,7 +14,6 @@ enum {
 };
 
 struct function;
-struct run_context;
 
 struct op_call {
     const void *settings;

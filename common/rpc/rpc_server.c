@@ -392,6 +392,9 @@ static void create_server(struct rpc_server *server)
     grpc_arg args[] = {
         /* Otherwise a second daemon would share the port in silence. */
         glue_int_arg(GRPC_ARG_ALLOW_REUSEPORT, 0),
+        /* Unused, yet every call would pay for them. */
+        glue_int_arg(GRPC_ARG_ENABLE_CHANNELZ, 0),
+        glue_int_arg(GRPC_ARG_ENABLE_PER_MESSAGE_COMPRESSION, 0),
         glue_int_arg(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, server->settings.request_bytes_max),
         glue_int_arg(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, HANDSHAKE_TIMEOUT_MS),
         glue_int_arg(GRPC_ARG_HTTP2_WRITE_BUFFER_SIZE, WRITE_BUFFER_BYTES),

@@ -16,6 +16,7 @@ from tests.harness import paths, training
 from tests.harness.network import Network, NoNamespaces
 from tests.harness.ports import Ports
 from tests.harness.processes import Process, Processes, sanitizer_environment
+from tests.harness.s3 import NoServer, S3Server
 from tests.harness.tier import Tier
 
 LOGS_SHOWN = 12
@@ -115,6 +116,26 @@ def network(processes: Processes, tmp_path_factory: pytest.TempPathFactory) -> N
         return Network(processes, tmp_path_factory.mktemp("network"))
     except NoNamespaces as cause:
         pytest.skip(f"cannot make network namespaces: {cause}")
+
+
+@pytest.fixture(scope="module")
+def s3_server(
+    module_processes: Processes, tmp_path_factory: pytest.TempPathFactory
+) -> Iterator[S3Server]:
+    """A real S3 server for a module's tests. Skips them where it cannot be installed."""
+    with closing(Ports()) as ports:
+        try:
+            yield S3Server(module_processes, tmp_path_factory.mktemp("s3"), ports.take())
+        except NoServer as cause:
+            pytest.skip(str(cause))
+
+
+@pytest.fixture
+def s3(s3_server: S3Server, monkeypatch: pytest.MonkeyPatch) -> S3Server:
+    """That server, with its address and key in the environment of what the test starts next."""
+    for name, value in s3_server.environment().items():
+        monkeypatch.setenv(name, value)
+    return s3_server
 
 
 @pytest.fixture(scope="session")

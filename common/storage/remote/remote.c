@@ -1,0 +1,129 @@
+#include "common/storage/remote/remote.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <strings.h>
+
+#include "common/base/alloc.h"
+#include "common/base/minmax.h"
+#include "common/storage/output_file.h"
+#include "common/storage/remote/retry.h"
+
+#define FILE_SCHEME "file://"
+
+enum {
+    DOWNLOAD_PIECE_BYTES = 16 << 20
+};
+
+struct place {
+    struct url url;
+    const struct store *store;
+};
+
+static enum status locate(const char *text, struct place *place, struct error *err)
+{
+    enum status st = url_parse(text, &place->url, err);
+    return st == STATUS_OK ? store_find(&place->url, &place->store, err) : st;
+}
+
+static enum status leave(struct place *place, enum status st)
+{
+    url_free(&place->url);
+    return st;
+}
+
+const char *remote_local_path(const char *text)
+{
+    if (strncasecmp(text, FILE_SCHEME "/", strlen(FILE_SCHEME "/")) == 0)
+        return text + strlen(FILE_SCHEME);
+    return url_has_scheme(text) ? NULL : text;
+}
+
+enum status remote_check(const char *url, char **plain, struct error *err)
+{
+    struct place place;
+    enum status st = locate(url, &place, err);
+    if (st == STATUS_OK && plain)
+        *plain = alloc_string(place.url.text);
+    return leave(&place, st);
+}
+
+enum status remote_examine(const char *url, struct store_object *out, struct error *err)
+{
+    struct place place;
+    enum status st = locate(url, &place, err);
+    *out = (struct store_object){0};
+    return leave(&place, st == STATUS_OK ? place.store->examine(&place.url, out, err) : st);
+}
+
+enum status remote_list(const char *folder, const char *prefix, store_visit *visit, void *context,
+                        struct error *err)
+{
+    struct place place;
+    enum status st = locate(folder, &place, err);
+    if (st == STATUS_OK)
+        st = place.store->list(&place.url, prefix, visit, context, err);
+    return leave(&place, st);
+}
+
+enum status remote_read(const char *url, const struct store_object *object, uint64_t offset,
+                        void *buffer, size_t size, struct error *err)
+{
+    struct place place;
+    struct retry retry = {0};
+    enum status st = locate(url, &place, err);
+    for (size_t done = 0; st == STATUS_OK && done < size;) {
+        size_t got = 0;
+        st = place.store->read(&place.url, object, offset + done, (char *)buffer + done,
+                               size - done, &got, err);
+        done += got;
+        if (got > 0)
+            retry = (struct retry){0};
+        else if (st == STATUS_OK)
+            st = error_set(err, STATUS_UNAVAILABLE, "read %s: nothing came from byte %" PRIu64, url,
+                           offset + done);
+        bool was_cut = got > 0 && (st == STATUS_UNAVAILABLE || st == STATUS_TIMEOUT);
+        if (was_cut || retry_again(&retry, &st, err))
+            st = STATUS_OK;
+    }
+    return leave(&place, st);
+}
+
+enum status remote_download(const char *url, const char *local_path, struct error *err)
+{
+    struct store_object object;
+    struct output_file *file = NULL;
+    enum status st = remote_examine(url, &object, err);
+    if (st == STATUS_OK && object.is_folder)
+        st = error_set(err, STATUS_INVALID, "%s: is a folder, not a file", url);
+    if (st == STATUS_OK)
+        st = output_file_create(local_path, &file, err);
+    if (st != STATUS_OK)
+        return st;
+    void *piece = alloc_bytes(min_u64(object.size + 1, DOWNLOAD_PIECE_BYTES));
+    for (uint64_t at = 0; at < object.size && st == STATUS_OK; at += DOWNLOAD_PIECE_BYTES) {
+        size_t size = min_u64(object.size - at, DOWNLOAD_PIECE_BYTES);
+        st = remote_read(url, &object, at, piece, size, err);
+        if (st == STATUS_OK)
+            st = output_file_write(file, piece, size, err);
+    }
+    if (st == STATUS_OK)
+        st = output_file_commit(file, err);
+    free(piece);
+    output_file_destroy(file);
+    return st;
+}
+
+enum status remote_upload(const char *local_path, const char *url, struct error *err)
+{
+    struct place place;
+    enum status st = locate(url, &place, err);
+    return leave(&place, st == STATUS_OK ? place.store->upload(local_path, &place.url, err) : st);
+}
+
+enum status remote_remove(const char *url, struct error *err)
+{
+    struct place place;
+    enum status st = locate(url, &place, err);
+    return leave(&place, st == STATUS_OK ? place.store->remove(&place.url, err) : st);
+}

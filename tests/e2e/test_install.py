@@ -54,6 +54,7 @@ def test_a_staged_install_names_its_final_place_and_uninstalls_cleanly(processes
         "lib/libmillrace.so.0",
         "lib/sysusers.d/millrace.conf",
         "share/doc/millrace/docs/installing.md",
+        "share/millrace/spark/submit.py",
     }
     assert files_under(stage / "etc") == {"millrace/millrace.env"}
     assert "prefix=/usr/local\n" in (stage / "usr/local/lib/pkgconfig/millrace.pc").read_text()

@@ -110,6 +110,13 @@ put_service() {
     put_settings 644 "$sysconfdir/millrace/millrace.env" relocated systemd/millrace.env
 }
 
+put_spark_launcher() {
+    local file
+    for file in tools/spark/{,millrace_spark/}*.py; do
+        put 644 "$prefix/share/millrace/${file#tools/}" cat "$file"
+    done
+}
+
 put_manual() {
     local page
     for page in README.md docs/*.md; do
@@ -119,7 +126,8 @@ put_manual() {
 
 remove_empty_folders() {
     local folder
-    for folder in "$prefix"/{lib/millrace,share/doc/millrace{/docs,}} "$sysconfdir/millrace"; do
+    for folder in "$prefix"/{lib/millrace,share/doc/millrace{/docs,}} "$sysconfdir/millrace" \
+        "$prefix"/share/millrace{/spark{/millrace_spark,},}; do
         [[ ! -d $destdir$folder ]] || rmdir --ignore-fail-on-non-empty -- "$destdir$folder"
     done
 }
@@ -130,6 +138,7 @@ put_programs
 put_cuda_back_end
 put_library
 put_service
+put_spark_launcher
 put_manual
 [[ $action == install ]] || remove_empty_folders
 if [[ ! $destdir && $(id -u) == 0 && $libdir =~ ^/usr(/local)?/lib ]]; then

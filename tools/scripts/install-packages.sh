@@ -14,7 +14,7 @@ declare -A PACKAGES=(
     [deb]="build-essential debhelper"
     [interop]="build-essential chromium chromium-driver fonts-dejavu-core
         clang debhelper git lintian mmdebstrap libwrap0
-        openssh-client systemd"
+        openjdk-17-jre-headless openssh-client systemd"
     [torch]="g++ python3-dev"
     [download]="ca-certificates curl"
     [fashion-mnist]="dataset-fashion-mnist"

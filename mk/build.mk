@@ -9,7 +9,7 @@ SANITIZE_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=
 	-fno-omit-frame-pointer)
 
 # gRPC's own pkg-config file names dozens of C++ libraries that its C API does not need.
-PACKAGES := libprotobuf-c libuv libisal zlib jansson libxxhash openssl
+PACKAGES := libprotobuf-c libuv libisal zlib jansson libxxhash openssl expat
 ALL_CPPFLAGS = -I. -isystem $(BUILD)/gen -D_GNU_SOURCE $(PACKAGE_CFLAGS) $(CPPFLAGS)
 ALL_CFLAGS = -std=c17 -pthread -fPIC -fvisibility=hidden $(WARNINGS) $(SANITIZE_FLAGS) $(CFLAGS)
 ALL_LDFLAGS = -pthread -Wl,--as-needed $(SANITIZE_FLAGS) $(LDFLAGS)
@@ -77,10 +77,11 @@ $(LIBRARY).0: $(call objects,client) $(call archives,common)
 $(LIBRARY): $(LIBRARY).0
 	@ln -sf $(<F) $@
 
-# Each C file under tests/unit, tests/bench, tests/tensorflow and tests/chaos is a program.
+# Each C file under tests/unit, tests/bench, tests/tensorflow, tests/chaos and tests/e2e is a program.
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(call sources,tests/unit))
 C_BENCHMARKS := $(patsubst %.c,$(BUILD)/%,$(call sources,tests/bench))
-TEST_DRIVERS := $(patsubst %.c,$(BUILD)/%,$(call sources,tests/tensorflow) $(call sources,tests/chaos))
+TEST_DRIVERS := $(patsubst %.c,$(BUILD)/%,$(call sources,tests/tensorflow) $(call sources,tests/chaos) \
+	$(call sources,tests/e2e))
 $(UNIT_TESTS) $(C_BENCHMARKS) $(TEST_DRIVERS): $(BUILD)/%: $(BUILD)/obj/%.o \
 		$(call archives,test-support $(LAYERS))
 	$(call link,-lcmocka)

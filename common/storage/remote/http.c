@@ -121,7 +121,7 @@ static void set_connection(struct transfer *transfer)
         (long)(request->stall_seconds ? request->stall_seconds : STALL_SECONDS));
     if (request->no_proxy)
         SET(transfer, PROXY, "");
-    const char *authorities = getenv("AWS_CA_BUNDLE");
+    const char *authorities = request->ca_bundle ? request->ca_bundle : getenv("AWS_CA_BUNDLE");
     if (!authorities || !*authorities)
         authorities = getenv("SSL_CERT_FILE");
     if (authorities && *authorities) {

@@ -38,6 +38,7 @@ struct http_request {
     void *buffer;
     size_t buffer_size;
 
+    const char *ca_bundle;  /* in place of what the variables name */
     bool no_proxy;          /* whatever http_proxy and its kin say */
     int connect_timeout_ms; /* 10 s by default */
     int stall_seconds;      /* with no byte moving; 20 by default */

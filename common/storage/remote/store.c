@@ -2,10 +2,13 @@
 
 #include <string.h>
 
+#include "common/storage/s3/s3.h"
+
 static const struct {
     const char *scheme;
     const struct store *store;
 } stores[] = {
+    {"s3", &s3_store},
     {NULL, NULL},
 };
 

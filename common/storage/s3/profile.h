@@ -1,0 +1,25 @@
+/* profile.h: one profile from AWS's files `credentials` and `config`, and the variables over it.
+ * Errors name a file and a line, but never quote one. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "common/base/error.h"
+#include "common/base/string_list.h"
+
+struct profile {
+    char *name;
+    struct string_list keys, values;
+};
+
+/* Reads AWS_PROFILE's, which must exist, or else the default one. Free it after a failure too. */
+MUST_USE enum status profile_load(struct profile *out, struct error *err);
+void profile_free(struct profile *profile);
+
+/* A variable's value, or NULL if it is unset or empty. */
+const char *profile_variable(const char *name);
+
+/* That of `variable`, or else of `key`, or else NULL. Either may be NULL. The settings of the
+ * profile's `services` section have keys such as "s3.endpoint_url". */
+const char *profile_get(const struct profile *profile, const char *variable, const char *key);
+bool profile_is_true(const struct profile *profile, const char *variable, const char *key);

@@ -76,9 +76,12 @@ static enum status renew(struct error *err)
 {
     struct keys fresh = {0};
     enum status st = search(&fresh, err);
-    if (st == STATUS_OK && !fresh.id && cache.keys.id)
+    /* A file caught half written, or a silent endpoint, must not change who the process is. */
+    if (st == STATUS_OK && cache.keys.id && fresh.source != cache.keys.source) {
+        keys_free(&fresh);
         st = error_set(err, STATUS_UNAVAILABLE, "no new credentials came from %s",
                        cache.keys.source);
+    }
 
     int64_t now = time(NULL);
     pthread_mutex_lock(&cache.lock);

@@ -8,6 +8,7 @@
 #include "common/net/daemon_loop.h"
 #include "common/net/shutdown_port.h"
 #include "common/net/stop_guard.h"
+#include "common/storage/remote/retry.h"
 #include "dispatcher/service.h"
 
 struct dispatcher {
@@ -99,6 +100,7 @@ static void serve(struct dispatcher *dispatcher)
     if (tier_stopped)
         shutdown_port_linger(dispatcher->shutdown_port);
     struct stop_guard *guard = stop_guard_begin(EXIT_SUCCESS);
+    retry_stop();
     service_stop(dispatcher->service);
     stop_guard_end(guard);
     dispatcher->service = NULL;

@@ -134,8 +134,8 @@ static void release(const struct reading *reading, const struct pick *pick)
                        pick->count, clock_now_ms());
 }
 
-/* Reads on until `last` is behind it, the file ends or time is up, but at least one block.
- * Sets *found if it passed `record`. */
+/* Reads on until `last` is behind it, the file ends or time is up, but at least one block
+ * unless a store has yet to send it. Sets *found if it passed `record`. */
 static enum status scan_past(struct reading *reading, uint64_t last, uint64_t record,
                              const struct block **found, struct error *err)
 {
@@ -143,6 +143,11 @@ static enum status scan_past(struct reading *reading, uint64_t last, uint64_t re
     int64_t since_ns = clock_now_ns();
     enum status st = STATUS_OK;
     while (st == STATUS_OK && scan->reached.records <= last && !scan->reached.exact) {
+        if (!scan_await(scan, reading->deadline_ms)) {
+            /* Another worker would wait as long, and the store's retries have their own limit. */
+            shard_note_progress(reading->shard, scan->reached, NULL);
+            break;
+        }
         const struct block *block;
         st = scan_block(scan, record, &block, err);
         if (st == STATUS_OK)
@@ -266,10 +271,15 @@ static enum status read_file(struct reading *reading, struct read_result *result
 {
     const struct engine *engine = reading->engine;
     /* Opened even when every block is in memory: that checks the roots, and for changes. */
-    enum status st =
-        file_open(reading->request->file.path, engine->settings.roots, &reading->scan.file, err);
+    const struct manifest_file *listed = &reading->request->file;
+    enum status st = file_reopen(listed->path, engine->settings.roots, listed->info,
+                                 reading->deadline_ms, &reading->scan.file, err);
     if (st != STATUS_OK)
         return st;
+    if (!reading->scan.file) { /* its store has been asked, and the client will come again */
+        *result = (struct read_result){0};
+        return STATUS_OK;
+    }
     reading->shard = shard_open(engine->shards, reading->scan.shard);
     st = check_unchanged(reading, err);
     if (st == STATUS_OK)

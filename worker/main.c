@@ -11,6 +11,7 @@
 #include "common/net/daemon_loop.h"
 #include "common/net/stop_guard.h"
 #include "common/rpc/rpc_client.h"
+#include "common/storage/remote/retry.h"
 #include "common/watch/site.h"
 #include "worker/monitor.h"
 #include "worker/read_service.h"
@@ -175,6 +176,7 @@ static enum status serve(struct worker *worker, struct error *err)
     daemon_loop_run(worker->loop, on_tick, worker);
     heartbeat_stop(worker->service.heartbeat);
     struct stop_guard *guard = stop_guard_begin(worker->refused ? EXIT_USAGE : EXIT_SUCCESS);
+    retry_stop();
     stop_tasks(worker);
     rpc_server_stop(server);
     stop_guard_end(guard);

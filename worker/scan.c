@@ -10,6 +10,8 @@ enum {
     /* Going back costs at most this much inflating; a waypoint takes about 0.5% of it to keep. */
     WAYPOINT_BYTES = 16 << 20,
     FRAME_BYTES = 16,
+    /* What a block takes from its file, unless its last record is very large. */
+    BLOCK_FILE_BYTES = BLOCK_PAYLOAD_BYTES + (512 << 10),
 };
 
 static void close_reader(struct scan *scan)
@@ -43,14 +45,22 @@ enum status scan_seek(struct scan *scan, uint64_t record, struct error *err)
     scan->reached = (struct shard_length){from.record, false};
     scan->since_waypoint = from.since_waypoint;
     scan->flaw_count = from.flaw_count;
+    if (!from.mark) /* Opening at the front reads the file, so it is left until after scan_await. */
+        return STATUS_OK;
     enum status st =
         record_reader_open(scan->file, from.mark, scan->record_bytes_max, &scan->reader, err);
     /* Waypoints stay. Any other point is where a read stopped, and moves on with this one. */
-    if (from.mark && from.since_waypoint == 0)
+    if (from.since_waypoint == 0)
         restarts_put(scan->restarts, &from);
     else
         record_mark_destroy(from.mark);
     return st;
+}
+
+bool scan_await(struct scan *scan, int64_t deadline_ms)
+{
+    uint64_t offset = scan->reader ? record_reader_file_offset(scan->reader) : 0;
+    return file_await(scan->file, offset, BLOCK_FILE_BYTES, deadline_ms);
 }
 
 static bool is_wanted(const struct scan *scan, uint64_t record)
@@ -102,6 +112,9 @@ static enum status read_record(struct scan *scan, struct decoder *decoder, uint3
 
 static enum status read_records(struct scan *scan, struct decoder *decoder, struct error *err)
 {
+    if (!scan->reader && record_reader_open(scan->file, NULL, scan->record_bytes_max, &scan->reader,
+                                            err) != STATUS_OK)
+        return error_status(err);
     uint64_t payload_bytes = 0;
     uint32_t row = 0;
     do {

@@ -28,6 +28,9 @@ struct scan {
 /* Moves to the best place at or before `record`. */
 MUST_USE enum status scan_seek(struct scan *scan, uint64_t record, struct error *err);
 
+/* False if the next block would have to wait for a store. */
+bool scan_await(struct scan *scan, int64_t deadline_ms);
+
 /* Reads one block. It is decoded and stored if it may hold `record`, or the job's other reads will
  * want it; otherwise it is only checked. Even on failure, the caller releases *held if set. */
 MUST_USE enum status scan_block(struct scan *scan, uint64_t record, const struct block **held,

@@ -53,6 +53,11 @@ enum compression record_reader_compression(const struct record_reader *reader)
     return stream_compression(reader->stream);
 }
 
+uint64_t record_reader_file_offset(const struct record_reader *reader)
+{
+    return stream_file_offset(reader->stream);
+}
+
 static enum status explain_bad_header(const struct record_reader *reader, struct span next,
                                       struct record *record, struct error *err)
 {

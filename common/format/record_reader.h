@@ -42,6 +42,8 @@ MUST_USE enum status record_reader_open(struct file *file, const struct record_m
 void record_reader_close(struct record_reader *reader);
 
 enum compression record_reader_compression(const struct record_reader *reader);
+/* Of the next byte that it will take from the file. */
+uint64_t record_reader_file_offset(const struct record_reader *reader);
 
 /* Sets *end instead of *record after the last one, once the file's trailer has been checked. */
 MUST_USE enum status record_reader_next(struct record_reader *reader, struct record *record,

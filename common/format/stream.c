@@ -74,6 +74,11 @@ enum compression stream_compression(const struct stream *stream)
     return stream->unpacker ? unpacker_place(stream->unpacker)->compression : COMPRESSION_NONE;
 }
 
+uint64_t stream_file_offset(const struct stream *stream)
+{
+    return stream->unpacker ? unpacker_place(stream->unpacker)->offset : stream->plain_offset;
+}
+
 static size_t unread(const struct stream *stream)
 {
     return stream->end - stream->start;

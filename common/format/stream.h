@@ -21,6 +21,8 @@ struct stream *stream_open_as(struct file *file, enum compression compression);
 void stream_close(struct stream *stream);
 
 enum compression stream_compression(const struct stream *stream);
+/* Of the next byte that it will take from the file. */
+uint64_t stream_file_offset(const struct stream *stream);
 
 /* Shows what comes next: at least `wanted` bytes, or all that is left. They stay in place until the
  * next peek. A fault is reported only when it stands in the way of those bytes. Memory grows with

@@ -6,27 +6,18 @@
 #include "common/storage/list_file.h"
 #include "common/storage/path.h"
 #include "common/storage/pattern.h"
-
-#define FILE_SCHEME "file://"
+#include "common/storage/remote/remote.h"
 
 enum {
     /* Roots go on a command line, so past this many, files give way to their folders. */
     FILE_ROOTS_MAX = 64
 };
 
-static bool has_scheme(const char *text)
-{
-    size_t length = strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789");
-    return length > 0 && strncmp(text + length, "://", 3) == 0;
-}
-
 static enum status make_absolute(const char *text, char **pattern, struct error *err)
 {
-    if (strncmp(text, FILE_SCHEME "/", strlen(FILE_SCHEME "/")) == 0)
-        text += strlen(FILE_SCHEME);
-    if (has_scheme(text))
-        return error_set(err, STATUS_INVALID,
-                         "%s: only local paths can be read; mount or copy the data", text);
+    if (remote_is_url(text))
+        return remote_check(text, pattern, err);
+    text = remote_local_path(text);
     /* The quotes that keep a glob from the shell keep its ~ from it too. */
     const char *home = getenv("HOME");
     if (strncmp(text, "~/", 2) != 0 || !home || home[0] != '/')
@@ -55,20 +46,34 @@ static bool matches_here(const char *pattern)
     return path_exists(pattern) || pattern_walk(pattern, &visitor, &ignored) == STATUS_OK;
 }
 
+/* Replaces *pattern if the entry is to be found beside its list. A store is not asked: the caller's
+ * host need not be able to list it. */
+static enum status look_beside(const char *entry, const char *list_folder, char **pattern,
+                               struct error *err)
+{
+    entry += strncmp(entry, "./", 2) == 0 ? 2 : 0;
+    char *beside = path_join(list_folder, entry, strlen(entry));
+    enum status st = STATUS_OK;
+    if (remote_is_url(beside) || matches_here(beside)) {
+        free(*pattern);
+        *pattern = NULL;
+        st = make_absolute(beside, pattern, err);
+    }
+    free(beside);
+    return st;
+}
+
 static enum status add_entry(const char *entry, const char *list_folder,
                              struct string_list *patterns, struct error *err)
 {
     char *pattern;
     enum status st = make_absolute(entry, &pattern, err);
-    if (st != STATUS_OK)
-        return st;
-    char *beside_list = list_folder && entry[0] != '/' && !matches_here(pattern)
-                            ? path_join(list_folder, entry, strlen(entry))
-                            : NULL;
-    string_list_add(patterns, beside_list && matches_here(beside_list) ? beside_list : pattern);
-    free(beside_list);
-    free(pattern);
-    return STATUS_OK;
+    if (st == STATUS_OK && list_folder && entry[0] != '/' && !url_has_scheme(entry) &&
+        !matches_here(pattern))
+        st = look_beside(entry, list_folder, &pattern, err);
+    if (st == STATUS_OK)
+        string_list_adopt(patterns, pattern);
+    return st;
 }
 
 static enum status add_list(const char *name, struct string_list *patterns, struct error *err)
@@ -110,11 +115,23 @@ static enum status note_needed(void *context, const char *path, struct error *er
     return STATUS_OK;
 }
 
+static char *before_any_glob(const char *url)
+{
+    const char *authority = strstr(url, "//") + 2, *path = authority + strcspn(authority, "/");
+    const char *glob = strpbrk(path, "*?[");
+    if (!glob)
+        return alloc_string(url);
+    char *start = alloc_format("%.*s", (int)(glob + 1 - url), url), *folder = path_parent(start);
+    free(start);
+    return folder;
+}
+
 static void widen_files_to_folders(struct string_list *paths)
 {
     for (size_t i = 0; i < paths->count; i++) {
         struct stat found;
-        if (stat(paths->items[i], &found) == 0 && !S_ISDIR(found.st_mode)) {
+        if (remote_is_url(paths->items[i]) ||
+            (stat(paths->items[i], &found) == 0 && !S_ISDIR(found.st_mode))) {
             char *folder = path_parent(paths->items[i]);
             free(paths->items[i]);
             paths->items[i] = folder;
@@ -138,8 +155,12 @@ enum status data_argument_roots(const char *argument, struct string_list *roots,
     struct string_list patterns = {0}, needed = {0};
     const struct pattern_visitor visitor = {note_needed, ignore_file, &needed};
     enum status st = data_argument_patterns(argument, &patterns, err);
-    for (size_t i = 0; i < patterns.count && st == STATUS_OK; i++)
-        st = pattern_walk(patterns.items[i], &visitor, err);
+    for (size_t i = 0; i < patterns.count && st == STATUS_OK; i++) {
+        if (remote_is_url(patterns.items[i]))
+            string_list_adopt(&needed, before_any_glob(patterns.items[i]));
+        else
+            st = pattern_walk(patterns.items[i], &visitor, err);
+    }
     keep_outermost(&needed);
     if (needed.count > FILE_ROOTS_MAX) {
         widen_files_to_folders(&needed);

@@ -1,4 +1,4 @@
-/* data_argument.h: DATA as users write it: a file, a folder, a glob or @list. */
+/* data_argument.h: DATA as users write it: a file, a folder, a glob or @list, by path or URL. */
 #pragma once
 
 #include "common/base/error.h"
@@ -10,6 +10,7 @@ MUST_USE enum status data_argument_patterns(const char *argument, struct string_
                                             struct error *err);
 
 /* Adds the existing folders or files that a daemon needs as --data_root to read those patterns on
- * this host, the targets of symlinks among their files included. */
+ * this host, the targets of symlinks among their files included. For a URL it is the part before
+ * any glob, and the store is not asked. */
 MUST_USE enum status data_argument_roots(const char *argument, struct string_list *roots,
                                          struct error *err);

@@ -1,5 +1,5 @@
-/* data_roots.h: the folders that a daemon may read under. Read-only once made, so any thread may
- * use it. Wherever roots are taken, NULL allows every path. */
+/* data_roots.h: the folders and URLs that a daemon may read under. Read-only once made, so any
+ * thread may use it. Wherever roots are taken, NULL allows every path. */
 #pragma once
 
 #include "common/base/error.h"
@@ -8,7 +8,7 @@
 struct data_roots;
 
 /* Each path is a folder or a single file. With none: the working directory, and /opt/ml/input
- * where it exists. Fails, naming --data_root, on one that does not exist. */
+ * where it exists. Fails, naming --data_root, on a local one that does not exist. */
 MUST_USE enum status data_roots_create(const struct string_list *paths, struct data_roots **out,
                                        struct error *err);
 void data_roots_destroy(struct data_roots *roots);
@@ -17,7 +17,7 @@ void data_roots_destroy(struct data_roots *roots);
 const char *data_roots_text(const struct data_roots *roots);
 
 /* STATUS_DENIED, naming --data_root, unless `path` lies under a root once its symlinks and `..`
- * are resolved. */
+ * are resolved. A URL is judged by its text, name by name, and no store is asked. */
 MUST_USE enum status data_roots_check(const struct data_roots *roots, const char *path,
                                       struct error *err);
 

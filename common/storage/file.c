@@ -7,6 +7,10 @@
 #include <xxhash.h>
 
 #include "common/base/alloc.h"
+#include "common/base/minmax.h"
+#include "common/storage/ahead/known_objects.h"
+#include "common/storage/ahead/read_ahead.h"
+#include "common/storage/remote/remote.h"
 
 enum {
     SAMPLE_BYTES = 4096,
@@ -16,6 +20,7 @@ enum {
 
 struct file {
     int fd;
+    struct remote_file remote; /* in place of `fd`, if it has a URL */
     char *path;
     struct file_info info;
 };
@@ -68,8 +73,53 @@ enum status file_info_from_stat(const char *path, const struct stat *found, stru
     return STATUS_OK;
 }
 
-enum status file_open(const char *path, const struct data_roots *roots, struct file **out,
-                      struct error *err)
+/* A store's times may be whole seconds, so the version stands in for the fraction: a file that is
+ * replaced within a second still gets another time. */
+struct file_info file_info_from_object(const struct store_object *object)
+{
+    size_t length = strlen(object->version);
+    uint64_t fraction_ns = length ? XXH64(object->version, length, 0) % 1000000000 : 0;
+    return (struct file_info){object->size, (int64_t)((uint64_t)object->mtime_ns + fraction_ns)};
+}
+
+static bool is_as_listed(const struct store_object *object, struct file_info listed)
+{
+    struct file_info found = file_info_from_object(object);
+    return found.size == listed.size && found.mtime_ns == listed.mtime_ns;
+}
+
+/* The retries are used up by now. Left as it is, the status would have callers begin them anew. */
+static enum status as_final(enum status st, struct error *err)
+{
+    return st == STATUS_UNAVAILABLE || st == STATUS_TIMEOUT ? (err->status = STATUS_IO) : st;
+}
+
+static enum status open_remote(const char *path, const struct data_roots *roots,
+                               const struct file_info *listed, int64_t deadline_ms,
+                               struct file **out, struct error *err)
+{
+    char *url = NULL;
+    struct store_object object;
+    bool known = true;
+    enum status st = data_roots_resolve(roots, path, &url, err);
+    if (st == STATUS_OK && listed)
+        st = known_objects_recall(url, deadline_ms, &object, &known, err);
+    if (st == STATUS_OK && known && !(listed && is_as_listed(&object, *listed)))
+        st = known_objects_examine(url, &object, err);
+    if (st == STATUS_OK && known && object.is_folder)
+        st = error_set(err, STATUS_INVALID, "%s: is a folder, not a regular file", url);
+    if (st != STATUS_OK || !known) {
+        free(url);
+        return as_final(st, err);
+    }
+    struct file *file = *out = ALLOC(struct file);
+    *file = (struct file){.fd = -1, .path = url, .info = file_info_from_object(&object)};
+    file->remote = (struct remote_file){url, object, XXH64(&file->info, sizeof file->info, 0)};
+    return STATUS_OK;
+}
+
+static enum status open_local(const char *path, const struct data_roots *roots, struct file **out,
+                              struct error *err)
 {
     int fd;
     enum status st = open_under(path, roots, &fd, err);
@@ -88,11 +138,27 @@ enum status file_open(const char *path, const struct data_roots *roots, struct f
     return st;
 }
 
+enum status file_open(const char *path, const struct data_roots *roots, struct file **out,
+                      struct error *err)
+{
+    const char *local = remote_local_path(path);
+    return local ? open_local(local, roots, out, err) : open_remote(path, roots, NULL, 0, out, err);
+}
+
+enum status file_reopen(const char *path, const struct data_roots *roots, struct file_info listed,
+                        int64_t deadline_ms, struct file **out, struct error *err)
+{
+    *out = NULL;
+    return remote_is_url(path) ? open_remote(path, roots, &listed, deadline_ms, out, err)
+                               : file_open(path, roots, out, err);
+}
+
 void file_close(struct file *file)
 {
     if (!file)
         return;
-    close(file->fd);
+    if (!file->remote.url)
+        close(file->fd);
     free(file->path);
     free(file);
 }
@@ -107,9 +173,20 @@ struct file_info file_info(const struct file *file)
     return file->info;
 }
 
+static size_t size_within(const struct file *file, uint64_t offset, size_t size)
+{
+    return offset < file->info.size ? min_u64(size, file->info.size - offset) : 0;
+}
+
 enum status file_read_at(struct file *file, uint64_t offset, void *buffer, size_t size, size_t *got,
                          struct error *err)
 {
+    if (file->remote.url) {
+        size = size_within(file, offset, size);
+        enum status st = read_ahead_read(&file->remote, offset, buffer, size, err);
+        *got = st == STATUS_OK ? size : 0;
+        return as_final(st, err);
+    }
     for (*got = 0; *got < size;) {
         ssize_t count = pread(file->fd, (char *)buffer + *got, size - *got, (off_t)(offset + *got));
         if (count == 0)
@@ -122,6 +199,21 @@ enum status file_read_at(struct file *file, uint64_t offset, void *buffer, size_
     return STATUS_OK;
 }
 
+bool file_await(struct file *file, uint64_t offset, uint64_t size, int64_t deadline_ms)
+{
+    return !file->remote.url || read_ahead_await(&file->remote, offset, size, deadline_ms);
+}
+
+/* Without reading ahead, which would fetch megabytes for nothing. */
+static enum status read_sample(struct file *file, uint64_t offset, void *sample, size_t *got,
+                               struct error *err)
+{
+    if (!file->remote.url)
+        return file_read_at(file, offset, sample, SAMPLE_BYTES, got, err);
+    *got = size_within(file, offset, SAMPLE_BYTES);
+    return as_final(remote_read(file->path, &file->remote.object, offset, sample, *got, err), err);
+}
+
 enum status file_sample(struct file *file, uint64_t *hash, struct error *err)
 {
     uint64_t last = file->info.size > SAMPLE_BYTES ? file->info.size - SAMPLE_BYTES : 0;
@@ -130,7 +222,7 @@ enum status file_sample(struct file *file, uint64_t *hash, struct error *err)
     for (size_t i = 0; i < COUNT_OF(offsets); i++) {
         uint8_t sample[SAMPLE_BYTES];
         size_t got;
-        enum status st = file_read_at(file, offsets[i], sample, sizeof sample, &got, err);
+        enum status st = read_sample(file, offsets[i], sample, &got, err);
         if (st != STATUS_OK)
             return st;
         *hash = XXH64(sample, got, *hash);

@@ -1,4 +1,5 @@
-/* file.h: a data file, open for reading at any offset. Calls block. Errors name the path. */
+/* file.h: a data file, local or in a store, open for reading at any offset. Calls block. Errors
+ * name the path. */
 #pragma once
 
 #include <stddef.h>
@@ -7,6 +8,7 @@
 
 #include "common/base/error.h"
 #include "common/storage/data_roots.h"
+#include "common/storage/remote/store.h"
 
 struct file;
 
@@ -19,6 +21,11 @@ struct file_info {
 /* Refuses anything but a regular file under `roots`. */
 MUST_USE enum status file_open(const char *path, const struct data_roots *roots, struct file **out,
                                struct error *err);
+/* For a file that is opened again and again. While a store's last word on it agrees with `listed`,
+ * that is used. *out is NULL if the store has yet to answer: come again. */
+MUST_USE enum status file_reopen(const char *path, const struct data_roots *roots,
+                                 struct file_info listed, int64_t deadline_ms, struct file **out,
+                                 struct error *err);
 void file_close(struct file *file);
 
 const char *file_path(const struct file *file);
@@ -28,6 +35,10 @@ struct file_info file_info(const struct file *file);
 MUST_USE enum status file_read_at(struct file *file, uint64_t offset, void *buffer, size_t size,
                                   size_t *got, struct error *err);
 
+/* False if reading the range would mean waiting for a store: come again. A local file is always
+ * ready. */
+bool file_await(struct file *file, uint64_t offset, uint64_t size, int64_t deadline_ms);
+
 /* A hash of the size and of a few kilobytes from the start, middle and end: equal for copies.
  * Stored positions depend on its value. */
 MUST_USE enum status file_sample(struct file *file, uint64_t *hash, struct error *err);
@@ -35,3 +46,4 @@ MUST_USE enum status file_sample(struct file *file, uint64_t *hash, struct error
 /* Refuses anything but a regular file. */
 MUST_USE enum status file_info_from_stat(const char *path, const struct stat *found,
                                          struct file_info *info, struct error *err);
+struct file_info file_info_from_object(const struct store_object *object);

@@ -1,11 +1,14 @@
 #include "common/storage/manifest.h"
 
+#include <pthread.h>
 #include <string.h>
 #include <xxhash.h>
 
 #include "common/base/alloc.h"
 #include "common/base/minmax.h"
+#include "common/base/parallel.h"
 #include "common/storage/pattern.h"
+#include "common/storage/remote/remote.h"
 
 enum {
     SAMPLED_FILES_MAX = 16
@@ -13,6 +16,8 @@ enum {
 
 struct collector {
     const struct data_roots *roots;
+    const struct string_list *patterns;
+    pthread_mutex_t lock;
     struct manifest manifest;
     size_t capacity;
 };
@@ -28,13 +33,30 @@ static enum status collect(void *context, const char *path, struct file_info inf
 {
     struct collector *collector = context;
     struct manifest *manifest = &collector->manifest;
-    if (manifest->count == MANIFEST_FILES_MAX)
-        return error_set(err, STATUS_LIMIT, "%s: a data set may have at most %d files", path,
-                         MANIFEST_FILES_MAX);
-    manifest->files = alloc_grow(manifest->files, &collector->capacity, manifest->count + 1,
-                                 sizeof(struct manifest_file));
-    manifest->files[manifest->count++] = (struct manifest_file){alloc_string(path), info};
-    return STATUS_OK;
+    pthread_mutex_lock(&collector->lock);
+    bool full = manifest->count == MANIFEST_FILES_MAX;
+    if (!full) {
+        manifest->files = alloc_grow(manifest->files, &collector->capacity, manifest->count + 1,
+                                     sizeof(struct manifest_file));
+        manifest->files[manifest->count++] = (struct manifest_file){alloc_string(path), info};
+    }
+    pthread_mutex_unlock(&collector->lock);
+    return full ? error_set(err, STATUS_LIMIT, "%s: a data set may have at most %d files", path,
+                            MANIFEST_FILES_MAX)
+                : STATUS_OK;
+}
+
+static enum status expand_one(void *context, size_t index, struct error *err)
+{
+    const struct collector *collector = context;
+    const struct pattern_visitor visitor = {admit, collect, context};
+    return pattern_walk(collector->patterns->items[index], &visitor, err);
+}
+
+/* Each question to a store is a round trip, so many are asked at once. */
+static size_t threads_for(const char *path)
+{
+    return remote_is_url(path) ? PARALLEL_THREADS_MAX : 1;
 }
 
 static int compare_files(const void *a, const void *b)
@@ -58,14 +80,12 @@ static void sort_and_drop_repeats(struct manifest *manifest)
 enum status manifest_expand(const struct string_list *patterns, const struct data_roots *roots,
                             struct manifest *out, struct error *err)
 {
-    struct collector collector = {.roots = roots};
-    const struct pattern_visitor visitor = {admit, collect, &collector};
-    for (size_t i = 0; i < patterns->count; i++) {
-        enum status st = pattern_walk(patterns->items[i], &visitor, err);
-        if (st != STATUS_OK) {
-            manifest_free(&collector.manifest);
-            return st;
-        }
+    struct collector collector = {roots, patterns, .lock = PTHREAD_MUTEX_INITIALIZER};
+    size_t threads = patterns->count ? threads_for(patterns->items[patterns->count - 1]) : 1;
+    enum status st = parallel_each(patterns->count, threads, expand_one, &collector, err);
+    if (st != STATUS_OK) {
+        manifest_free(&collector.manifest);
+        return st;
     }
     if (collector.manifest.count == 0)
         return error_set(err, STATUS_INVALID, "no data files were named");
@@ -98,6 +118,26 @@ static uint64_t hash_number(uint64_t hash, uint64_t number)
     return XXH64(&number, sizeof number, hash);
 }
 
+struct sampling {
+    const struct manifest *manifest;
+    const struct data_roots *roots;
+    size_t count;
+    uint64_t samples[SAMPLED_FILES_MAX];
+};
+
+static enum status sample_one(void *context, size_t index, struct error *err)
+{
+    struct sampling *sampling = context;
+    const struct manifest *manifest = sampling->manifest;
+    const char *path = manifest->files[index * manifest->count / sampling->count].path;
+    struct file *file = NULL;
+    enum status st = file_open(path, sampling->roots, &file, err);
+    if (st == STATUS_OK)
+        st = file_sample(file, &sampling->samples[index], err);
+    file_close(file);
+    return st;
+}
+
 enum status manifest_fingerprint(const struct manifest *manifest, const struct data_roots *roots,
                                  uint64_t *fingerprint, struct error *err)
 {
@@ -107,19 +147,14 @@ enum status manifest_fingerprint(const struct manifest *manifest, const struct d
         const char *name = manifest->files[i].path + shared;
         hash = hash_number(XXH64(name, strlen(name), hash), manifest->files[i].info.size);
     }
-    size_t samples = min_u64(manifest->count, SAMPLED_FILES_MAX);
-    for (size_t i = 0; i < samples; i++) {
-        struct file *file = NULL;
-        uint64_t sample;
-        const char *path = manifest->files[i * manifest->count / samples].path;
-        enum status st = file_open(path, roots, &file, err);
-        if (st == STATUS_OK)
-            st = file_sample(file, &sample, err);
-        file_close(file);
-        if (st != STATUS_OK)
-            return st;
-        hash = hash_number(hash, sample);
-    }
+    struct sampling sampling = {manifest, roots,
+                                .count = min_u64(manifest->count, SAMPLED_FILES_MAX)};
+    size_t threads = manifest->count ? threads_for(manifest->files[manifest->count - 1].path) : 1;
+    enum status st = parallel_each(sampling.count, threads, sample_one, &sampling, err);
+    if (st != STATUS_OK)
+        return st;
+    for (size_t i = 0; i < sampling.count; i++)
+        hash = hash_number(hash, sampling.samples[i]);
     *fingerprint = hash;
     return STATUS_OK;
 }

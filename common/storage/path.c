@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "common/base/alloc.h"
+#include "common/storage/remote/url.h"
 
 enum {
     SYMLINKS_MAX = 40 /* as the kernel has it */
@@ -24,11 +25,15 @@ char *path_join(const char *folder, const char *name, size_t length)
     return path;
 }
 
-static void cut_last_name(char *path)
+/* False at the top, which is /, SCHEME://AUTHORITY or SCHEME:///. */
+static bool cut_last_name(char *path)
 {
-    char *slash = strrchr(path, '/');
-    ASSERT(slash);
-    slash[slash == path] = '\0';
+    char *start = url_has_scheme(path) ? strchr(path, '/') + 2 : path;
+    char *slash = strrchr(start, '/');
+    if (!slash || (slash == start && !slash[1]))
+        return false;
+    slash[slash == start] = '\0';
+    return true;
 }
 
 char *path_parent(const char *path)
@@ -114,10 +119,8 @@ bool path_list_covers(const struct string_list *paths, const char *path)
 {
     char *above = alloc_string(path);
     bool found = false;
-    for (bool top = paths->count == 0; !found && !top; cut_last_name(above)) {
-        top = above[1] == '\0';
+    for (bool more = paths->count > 0; more; more = !found && cut_last_name(above))
         found = bsearch(&above, paths->items, paths->count, sizeof(char *), compare_paths);
-    }
     free(above);
     return found;
 }

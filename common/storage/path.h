@@ -1,4 +1,5 @@
-/* path.h: local file names. The caller frees each string returned. */
+/* path.h: local file names, and for path_join, path_parent and the lists, plain URLs too.
+ * The caller frees each string returned. */
 #pragma once
 
 #include <stdbool.h>

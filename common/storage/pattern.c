@@ -9,6 +9,7 @@
 
 #include "common/base/alloc.h"
 #include "common/storage/path.h"
+#include "common/storage/remote/remote.h"
 
 enum {
     DEPTH_MAX = 32, /* which also ends a loop of symlinks */
@@ -24,6 +25,7 @@ struct branch {
 
 struct walk {
     const struct pattern_visitor *visitor;
+    bool is_remote;
     struct branch *pending;
     size_t pending_count, pending_capacity;
     size_t files, names;
@@ -61,13 +63,19 @@ static enum status admit(const struct walk *walk, const char *path, struct error
     return walk->visitor->admit(walk->visitor->context, path, err);
 }
 
+static enum status take_found(struct walk *walk, const char *path, struct file_info info,
+                              struct error *err)
+{
+    walk->files++;
+    return walk->visitor->found(walk->visitor->context, path, info, err);
+}
+
 static enum status take_file(struct walk *walk, const char *path, const struct stat *found,
                              struct error *err)
 {
     struct file_info info;
     enum status st = file_info_from_stat(path, found, &info, err);
-    walk->files++;
-    return st == STATUS_OK ? walk->visitor->found(walk->visitor->context, path, info, err) : st;
+    return st == STATUS_OK ? take_found(walk, path, info, err) : st;
 }
 
 static enum status follow(const struct walk *walk, const char *path, struct stat *found,
@@ -83,8 +91,18 @@ static enum status follow(const struct walk *walk, const char *path, struct stat
     return error_from_errno(err, failure, "%s", path);
 }
 
+static enum status stop_unless_skipped(void *context, const char *name,
+                                       const struct store_object *object, struct error *err)
+{
+    (void)context, (void)object;
+    return pattern_skips(name) ? STATUS_OK : error_set(err, STATUS_STOPPED, "%s", name);
+}
+
 static bool holds_nothing(const char *path)
 {
+    struct error ignored;
+    if (remote_is_url(path))
+        return remote_list(path, "", stop_unless_skipped, NULL, &ignored) == STATUS_OK;
     DIR *folder = opendir(path);
     if (!folder)
         return false;
@@ -140,8 +158,49 @@ static enum status take_entry(struct walk *walk, const struct listing *listing, 
     return st;
 }
 
+static enum status count_name(struct walk *walk, const char *folder, struct error *err)
+{
+    return ++walk->names <= NAMES_MAX
+               ? STATUS_OK
+               : error_set(err, STATUS_LIMIT, "%s: gave up after %d names", folder, NAMES_MAX);
+}
+
+struct remote_listing {
+    struct walk *walk;
+    const struct listing *listing;
+};
+
+static enum status take_object(void *context, const char *name, const struct store_object *object,
+                               struct error *err)
+{
+    struct walk *walk = ((const struct remote_listing *)context)->walk;
+    const struct listing *listing = ((const struct remote_listing *)context)->listing;
+    enum status st = count_name(walk, listing->branch->path, err);
+    if (st != STATUS_OK || !*name || !selects(listing->glob, name))
+        return st;
+    char *path = path_join(listing->branch->path, name, strlen(name));
+    if (object->is_folder)
+        st = take_subfolder(walk, listing, path, name, err);
+    else if (listing->takes_files)
+        st = take_found(walk, path, file_info_from_object(object), err);
+    free(path);
+    return st;
+}
+
+static enum status list_remote(struct walk *walk, const struct listing *listing, struct error *err)
+{
+    const char *glob = listing->glob ? listing->glob : "";
+    char *prefix = alloc_format("%.*s", (int)strcspn(glob, "*?[\\"), glob);
+    enum status st = remote_list(listing->branch->path, prefix, take_object,
+                                 &(struct remote_listing){walk, listing}, err);
+    free(prefix);
+    return st == STATUS_NOT_FOUND && listing->branch->depth > 0 ? STATUS_OK : st;
+}
+
 static enum status list(struct walk *walk, const struct listing *listing, struct error *err)
 {
+    if (walk->is_remote)
+        return list_remote(walk, listing, err);
     const char *path = listing->branch->path;
     DIR *folder = opendir(path);
     if (!folder)
@@ -154,9 +213,8 @@ static enum status list(struct walk *walk, const struct listing *listing, struct
             st = errno ? error_from_errno(err, errno, "list %s", path) : STATUS_OK;
             break;
         }
-        if (++walk->names > NAMES_MAX)
-            st = error_set(err, STATUS_LIMIT, "%s: gave up after %d names", path, NAMES_MAX);
-        else if (selects(listing->glob, entry->d_name))
+        st = count_name(walk, path, err);
+        if (st == STATUS_OK && selects(listing->glob, entry->d_name))
             st = take_entry(walk, listing, folder, entry->d_name, err);
     }
     closedir(folder);
@@ -172,8 +230,20 @@ static enum status list_any_depth(struct walk *walk, const struct branch *branch
     return list(walk, &(struct listing){branch, "*", branch->rest, !*rest}, err);
 }
 
+/* A store that cannot say fails the walk. One outside the roots is not asked. */
+static enum status exists(const struct walk *walk, const char *path, bool *found, struct error *err)
+{
+    struct store_object object;
+    enum status st = walk->is_remote ? admit(walk, path, err) : STATUS_OK;
+    if (walk->is_remote && st == STATUS_OK)
+        st = remote_examine(path, &object, err);
+    *found = walk->is_remote ? st == STATUS_OK : path_exists(path);
+    return st == STATUS_UNAVAILABLE || st == STATUS_TIMEOUT ? st : STATUS_OK;
+}
+
 /* Moves down the names that need no matching. One that exists as written is never a glob. */
-static void descend_plain_names(struct branch *branch)
+static enum status descend_plain_names(const struct walk *walk, struct branch *branch,
+                                       struct error *err)
 {
     for (; *branch->rest; branch->rest = after_name(branch->rest)) {
         const char *name = branch->rest;
@@ -181,9 +251,11 @@ static void descend_plain_names(struct branch *branch)
         if (length == 1 && name[0] == '.')
             continue;
         char *path = path_join(branch->path, name, length);
-        if (strcspn(name, "*?[/") < length && !path_exists(path)) {
+        bool is_plain = strcspn(name, "*?[/") == length;
+        enum status st = is_plain ? STATUS_OK : exists(walk, path, &is_plain, err);
+        if (!is_plain) {
             free(path);
-            return;
+            return st;
         }
         free(branch->path);
         branch->path = path;
@@ -192,14 +264,13 @@ static void descend_plain_names(struct branch *branch)
             free(path);
         }
     }
+    return STATUS_OK;
 }
 
-static enum status explore(struct walk *walk, struct branch *branch, struct error *err)
+/* Each of these takes the file that the branch has come to, or else says if it is a folder. */
+static enum status arrive_local(struct walk *walk, const struct branch *branch, bool *is_folder,
+                                struct error *err)
 {
-    if (branch->depth > DEPTH_MAX)
-        return error_set(err, STATUS_LIMIT, "%s: more than %d folders deep; do symlinks loop?",
-                         branch->path, DEPTH_MAX);
-    descend_plain_names(branch);
     struct stat found;
     enum status st = follow(walk, branch->path, &found, err);
     if (st == STATUS_NOT_FOUND && (branch->depth > 0 || *branch->rest) &&
@@ -207,8 +278,35 @@ static enum status explore(struct walk *walk, struct branch *branch, struct erro
         return STATUS_OK;
     if (st != STATUS_OK)
         return st;
-    if (!S_ISDIR(found.st_mode))
-        return *branch->rest ? STATUS_OK : take_file(walk, branch->path, &found, err);
+    *is_folder = S_ISDIR(found.st_mode);
+    return *is_folder || *branch->rest ? STATUS_OK : take_file(walk, branch->path, &found, err);
+}
+
+static enum status arrive_remote(struct walk *walk, const struct branch *branch, bool *is_folder,
+                                 struct error *err)
+{
+    struct store_object object = {.is_folder = true};
+    enum status st = admit(walk, branch->path, err);
+    if (st == STATUS_OK && !*is_folder && !*branch->rest) /* or else a listing will tell */
+        st = remote_examine(branch->path, &object, err);
+    if (st != STATUS_OK)
+        return st == STATUS_NOT_FOUND && branch->depth > 0 ? STATUS_OK : st;
+    *is_folder = object.is_folder;
+    return *is_folder ? STATUS_OK
+                      : take_found(walk, branch->path, file_info_from_object(&object), err);
+}
+
+static enum status explore(struct walk *walk, struct branch *branch, struct error *err)
+{
+    if (branch->depth > DEPTH_MAX)
+        return error_set(err, STATUS_LIMIT, "%s: more than %d folders deep; do symlinks loop?",
+                         branch->path, DEPTH_MAX);
+    bool is_folder = walk->is_remote && branch->depth > 0 && !*branch->rest; /* as it was listed */
+    enum status st = descend_plain_names(walk, branch, err);
+    if (st == STATUS_OK)
+        st = (walk->is_remote ? arrive_remote : arrive_local)(walk, branch, &is_folder, err);
+    if (st != STATUS_OK || !is_folder)
+        return st;
     if (!*branch->rest)
         return list(walk, &(struct listing){branch, NULL, "", true}, err);
 
@@ -220,16 +318,33 @@ static enum status explore(struct walk *walk, struct branch *branch, struct erro
     return st;
 }
 
-enum status pattern_walk(const char *pattern, const struct pattern_visitor *visitor,
-                         struct error *err)
+/* Starts at the top. The branches borrow from *url. */
+static enum status begin(struct walk *walk, const char *pattern, struct url *url, struct error *err)
 {
+    if (walk->is_remote) {
+        if (url_parse(pattern, url, err) != STATUS_OK)
+            return error_status(err);
+        char *top =
+            alloc_format("%s://%s%s", url->scheme, url->authority, *url->authority ? "" : "/");
+        push(walk, top, url->path, 0);
+        free(top);
+        return STATUS_OK;
+    }
+    pattern = remote_local_path(pattern);
     if (pattern[0] != '/')
         return error_set(err, STATUS_INVALID, "'%s' is not an absolute path", pattern);
     if (strlen(pattern) >= PATH_MAX)
         return error_from_errno(err, ENAMETOOLONG, "%.100s...", pattern);
-    struct walk walk = {.visitor = visitor};
-    push(&walk, "/", pattern + strspn(pattern, "/"), 0);
-    enum status st = STATUS_OK;
+    push(walk, "/", pattern + strspn(pattern, "/"), 0);
+    return STATUS_OK;
+}
+
+enum status pattern_walk(const char *pattern, const struct pattern_visitor *visitor,
+                         struct error *err)
+{
+    struct walk walk = {.visitor = visitor, .is_remote = remote_is_url(pattern)};
+    struct url url = {0};
+    enum status st = begin(&walk, pattern, &url, err);
     while (walk.pending_count > 0) {
         struct branch branch = walk.pending[--walk.pending_count];
         if (st == STATUS_OK)
@@ -237,6 +352,7 @@ enum status pattern_walk(const char *pattern, const struct pattern_visitor *visi
         free(branch.path);
     }
     free(walk.pending);
+    url_free(&url);
     if (st == STATUS_OK && walk.files == 0)
         return error_set(err, STATUS_NOT_FOUND,
                          "%s: matches no file (names that start with _ or . are skipped)", pattern);

@@ -15,7 +15,7 @@ struct pattern_visitor {
     void *context;
 };
 
-/* The pattern is absolute. STATUS_NOT_FOUND if it yields no file. */
+/* The pattern is an absolute path or a URL. STATUS_NOT_FOUND if it yields no file. */
 MUST_USE enum status pattern_walk(const char *pattern, const struct pattern_visitor *visitor,
                                   struct error *err);
 

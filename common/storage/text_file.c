@@ -6,13 +6,34 @@
 #include <string.h>
 
 #include "common/base/alloc.h"
+#include "common/storage/remote/remote.h"
 
 /* Byte order marks turn up mid-file where lists were concatenated; no-break and zero-width spaces,
  * where paths were pasted. */
 static const char *const blanks[] = {" ", "\t", "\x1a", "\xef\xbb\xbf", "\xc2\xa0", "\xe2\x80\x8b"};
 
-static enum status read_all(const char *path, const char *kind, struct bytes *text,
-                            struct error *err)
+static enum status too_large(const char *path, const char *kind, struct error *err)
+{
+    return error_set(err, STATUS_LIMIT, "%s %s: over %d MiB", kind, path, TEXT_FILE_MB_MAX);
+}
+
+static enum status read_remote(const char *url, const char *kind, struct bytes *text,
+                               struct error *err)
+{
+    struct store_object object;
+    if (remote_examine(url, &object, err) != STATUS_OK)
+        return error_wrap(err, "open %s", kind);
+    if (object.is_folder)
+        return error_from_errno(err, EISDIR, "read %s %s", kind, url);
+    if (object.size > (size_t)TEXT_FILE_MB_MAX << 20)
+        return too_large(url, kind, err);
+    return object.size
+               ? remote_read(url, &object, 0, bytes_extend(text, object.size), object.size, err)
+               : STATUS_OK;
+}
+
+static enum status read_local(const char *path, const char *kind, struct bytes *text,
+                              struct error *err)
 {
     FILE *file = fopen(path, "re");
     if (!file)
@@ -24,7 +45,7 @@ static enum status read_all(const char *path, const char *kind, struct bytes *te
         if (ferror(file))
             st = error_from_errno(err, errno, "read %s %s", kind, path);
         else if (text->size > (size_t)TEXT_FILE_MB_MAX << 20)
-            st = error_set(err, STATUS_LIMIT, "%s %s: over %d MiB", kind, path, TEXT_FILE_MB_MAX);
+            st = too_large(path, kind, err);
     }
     fclose(file);
     return st;
@@ -102,7 +123,9 @@ enum status text_file_read(const char *path, const char *kind, struct string_lis
                            struct error *err)
 {
     struct bytes text = {0};
-    enum status st = read_all(path, kind, &text, err);
+    const char *local = remote_local_path(path);
+    enum status st =
+        local ? read_local(local, kind, &text, err) : read_remote(path, kind, &text, err);
     const char *encoding = utf16_encoding(&text);
     if (st == STATUS_OK && text.size > 0) {
         if ((encoding && !convert_to_utf8(&text, encoding)) || memchr(text.data, 0, text.size)) {

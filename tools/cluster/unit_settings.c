@@ -11,6 +11,7 @@
 #include "common/base/sibling.h"
 #include "common/net/daemon_flags.h"
 #include "common/net/this_host.h"
+#include "common/storage/remote/remote.h"
 
 #define PREFIX "MILLRACE_"
 
@@ -177,6 +178,9 @@ static enum status check_data_root(const char *root, struct error *err)
     struct stat info;
     if (!root)
         return error_set(err, STATUS_INVALID, "not set; name the folder that holds the data");
+    if (remote_is_url(root))
+        return remote_check(root, NULL, err);
+    root = remote_local_path(root);
     if (root[0] != '/')
         return error_set(err, STATUS_INVALID, "'%s' is not an absolute path", root);
     if (stat(root, &info) != 0 || access(root, S_ISDIR(info.st_mode) ? R_OK | X_OK : R_OK) != 0) {

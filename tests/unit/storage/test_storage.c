@@ -93,7 +93,7 @@ UNIT_TEST(what_cannot_be_read_is_an_error)
     assert_fails(list("p", NULL), &err, STATUS_INVALID, "is a pipe");
     struct file *file;
     assert_fails(file_open("p/pipe", NULL, &file, &err), &err, STATUS_INVALID, "is a pipe");
-    assert_fails(list("s3://bucket/x", NULL), &err, STATUS_INVALID, "only local paths");
+    assert_fails(list("gs://bucket/x", NULL), &err, STATUS_INVALID, "the scheme 'gs'");
 }
 
 UNIT_TEST(a_name_that_exists_is_not_a_glob)

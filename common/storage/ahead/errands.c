@@ -1,0 +1,110 @@
+#include "common/storage/ahead/errands.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+
+#include "common/storage/remote/retry.h"
+
+enum {
+    THREADS_MAX = 32
+};
+
+static struct {
+    pthread_mutex_t lock;
+    pthread_cond_t added, ended;
+    struct list queues[ERRAND_RANKS];
+    pthread_t threads[THREADS_MAX];
+    size_t thread_count, unfinished;
+    bool exiting;
+} pool = {.lock = PTHREAD_MUTEX_INITIALIZER,
+          .added = PTHREAD_COND_INITIALIZER,
+          .ended = PTHREAD_COND_INITIALIZER};
+
+void errands_lock(void)
+{
+    pthread_mutex_lock(&pool.lock);
+}
+
+void errands_unlock(void)
+{
+    pthread_mutex_unlock(&pool.lock);
+}
+
+static struct errand *take_next(void)
+{
+    for (int rank = 0; rank < ERRAND_RANKS; rank++)
+        if (!list_is_empty(&pool.queues[rank]))
+            return LIST_ITEM(list_take_first(&pool.queues[rank]), struct errand, link);
+    return NULL;
+}
+
+static void *serve(void *unused)
+{
+    errands_lock();
+    while (!pool.exiting) {
+        struct errand *errand = take_next();
+        if (!errand) {
+            pthread_cond_wait(&pool.added, &pool.lock);
+            continue;
+        }
+        errand->run(errand);
+        pool.unfinished--;
+        pthread_cond_broadcast(&pool.ended);
+    }
+    errands_unlock();
+    return unused;
+}
+
+/* OpenSSL frees its state at exit, and no exchange may be using it then. */
+static void join_all(void)
+{
+    retry_stop();
+    errands_lock();
+    pool.exiting = true;
+    pthread_cond_broadcast(&pool.added);
+    errands_unlock();
+    for (size_t i = 0; i < pool.thread_count; i++)
+        pthread_join(pool.threads[i], NULL);
+}
+
+static void start_thread(void)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pool.thread_count += pthread_create(&pool.threads[pool.thread_count], NULL, serve, NULL) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    ASSERT(pool.thread_count > 0);
+}
+
+void errands_add(struct errand *errand, void (*run)(struct errand *), int rank)
+{
+    if (pool.thread_count == 0) {
+        for (int i = 0; i < ERRAND_RANKS; i++)
+            list_init(&pool.queues[i]);
+        atexit(join_all);
+    }
+    *errand = (struct errand){.rank = rank, .run = run};
+    list_init(&errand->link);
+    list_move_last(&pool.queues[rank], &errand->link);
+    if (++pool.unfinished > pool.thread_count && pool.thread_count < THREADS_MAX && !pool.exiting)
+        start_thread();
+    pthread_cond_signal(&pool.added);
+}
+
+void errands_hasten(struct errand *errand, int rank)
+{
+    if (rank < errand->rank && !list_is_empty(&errand->link)) {
+        errand->rank = rank;
+        list_move_last(&pool.queues[rank], &errand->link);
+    }
+}
+
+bool errands_wait(int64_t deadline_ms)
+{
+    if (deadline_ms == ERRAND_NO_DEADLINE)
+        return pthread_cond_wait(&pool.ended, &pool.lock) == 0;
+    const struct timespec deadline = {deadline_ms / 1000, deadline_ms % 1000 * 1000000};
+    return pthread_cond_clockwait(&pool.ended, &pool.lock, CLOCK_MONOTONIC, &deadline) == 0;
+}

@@ -1,0 +1,14 @@
+/* known_objects.h: what stores last said of their files, so that opening one again costs nothing.
+ * Bounded, and shared by the process's threads. URLs are in their plain form. */
+#pragma once
+
+#include "common/storage/remote/store.h"
+
+/* Asks the store, and remembers the answer. */
+MUST_USE enum status known_objects_examine(const char *url, struct store_object *out,
+                                           struct error *err);
+
+/* Gives the last answer, and renews an old one in the background. If there is none it asks, and
+ * clears *known at once; a later call waits for that answer until the deadline. */
+MUST_USE enum status known_objects_recall(const char *url, int64_t deadline_ms,
+                                          struct store_object *out, bool *known, struct error *err);

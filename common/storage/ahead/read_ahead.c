@@ -1,0 +1,216 @@
+#include "common/storage/ahead/read_ahead.h"
+
+#include <string.h>
+
+#include "common/base/alloc.h"
+#include "common/base/clock.h"
+#include "common/base/minmax.h"
+#include "common/storage/ahead/errands.h"
+#include "common/storage/remote/remote.h"
+
+enum {
+    CHUNK_BYTES = 1 << 20,
+    CHUNKS_AHEAD = 10,
+    CHUNKS_MAX = 1024,
+    BUDGET_BYTES = 192 << 20,
+    /* A reader that resumes steps back a little, so chunks outstay their last byte. */
+    SPENT_BYTES_MAX = 24 << 20,
+    ABANDONED_MS = 30000,
+};
+_Static_assert((int)CHUNKS_AHEAD < (int)ERRAND_RANKS, "a chunk's distance is its rank");
+
+struct chunk {
+    struct list link;
+    struct errand errand;
+    struct remote_file file;
+    uint64_t index;
+    size_t size;
+    uint8_t *data;
+    struct error *failure;
+    bool arrived, spent;
+    int readers;
+    int64_t arrived_ms, wanted_ms;
+};
+
+static struct {
+    struct list by_use;
+    size_t count, bytes, spent_bytes;
+} chunks = {.by_use = {&chunks.by_use, &chunks.by_use}};
+
+static void drop(struct chunk *chunk)
+{
+    list_remove(&chunk->link);
+    chunks.count--;
+    chunks.bytes -= chunk->size;
+    chunks.spent_bytes -= chunk->spent ? chunk->size : 0;
+    free(chunk->file.url);
+    free(chunk->data);
+    free(chunk->failure);
+    free(chunk);
+}
+
+static bool is_idle(const struct chunk *chunk)
+{
+    return chunk->arrived && chunk->readers == 0;
+}
+
+/* Drops the least recently used chunk that is spent, or was last wanted before that time. */
+static bool drop_one(int64_t wanted_before_ms)
+{
+    LIST_EACH (link, &chunks.by_use) {
+        struct chunk *chunk = LIST_ITEM(link, struct chunk, link);
+        if (is_idle(chunk) && (chunk->spent || chunk->wanted_ms < wanted_before_ms)) {
+            drop(chunk);
+            return true;
+        }
+    }
+    return false;
+}
+
+/* What is only expected never displaces what another reader expects. */
+static bool make_room(size_t size, bool needed_now)
+{
+    while (chunks.count >= CHUNKS_MAX || chunks.bytes + size > BUDGET_BYTES)
+        if (!drop_one(clock_now_ms() - ABANDONED_MS) && !(needed_now && drop_one(INT64_MAX)))
+            return needed_now;
+    return true;
+}
+
+static void fetch(struct errand *errand)
+{
+    struct chunk *chunk = LIST_ITEM(errand, struct chunk, errand);
+    struct error err;
+    errands_unlock();
+    uint8_t *data = alloc_bytes(chunk->size);
+    enum status st = remote_read(chunk->file.url, &chunk->file.object, chunk->index * CHUNK_BYTES,
+                                 data, chunk->size, &err);
+    errands_lock();
+    chunk->data = data;
+    chunk->failure = st == STATUS_OK ? NULL : alloc_copy(&err, sizeof err);
+    chunk->arrived = true;
+    chunk->arrived_ms = clock_now_ms();
+}
+
+static struct chunk *find(const struct remote_file *file, uint64_t index)
+{
+    for (struct list *link = chunks.by_use.previous; link != &chunks.by_use;
+         link = link->previous) {
+        struct chunk *chunk = LIST_ITEM(link, struct chunk, link);
+        if (chunk->index != index || chunk->file.identity != file->identity ||
+            strcmp(chunk->file.url, file->url) != 0)
+            continue;
+        if (!chunk->failure || !is_idle(chunk) ||
+            clock_now_ms() - chunk->arrived_ms < ERRAND_FAILURE_TTL_MS)
+            return chunk;
+        drop(chunk);
+        break;
+    }
+    return NULL;
+}
+
+/* NULL past the end of the file, and where there is no room. */
+static struct chunk *want(const struct remote_file *file, uint64_t index, int distance,
+                          bool needed_now)
+{
+    if (index * CHUNK_BYTES >= file->object.size)
+        return NULL;
+    struct chunk *chunk = find(file, index);
+    if (!chunk) {
+        size_t size = min_u64(CHUNK_BYTES, file->object.size - index * CHUNK_BYTES);
+        if (!make_room(size, needed_now))
+            return NULL;
+        chunk = ALLOC(struct chunk);
+        *chunk = (struct chunk){.file = *file, .index = index, .size = size};
+        chunk->file.url = alloc_string(file->url);
+        list_init(&chunk->link);
+        chunks.count++;
+        chunks.bytes += size;
+        errands_add(&chunk->errand, fetch, distance);
+    }
+    errands_hasten(&chunk->errand, distance);
+    list_move_last(&chunks.by_use, &chunk->link);
+    chunk->wanted_ms = clock_now_ms();
+    return chunk;
+}
+
+static void look_ahead(const struct remote_file *file, uint64_t index)
+{
+    for (int distance = 0; distance <= CHUNKS_AHEAD; distance++)
+        if (!want(file, index + (uint64_t)distance, distance, false))
+            return;
+}
+
+static void note_spent(struct chunk *chunk)
+{
+    chunks.spent_bytes += chunk->spent ? 0 : chunk->size;
+    chunk->spent = true;
+    while (chunks.spent_bytes > SPENT_BYTES_MAX && drop_one(INT64_MIN))
+        continue;
+}
+
+/* The range lies inside one chunk. */
+static enum status read_part(const struct remote_file *file, uint64_t offset, void *buffer,
+                             size_t size, struct error *err)
+{
+    size_t start = offset % CHUNK_BYTES;
+    errands_lock();
+    struct chunk *chunk = want(file, offset / CHUNK_BYTES, 0, true);
+    ASSERT(chunk);
+    chunk->readers++;
+    look_ahead(file, chunk->index);
+    while (!chunk->arrived)
+        errands_wait(ERRAND_NO_DEADLINE);
+    errands_unlock();
+
+    bool failed = chunk->failure;
+    if (failed)
+        *err = *chunk->failure;
+    else
+        memcpy(buffer, chunk->data + start, size);
+
+    errands_lock();
+    if (--chunk->readers == 0 && failed)
+        drop(chunk);
+    else if (start + size == chunk->size)
+        note_spent(chunk);
+    errands_unlock();
+    return failed ? error_status(err) : STATUS_OK;
+}
+
+enum status read_ahead_read(const struct remote_file *file, uint64_t offset, void *buffer,
+                            size_t size, struct error *err)
+{
+    enum status st = STATUS_OK;
+    for (size_t done = 0, part; done < size && st == STATUS_OK; done += part) {
+        part = min_u64(size - done, CHUNK_BYTES - (offset + done) % CHUNK_BYTES);
+        st = read_part(file, offset + done, (char *)buffer + done, part, err);
+    }
+    return st;
+}
+
+/* Nothing after a failed chunk is worth waiting for, since reading will not get there. */
+static bool is_on_its_way(const struct remote_file *file, uint64_t first, uint64_t last)
+{
+    for (uint64_t index = first; index <= last; index++) {
+        const struct chunk *chunk = find(file, index);
+        if (!chunk || chunk->failure)
+            return false;
+        if (!chunk->arrived)
+            return true;
+    }
+    return false;
+}
+
+bool read_ahead_await(const struct remote_file *file, uint64_t offset, uint64_t size,
+                      int64_t deadline_ms)
+{
+    uint64_t first = offset / CHUNK_BYTES, last = (offset + size - 1) / CHUNK_BYTES;
+    errands_lock();
+    bool may_wait = find(file, first);
+    look_ahead(file, first);
+    while (may_wait && is_on_its_way(file, first, last))
+        may_wait = errands_wait(deadline_ms);
+    bool ready = !is_on_its_way(file, first, last);
+    errands_unlock();
+    return ready;
+}

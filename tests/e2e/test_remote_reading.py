@@ -1,0 +1,110 @@
+"""Data in a store: naming it, data roots, and a store that misbehaves."""
+
+import itertools
+import threading
+import time
+
+import pytest
+
+from tests.harness.bucket_mock import BucketMock
+from tests.harness.library import Reader, field
+from tests.harness.proxy import Proxy
+from tests.harness.records import write_shards
+from tests.harness.waiting import wait_until
+
+DATA = "s3://bucket/data"
+IDS = ("--print=id", "--epochs=1")
+LARGER_THAN_A_SAMPLE = 4097
+
+
+@pytest.fixture
+def bucket(tmp_path, monkeypatch):
+    write_shards(tmp_path / "bucket/data", [300, 200, 1], pixels=16, compression="NONE")
+    with BucketMock(tmp_path / "bucket") as mock:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{mock.server_port}")
+        monkeypatch.setenv("AWS_ACCESS_KEY_ID", "key")
+        monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "secret")
+        yield mock
+        mock.shutdown()
+
+
+def ids(process):
+    return sorted(map(int, process.stdout.split()))
+
+
+def test_every_form_of_data_names_what_it_does_locally(bucket, run):
+    write_shards(bucket.folder / "data/day=1", [7], pixels=1)
+    write_shards(bucket.folder / "run[1] 100%", [5], pixels=1)
+    (bucket.folder / "data/_SUCCESS").write_text("not records")
+    (bucket.folder / "list").write_bytes(b"\xef\xbb\xbfdata/*1\r\n\r\n ./run[1] 100%")
+    forms = {"data": 508, "data/part-r-00001": 200, "d*/*[02]": 301, "**/*.gz": 12, "run[1] 100%": 5}
+    for top in ("s3://bucket", f"file://{bucket.folder}"):
+        named = {f"{top}/{form}": count for form, count in forms.items()} | {f"@{top}/list": 205}
+        for data, count in named.items():
+            assert run("millrace", "inspect", data, "--json").json()["records"] == count, data
+    assert "holds the subfolder" in run("millrace", "inspect", "s3://bucket", expect=1).stderr
+    assert "matches no file" in run("millrace", "inspect", f"{DATA}/x*", expect=1).stderr
+    assert "the scheme 'gs'" in run("millrace", "cat", "gs://bucket/x", expect=1).stderr
+
+
+def test_nothing_outside_the_roots_is_even_asked_for(bucket, new_tier):
+    tier = new_tier([f"{DATA}/"]).start()
+    tails = ["2", "2/*", "*", "/../x", "/%2e%2E/x", "/..%252fx", "/..\\x"]
+    for data in ["s3://bucket", "s3://bucket2/data", *(DATA + tail for tail in tails)]:
+        refusal = tier.read(data, *IDS, expect=None)
+        assert refusal.returncode != 0
+        assert "outside every --data_root" in refusal.stderr or "cannot hold" in refusal.stderr
+    assert "outside every --data_root" in new_tier().start().read(DATA, *IDS, expect=1).stderr
+    assert bucket.requests == []
+
+
+def test_a_position_moves_from_a_disk_to_a_bucket(bucket, new_tier):
+    tier = new_tier([DATA, bucket.folder]).start()
+    with Reader(tier.address, bucket.folder / "data", [field("id")]) as reader:
+        batches = iter(reader)
+        next(batches)
+        position = reader.position()
+        rest = sum(1 for _ in batches)
+        end = reader.position()
+    with Reader(tier.address, DATA, [field("id")], position=position) as reader:
+        assert sum(1 for _ in reader) == rest > 0
+        assert reader.position() == end
+
+
+def test_reads_outlast_cuts_and_refusals(bucket, new_tier, monkeypatch):
+    turns = itertools.count()
+    bucket.before_read = lambda key, size: 503 if next(turns) % 5 == 0 else None
+    with Proxy(bucket.server_port, cut_after=3000) as proxy:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.url)
+        assert ids(new_tier([DATA]).start().read(DATA, *IDS)) == list(range(501))
+        assert proxy.cuts > 5
+
+
+def test_a_slow_store_is_not_a_stuck_worker(bucket, new_tier):
+    bucket.before_read = lambda key, size: time.sleep(3 if size >= LARGER_THAN_A_SAMPLE else 0)
+    result = new_tier([DATA]).start(worker_flags=["--threads=1"]).read(DATA, *IDS)
+    assert ids(result) == list(range(501))
+    assert "waiting" not in result.stderr
+
+
+def test_a_store_that_stays_down_ends_the_job(bucket, new_tier, monkeypatch):
+    monkeypatch.setenv("MILLRACE_STORAGE_RETRY_SECONDS", "0.2")
+    bucket.before_read = lambda key, size: 503 if size >= LARGER_THAN_A_SAMPLE else None
+    failure = new_tier([DATA]).start().read(DATA, *IDS, expect=1).stderr
+    assert f"{DATA}/part-r-0000" in failure and "gave up after" in failure
+
+
+def test_a_worker_stops_in_the_middle_of_its_retries(bucket, new_tier):
+    refused = threading.Event()
+    bucket.before_read = lambda _, size: size >= LARGER_THAN_A_SAMPLE and (refused.set() or 503)
+    tier = new_tier([DATA]).start()
+    tier.start_read(DATA, *IDS)
+    wait_until(refused.is_set, "a refused read")
+    assert tier.workers[0].stop() == 0
+
+
+def test_a_new_job_sees_a_replaced_object(bucket, new_tier):
+    tier = new_tier([DATA]).start()
+    assert ids(tier.read(DATA, *IDS)) == list(range(501))
+    write_shards(bucket.folder / "data", [3, 2, 1], pixels=16, compression="NONE")
+    assert ids(tier.read(DATA, *IDS)) == list(range(6))

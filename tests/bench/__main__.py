@@ -12,12 +12,12 @@ from contextlib import closing
 from importlib.metadata import packages_distributions, version
 from pathlib import Path
 
-from tests.bench import ranks, report, scale, tier, training
+from tests.bench import ranks, report, scale, storage, tier, training
 from tests.harness.paths import BUILD, ROOT
 from tests.harness.processes import Processes
 
 SCRIPTS = ROOT / "tools/scripts"
-PARTS = ("tier", "tensorflow", "limits", "scale", "training", "ranks")
+PARTS = ("tier", "tensorflow", "limits", "scale", "storage", "training", "ranks")
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -56,6 +56,8 @@ def run_part(part: str, processes: Processes, source: Path, rounds: int) -> None
         print(report.table(tier.against_limits(processes, source, rounds)))
     elif part == "scale":
         scale.measure(processes, source, rounds)
+    elif part == "storage":
+        print(report.table(storage.compare(processes, source, rounds)))
     elif part == "training":
         print(training.compare(processes, source, rounds))
     else:

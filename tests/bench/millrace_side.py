@@ -4,6 +4,7 @@ import resource
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 from tests.bench.data import Data
 from tests.bench.sample import (
@@ -29,10 +30,12 @@ STEADY_EPOCHS = 10
 
 
 @contextmanager
-def started_tier(processes: Processes, data: Data, cached: bool) -> Iterator[tuple[Tier, float]]:
+def started_tier(
+    processes: Processes, root: Path | str, cached: bool
+) -> Iterator[tuple[Tier, float]]:
     """Also gives the seconds until `millrace status` showed the worker."""
     with closing(Ports()) as ports:
-        tier = Tier(processes, ports.take(), shutdown_port=0, data_roots=[data.folder])
+        tier = Tier(processes, ports.take(), shutdown_port=0, data_roots=[root])
         with closing(tier):
             began = time.perf_counter()
             tier.start(workers=1, worker_flags=[] if cached else ["--cache_mb=0"])
@@ -44,13 +47,17 @@ def reaped_cpu_seconds() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
-def measure(processes: Processes, data: Data, cached: bool = False, epochs: int = 1) -> Sample:
-    with started_tier(processes, data, cached) as (tier, start_s):
+def measure(
+    processes: Processes, data: Data, cached: bool = False, epochs: int = 1, url: str = ""
+) -> Sample:
+    """With `url`, reads the copy of the data that is there."""
+    folder = url or data.folder
+    with started_tier(processes, folder, cached) as (tier, start_s):
         if cached:
-            tier.read(data.folder, *JOB_FLAGS, "--epochs=1")
+            tier.read(folder, *JOB_FLAGS, "--epochs=1")
         pids = [daemon.pid for daemon in tier.daemons]
         server_before, client_before = cpu_seconds(pids), reaped_cpu_seconds()
-        result = tier.read(data.folder, *JOB_FLAGS, f"--epochs={epochs}", "--json").json()
+        result = tier.read(folder, *JOB_FLAGS, f"--epochs={epochs}", "--json").json()
         sample = Sample(
             records=result["records"],
             seconds=result["seconds"],
@@ -66,7 +73,7 @@ def measure(processes: Processes, data: Data, cached: bool = False, epochs: int 
 
 def digest(processes: Processes, data: Data) -> tuple[int, int]:
     """The records in an epoch, and the sum that batch_digest.c describes."""
-    with started_tier(processes, data, cached=False) as (tier, _):
+    with started_tier(processes, data.folder, cached=False) as (tier, _):
         job = ["--service", tier.address, "--images_labels", data.folder, *JOB_FLAGS]
         result = processes.run(BUILD / "tests/bench/batch_digest", *job).json()
     return result["records"], result["digest"]

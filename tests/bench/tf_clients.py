@@ -32,7 +32,7 @@ FIGURES = {
 
 @contextmanager
 def started_millrace(processes: Processes, files: data.Data) -> Iterator[Servers]:
-    with millrace_side.started_tier(processes, files, cached=False) as (tier, start_s):
+    with millrace_side.started_tier(processes, files.folder, cached=False) as (tier, start_s):
         yield Servers([daemon.pid for daemon in tier.daemons], tier.port, start_s)
         if hits := tier.status()["cache_hits"]:
             raise RuntimeError(f"with its cache off, Millrace served {hits} records from memory")

@@ -70,7 +70,7 @@ def train_on_tier(
     an order of its own, and count as one that keeps the pace of the slowest."""
     with (
         tempfile.TemporaryDirectory(dir=processes.cwd) as parent,
-        started_tier(processes, data, cached=False) as (tier, _),
+        started_tier(processes, data.folder, cached=False) as (tier, _),
     ):
         job = ["--service", tier.address, "--images_labels", data.folder, "--layers", layers]
         job += ["--epochs", EPOCHS, "--batch_size", BATCH_SIZE, "--device", "cpu", *flags]

@@ -36,8 +36,14 @@ def test_every_form_of_data_names_what_it_does_locally(bucket, run):
     write_shards(bucket.folder / "data/day=1", [7], pixels=1)
     write_shards(bucket.folder / "run[1] 100%", [5], pixels=1)
     (bucket.folder / "data/_SUCCESS").write_text("not records")
-    (bucket.folder / "list").write_bytes(b"\xef\xbb\xbfdata/*1\r\n\r\n ./run[1] 100%")
-    forms = {"data": 508, "data/part-r-00001": 200, "d*/*[02]": 301, "**/*.gz": 12, "run[1] 100%": 5}
+    (bucket.folder / "list").write_bytes(b"\xef\xbb\xbfdata/p*1\r\n\r\n ./run[1] 100%")
+    forms = {
+        "data": 508,
+        "data/part-r-00001": 200,
+        "d*/*[02]": 301,
+        "**/*.gz": 12,
+        "run[1] 100%": 5,
+    }
     for top in ("s3://bucket", f"file://{bucket.folder}"):
         named = {f"{top}/{form}": count for form, count in forms.items()} | {f"@{top}/list": 205}
         for data, count in named.items():

@@ -13,7 +13,7 @@ class Tier:
     """Starts with no daemons, so that a test can choose their order; start() does the usual."""
 
     def __init__(
-        self, processes: Processes, port: int, shutdown_port: int, data_roots: Sequence[Path]
+        self, processes: Processes, port: int, shutdown_port: int, data_roots: Sequence[Path | str]
     ) -> None:
         self.processes = processes
         self.port = port

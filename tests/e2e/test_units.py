@@ -109,6 +109,7 @@ def test_a_file_as_people_save_it_runs_a_job(start, run, free_port, small_data, 
         f"    --epochs 1 {' '.join(SMALL)}",
         "OTHER=handed on",
         "MILLRACE_CPU=plain",
+        "MILLRACE_STORAGE_RETRY_SECONDS=600",
     ]
     (tmp_path / "env").write_bytes("\r\n".join(lines).encode("utf-8-sig"))
     (tmp_path / "token").write_text("secret")

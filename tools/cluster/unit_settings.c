@@ -50,7 +50,8 @@ static bool is_known(const char *name)
 /* Other variables are the programs' own business, but a misspelt setting must not pass for one. */
 static bool resembles_a_setting(const char *name)
 {
-    if (strcmp(name, PREFIX "CPU") == 0 || strcmp(name, PREFIX "CUDA_LIBRARY") == 0)
+    if (strcmp(name, PREFIX "CPU") == 0 || strcmp(name, PREFIX "CUDA_LIBRARY") == 0 ||
+        strcmp(name, PREFIX "STORAGE_RETRY_SECONDS") == 0)
         return false;
     for (size_t i = 0; i < SETTING_COUNT; i++)
         if (strcasecmp(name, known[i].name + strlen(PREFIX)) == 0)

@@ -137,3 +137,12 @@ def test_the_wrong_region_is_put_right(s3, processes, free_port, tmp_path):
     url = server.put(server.make_bucket("far") + "/key", b"x")
     calls = StoreCalls(processes, **{**server.environment(), "AWS_REGION": "us-west-2"})
     assert calls.ok("examine", url)[0].startswith("|1|")
+
+
+def test_a_tier_serves_a_bucket_as_it_does_the_folder(s3, bucket, new_tier, run, small_data):
+    url = s3.put_folder(f"{bucket}/a b+c", small_data)
+    tier = new_tier([url, small_data]).start(workers=1)
+    reading = ["millrace", "read", "--service", tier.address, "--print=label", "--images_labels"]
+    labels = run(*reading, url).stdout
+    assert len(labels.split()) == 501
+    assert labels == run(*reading, small_data).stdout

@@ -13,6 +13,7 @@ declare -A PACKAGES=(
     [fuzz]="clang libclang-rt-14-dev llvm"
     [deb]="build-essential debhelper"
     [interop]="build-essential chromium chromium-driver fonts-dejavu-core
+        libjersey1-core-java libjersey1-server-java libjersey1-servlet-java libjsr311-api-java
         clang debhelper git lintian mmdebstrap libwrap0
         openjdk-17-jre-headless openssh-client systemd"
     [torch]="g++ python3-dev"

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "common/storage/hdfs/hdfs.h"
 #include "common/storage/s3/s3.h"
 
 static const struct {
@@ -9,6 +10,9 @@ static const struct {
     const struct store *store;
 } stores[] = {
     {"s3", &s3_store},
+    {"hdfs", &hdfs_store},
+    {"webhdfs", &hdfs_store},
+    {"swebhdfs", &hdfs_store},
     {NULL, NULL},
 };
 

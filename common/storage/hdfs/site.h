@@ -1,0 +1,20 @@
+/* site.h: the settings in a Hadoop configuration folder. Zeroed, there are none. */
+#pragma once
+
+#include "common/base/error.h"
+#include "common/base/string_list.h"
+
+struct hadoop_site {
+    struct string_list names, values; /* in step, and as written */
+};
+
+/* Reads core-site.xml and then hdfs-site.xml, and what they include. Either may be missing. Free
+ * *site after a failure too. */
+MUST_USE enum status hadoop_site_read(const char *folder, struct hadoop_site *site,
+                                      struct error *err);
+void hadoop_site_free(struct hadoop_site *site);
+
+/* The last value of the setting whose name is given, with ${OTHER} and ${env.NAME} filled in, or
+ * NULL if it is missing or empty. The caller frees it. */
+char *hadoop_site_get(const struct hadoop_site *site, const char *name_format, ...)
+    PRINTF_LIKE(2, 3);

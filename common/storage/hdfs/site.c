@@ -59,7 +59,8 @@ static void on_start(void *context, const char *tag, const char **attributes)
 static void on_text(void *context, const char *text, int size)
 {
     struct reading *reading = context;
-    bytes_append(&reading->text, text, (size_t)size);
+    for (int i = 0; i < size; i++)
+        bytes_append(&reading->text, text[i] == '\n' ? " " : text + i, 1);
 }
 
 static void on_end(void *context, const char *tag)

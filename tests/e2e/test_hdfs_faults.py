@@ -1,0 +1,100 @@
+"""What a real HDFS on loopback will not do on request, from a mock of WebHDFS."""
+
+import json
+from contextlib import ExitStack, closing
+from urllib.parse import parse_qsl, urlsplit
+
+import pytest
+
+from tests.harness.scripted_http import Reply, ScriptedServer
+from tests.harness.store_calls import StoreCalls
+
+CONTENT = "0123456789abcdefghij"
+STATUS = {"type": "FILE", "length": len(CONTENT), "modificationTime": 1, "fileId": 7}
+URL = "hdfs://127.0.0.1/file"
+
+
+def failure(name, message=""):
+    return Reply(403, json.dumps({"RemoteException": {"exception": name, "message": message}}))
+
+
+def query(request):
+    return dict(parse_qsl(urlsplit(request.path).query))
+
+
+@pytest.fixture
+def mock(processes):
+    """mock(answer, ...) gives a store whose name nodes answer so."""
+    with ExitStack() as stack:
+
+        def start(*answers, **env):
+            servers = [stack.enter_context(closing(ScriptedServer(each))) for each in answers]
+            env["MILLRACE_WEBHDFS"] = ",".join(server.url for server in servers)
+            return StoreCalls(processes, HADOOP_CONF_DIR=".", **env)
+
+        yield start
+
+
+def redirect(request):
+    return Reply(307, headers={"Location": f"http://{request.headers['Host']}{request.path}&dn=1"})
+
+
+def test_cut_reads_resume_at_the_active_name_node(mock):
+    def active(request):
+        asked = query(request)
+        if asked["op"] == "GETFILESTATUS":
+            return Reply(body=json.dumps({"FileStatus": STATUS}))
+        if "dn" not in asked:
+            return redirect(request)
+        piece = CONTENT[int(asked["offset"]) :][:4]
+        return Reply(body=piece, headers={"Content-Length": asked["length"]})
+
+    store = mock(lambda _: None, lambda _: failure("StandbyException"), active)
+    store.ok("examine", URL)
+    assert store.ok("half", URL) == [CONTENT[10:]]
+
+
+def test_a_listing_comes_in_batches(mock):
+    names = [f"a+{number}" for number in range(5)]
+
+    def answer(request):
+        rest = [name for name in names if name > query(request).get("startAfter", "")]
+        page = {"FileStatuses": {"FileStatus": [{**STATUS, "pathSuffix": n} for n in rest[:2]]}}
+        batch = {"partialListing": page, "remainingEntries": len(rest[2:])}
+        return Reply(body=json.dumps({"DirectoryListing": batch}))
+
+    assert [entry.split("|")[0] for entry in mock(answer).ok("list", URL)] == names
+
+
+def test_a_short_upload_is_removed_and_never_renamed(mock, tmp_path):
+    seen = []
+
+    def answer(request):
+        seen.append(op := query(request)["op"])
+        if op == "CREATE":
+            return Reply(201) if "dn" in query(request) else redirect(request)
+        return Reply(body=json.dumps({"FileStatus": STATUS}))
+
+    (tmp_path / "local").write_text(CONTENT * 2)
+    assert "kept 20 of the 40 bytes" in mock(answer).error("upload", URL, tmp_path / "local")
+    assert seen[-1] == "DELETE" and "RENAME" not in seen
+
+
+@pytest.mark.parametrize(
+    ("reply", "cause"),
+    [
+        (Reply(401, headers={"WWW-Authenticate": "Negotiate"}), "Kerberos, which is not supported"),
+        (Reply(200, "<html>"), "set HADOOP_CONF_DIR or MILLRACE_WEBHDFS"),
+        (Reply(404, "<html>"), "not WebHDFS's"),
+        (failure("DSQuotaExceededException"), "over quota"),
+    ],
+)
+def test_refusals_give_the_cause(mock, reply, cause):
+    assert cause in mock(lambda _: reply).error("examine", URL)
+
+
+def test_a_token_that_the_server_repeats_is_not_shown(mock, tmp_path):
+    (tmp_path / "token").write_text("\ufeffSECRET_token-1 \r\n\r\n")
+    store = mock(lambda it: failure("InvalidToken", it.path), MILLRACE_HDFS_TOKEN_FILE="token")
+    message = store.error("examine", URL)
+    assert "has expired" in message and "delegation=*" in message and "SECRET" not in message

@@ -1,0 +1,118 @@
+"""The HDFS store against a real name service and data node."""
+
+import json
+import random
+
+import pytest
+
+from tests.harness.hdfs import hdfs  # noqa: F401
+from tests.harness.store_calls import StoreCalls
+
+# ruff: noqa: F811
+
+
+@pytest.fixture
+def home(hdfs, request):
+    path = f"/user/{request.node.originalname}"
+    hdfs.make_folder(path, "reader")
+    return path
+
+
+@pytest.fixture
+def environment(hdfs):
+    settings = {"HADOOP_CONF_DIR": str(hdfs.conf), "HADOOP_USER_NAME": "reader"}
+    return {**settings, "MILLRACE_STORAGE_RETRY_SECONDS": "2", "MILLRACE_WEBHDFS": ""}
+
+
+@pytest.fixture
+def store(processes, environment):
+    return StoreCalls(processes, **environment)
+
+
+@pytest.fixture
+def local(tmp_path):
+    (tmp_path / "local").write_text("0123456789")
+    return tmp_path / "local"
+
+
+@pytest.mark.parametrize("size", [0, 3_000_001])
+def test_an_upload_replaces_the_file_and_reads_back_by_every_url(hdfs, home, store, local, size):
+    path, copy = f"{home}/new/file", local.with_name("copy")
+    store.ok("upload", f"hdfs://{path}", local)
+    local.write_bytes(random.Random(1).randbytes(size))
+    store.ok("upload", f"hdfs://{path}", local)
+    assert hdfs.read(path) == local.read_bytes()
+    assert hdfs.names(f"{home}/new") == ["file"]
+    by_rpc_port = f"hdfs://127.0.0.1:{hdfs.rpc_ports[hdfs.active]}{path}"
+    for url in (f"hdfs://cluster{path}", by_rpc_port, hdfs.url(path)):
+        store.ok("download", url, copy)
+        assert copy.read_bytes() == local.read_bytes()
+        copy.unlink()
+    store.ok("remove", f"hdfs://{path}")
+    store.ok("remove", f"hdfs://{path}")
+    assert "no such file" in store.error("examine", f"hdfs://{path}")
+
+
+@pytest.mark.parametrize("name", ["a b", "a+b", "a%20b", "é", "day=1&x", "a#b?c", "a;b", "[a]"])
+def test_names_that_need_escaping(hdfs, home, store, local, name):
+    url = f"hdfs://{home}/{name}/{name}"
+    store.ok("upload", url, local)
+    assert hdfs.names(f"{home}/{name}") == [name]
+    store.ok("examine", url)
+    assert store.ok("half", url) == ["56789"]
+
+
+def test_a_folder_of_over_a_thousand_entries(hdfs, home, store):
+    names = [f"part-{number:04}" for number in range(1050)]
+    for name in names:
+        hdfs.call("PUT", f"{home}/{name}", "MKDIRS")
+    assert store.ok("list", f"hdfs://{home}") == [f"{name}/" for name in names]
+    assert len(store.ok("list", f"hdfs://{home}", "part-104")) == 10
+
+
+def test_a_file_replaced_under_a_reader_is_an_error(hdfs, home, store):
+    hdfs.write(f"{home}/file", b"before")
+    store.ok("examine", f"hdfs://{home}/file")
+    hdfs.write(f"{home}/file", b"after!")
+    assert "was changed" in store.error("half", f"hdfs://{home}/file")
+
+
+def test_denied_access_names_the_user(hdfs, store, local):
+    message = store.error("upload", "hdfs:///top", local)
+    assert "access denied" in message and "user=reader" in message
+    assert local.exists() and "top" not in hdfs.names("/")
+
+
+def test_the_rpc_port_is_recognised(hdfs, store):
+    assert "RPC port" in store.error("examine", f"webhdfs://127.0.0.1:{hdfs.rpc_ports[0]}/a")
+
+
+def test_a_delegation_token_is_sent_and_never_shown(hdfs, processes, environment, tmp_path):
+    token = json.loads(hdfs.call("GET", "/", "GETDELEGATIONTOKEN"))["Token"]["urlString"]
+    (tmp_path / "token").write_text(f"\ufeff{token} \r\n")
+    store = StoreCalls(processes, **environment, MILLRACE_HDFS_TOKEN_FILE=str(tmp_path / "token"))
+    assert store.ok("examine", "hdfs:///") == ["/"]
+    assert token not in store.error("examine", "hdfs:///missing")
+
+
+def test_safe_mode_stops_writing_but_not_reading(hdfs, home, store, local):
+    url = f"hdfs://{home}/file"
+    hdfs.write(f"{home}/file", b"old text")
+    hdfs.safe_mode("enter")
+    try:
+        assert "in safe mode" in store.error("upload", url, local)
+        store.ok("examine", url)
+        assert store.ok("half", url) == ["text"]
+    finally:
+        hdfs.safe_mode("leave")
+
+
+def test_a_failover_is_followed(hdfs, home, store, local):
+    url = f"hdfs://{home}/file"
+    store.ok("upload", url, local)
+    store.ok("examine", url)
+    former = hdfs.url(home)
+    hdfs.fail_over()
+    assert store.ok("half", url) == ["56789"]
+    store.ok("upload", url, local)
+    assert "standby" in store.error("examine", former)

@@ -5,10 +5,18 @@ import random
 
 import pytest
 
+from tests.harness import installed
 from tests.harness.hdfs import hdfs  # noqa: F401
+from tests.harness.paths import BUILD
 from tests.harness.store_calls import StoreCalls
 
 # ruff: noqa: F811
+
+
+@pytest.fixture(scope="module", autouse=True)
+def driver(module_processes):
+    if not (BUILD / "tests/e2e/store_calls").exists():
+        installed.make(module_processes, f"BUILD={BUILD}", f"{BUILD}/tests/e2e/store_calls")
 
 
 @pytest.fixture

@@ -35,7 +35,8 @@ static void add_server(const struct search *search, struct address address)
 static enum status add_configured(const struct search *search, const char *suffix, const char *host,
                                   struct error *err)
 {
-    char *web = hadoop_site_get(search->site, "dfs.namenode.%s-address%s", search->protocol, suffix);
+    char *web =
+        hadoop_site_get(search->site, "dfs.namenode.%s-address%s", search->protocol, suffix);
     char *rpc = hadoop_site_get(search->site, RPC_ADDRESS "%s", suffix);
     struct address address = {.port = search->usual_port};
     enum status st = web ? address_parse(web, search->usual_port, &address, err) : STATUS_OK;
@@ -181,8 +182,9 @@ static enum status add_listed(const char *list, struct string_list *servers, str
     if (sound && servers->count > 0)
         return STATUS_OK;
     return error_set(err, STATUS_INVALID,
-                     NAME_NODES_OVERRIDE " must be a port, or http://HOST:PORT or "
-                                         "https://HOST:PORT for each name node, with commas between");
+                     NAME_NODES_OVERRIDE
+                     " must be a port, or http://HOST:PORT or "
+                     "https://HOST:PORT for each name node, with commas between");
 }
 
 enum status name_nodes_find(const struct url *url, const struct hadoop_site *site,

@@ -44,7 +44,8 @@ static void blot_out(char *text, const char *token)
     }
 }
 
-static enum refusal explain_exception(char *cause, int code, const char *token, struct error *err)
+static enum hdfs_refusal explain_exception(char *cause, int code, const char *token,
+                                           struct error *err)
 {
     if (token)
         blot_out(cause, token);
@@ -55,7 +56,7 @@ static enum refusal explain_exception(char *cause, int code, const char *token, 
         *at = ' ';
     if (strstr(cause, "StandbyException") || strstr(cause, "ObserverRetryOnActiveException")) {
         error_format(err, STATUS_UNAVAILABLE, "the name node is on standby");
-        return REFUSAL_STANDBY;
+        return HDFS_REFUSAL_STANDBY;
     }
     enum status status = code >= 500 ? http_code_status(code) : STATUS_IO;
     const char *meaning = "HDFS failed";
@@ -67,11 +68,12 @@ static enum refusal explain_exception(char *cause, int code, const char *token, 
         }
     }
     error_format(err, status, "%s (%.*s)", meaning, CAUSE_BYTES_MAX, cause);
-    return REFUSAL_OF_REQUEST;
+    return HDFS_REFUSAL_OF_REQUEST;
 }
 
 /* Such a page is never quoted: it may repeat the request, token and all. */
-static enum refusal explain_page(const struct http_reply *reply, bool has_token, struct error *err)
+static enum hdfs_refusal explain_page(const struct http_reply *reply, bool has_token,
+                                      struct error *err)
 {
     const char *challenge = http_reply_header(reply, "WWW-Authenticate");
     enum status status = http_code_status(reply->code);
@@ -91,20 +93,21 @@ static enum refusal explain_page(const struct http_reply *reply, bool has_token,
                      is_rpc ? "this is the name node's RPC port, not its HTTP port"
                             : "the reply is not WebHDFS's",
                      reply->code);
-        return REFUSAL_NOT_WEBHDFS;
+        return HDFS_REFUSAL_NOT_WEBHDFS;
     }
-    return REFUSAL_OF_REQUEST;
+    return HDFS_REFUSAL_OF_REQUEST;
 }
 
-enum refusal refusal_explain(const struct http_reply *reply, const char *token, struct error *err)
+enum hdfs_refusal hdfs_refusal_explain(const struct http_reply *reply, const char *token,
+                                       struct error *err)
 {
     json_t *root = json_loadb((const char *)reply->body.data, reply->body.size, 0, NULL);
     const json_t *exception = json_object_get(root, "RemoteException");
     const char *name = json_string_value(json_object_get(exception, "exception"));
     const char *message = json_string_value(json_object_get(exception, "message"));
     char *cause = name ? alloc_format("%s: %s", name, message ? message : "no message") : NULL;
-    enum refusal refusal = cause ? explain_exception(cause, reply->code, token, err)
-                                 : explain_page(reply, token != NULL, err);
+    enum hdfs_refusal refusal = cause ? explain_exception(cause, reply->code, token, err)
+                                      : explain_page(reply, token != NULL, err);
     free(cause);
     json_decref(root);
     return refusal;

@@ -6,11 +6,12 @@
 
 #define WEBHDFS_TOKEN_FILE "MILLRACE_HDFS_TOKEN_FILE"
 
-enum refusal {
-    REFUSAL_OF_REQUEST,
-    REFUSAL_STANDBY,     /* another name node may accept it */
-    REFUSAL_NOT_WEBHDFS, /* the address is some other server's */
+enum hdfs_refusal {
+    HDFS_REFUSAL_OF_REQUEST,
+    HDFS_REFUSAL_STANDBY,     /* another name node may accept it */
+    HDFS_REFUSAL_NOT_WEBHDFS, /* the address is some other server's */
 };
 
 /* Fills *err with the status and the cause, leaving out `token`, which may be NULL. */
-enum refusal refusal_explain(const struct http_reply *reply, const char *token, struct error *err);
+enum hdfs_refusal hdfs_refusal_explain(const struct http_reply *reply, const char *token,
+                                       struct error *err);

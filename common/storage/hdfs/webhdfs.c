@@ -170,12 +170,12 @@ static enum status ask_name_nodes(const struct attempt *attempt, struct http_rep
         if (st == STATUS_STOPPED)
             return st;
         if (st == STATUS_OK) {
-            enum refusal refusal = refusal_explain(reply, attempt->token, err);
-            if (refusal == REFUSAL_OF_REQUEST && err->status != STATUS_UNAVAILABLE) {
+            enum hdfs_refusal refusal = hdfs_refusal_explain(reply, attempt->token, err);
+            if (refusal == HDFS_REFUSAL_OF_REQUEST && err->status != STATUS_UNAVAILABLE) {
                 atomic_store(&cluster->active, index);
                 return error_status(err);
             }
-            any_webhdfs |= refusal != REFUSAL_NOT_WEBHDFS;
+            any_webhdfs |= refusal != HDFS_REFUSAL_NOT_WEBHDFS;
             st = error_wrap(err, "%s", server);
         }
         if (all.status != STATUS_UNAVAILABLE)
@@ -242,7 +242,7 @@ static enum status ask_data_node(const struct attempt *attempt, const char *loca
     enum status st = http_exchange(&transfer, &reply, err);
     *got = reply.buffered;
     if (reply.code && reply.code / 100 != 2) {
-        refusal_explain(&reply, attempt->token, err);
+        hdfs_refusal_explain(&reply, attempt->token, err);
         st = error_status(err);
     } else if (reply.overflowed) {
         *got = 0;

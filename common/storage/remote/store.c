@@ -9,11 +9,8 @@ static const struct {
     const char *scheme;
     const struct store *store;
 } stores[] = {
-    {"s3", &s3_store},
-    {"hdfs", &hdfs_store},
-    {"webhdfs", &hdfs_store},
-    {"swebhdfs", &hdfs_store},
-    {NULL, NULL},
+    {"s3", &s3_store},         {"hdfs", &hdfs_store}, {"webhdfs", &hdfs_store},
+    {"swebhdfs", &hdfs_store}, {NULL, NULL},
 };
 
 enum status store_find(const struct url *url, const struct store **out, struct error *err)

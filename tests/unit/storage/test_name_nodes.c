@@ -44,8 +44,8 @@ UNIT_TEST(the_override_is_a_port_or_addresses)
 
 UNIT_TEST(settings_apply_to_their_own_name_node)
 {
-    scratch_write_text("core-site.xml", "\xef\xbb\xbf\r\n" SITE(SETTING(
-                                            "fs.defaultFS", "\r\n hdfs://nn:9000/ ")));
+    scratch_write_text("core-site.xml",
+                       "\xef\xbb\xbf\r\n" SITE(SETTING("fs.defaultFS", "\r\n hdfs://nn:9000/ ")));
     scratch_write_text("hdfs-site.xml", SITE(SETTING("dfs.namenode.http-address", "web:${port}")
                                                  SETTING("port", "50070")));
     assert_string_equal(found("hdfs:///a", NULL), "http://web:50070");

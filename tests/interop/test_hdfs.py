@@ -2,12 +2,17 @@
 
 import json
 import random
+from contextlib import closing
+from http.client import HTTPConnection
 
 import pytest
 
 from tests.harness import installed
 from tests.harness.hdfs import hdfs  # noqa: F401
 from tests.harness.paths import BUILD
+from tests.harness.proxy import Proxy
+from tests.harness.records import write_shards
+from tests.harness.scripted_http import Reply, ScriptedServer
 from tests.harness.store_calls import StoreCalls
 
 # ruff: noqa: F811
@@ -61,13 +66,47 @@ def test_an_upload_replaces_the_file_and_reads_back_by_every_url(hdfs, home, sto
     assert "no such file" in store.error("examine", f"hdfs://{path}")
 
 
-@pytest.mark.parametrize("name", ["a b", "a+b", "a%20b", "é", "day=1&x", "a#b?c", "a;b", "[a]"])
+@pytest.mark.parametrize("name", ["a b", "a+b", "é", "day=1&x", "a#b?c", "a;b", "[a]"])
 def test_names_that_need_escaping(hdfs, home, store, local, name):
     url = f"hdfs://{home}/{name}/{name}"
     store.ok("upload", url, local)
     assert hdfs.names(f"{home}/{name}") == [name]
     store.ok("examine", url)
     assert store.ok("half", url) == ["56789"]
+
+
+def test_a_tier_serves_through_cut_connections(hdfs, home, run, new_tier, tmp_path, monkeypatch):
+    for path in write_shards(tmp_path / "data", [150, 90], compression="NONE"):
+        hdfs.write(f"{home}/{path.name}", path.read_bytes())
+    monkeypatch.setenv("HADOOP_CONF_DIR", str(hdfs.conf))
+    assert run("millrace", "inspect", f"hdfs://{home}", "--json").json()["records"] == 240
+
+    def name_node(request):
+        """The real one's reply, with its redirects led through the proxy."""
+        with closing(HTTPConnection("127.0.0.1", hdfs.http_ports[hdfs.active])) as real:
+            real.request(request.method, request.path)
+            reply = real.getresponse()
+            to = reply.getheader("Location", "").replace(f":{hdfs.data_port}/", f":{proxy.port}/")
+            return Reply(reply.status, reply.read().decode(), {"Location": to})
+
+    with (
+        Proxy(hdfs.data_port, cut_after=50_000) as proxy,
+        closing(ScriptedServer(name_node)) as front,
+    ):
+        monkeypatch.setenv("MILLRACE_WEBHDFS", front.url)
+        tier = new_tier([f"hdfs://{home}", tmp_path]).start(workers=2)
+        served = tier.read(f"hdfs://{home}", "--print=id").stdout
+        assert sorted(map(int, served.split())) == list(range(240))
+        assert served == tier.read(tmp_path / "data", "--print=id").stdout
+        assert proxy.cuts >= 4
+
+
+def test_a_percent_sign_never_reads_another_file(hdfs, home, store):
+    hdfs.write(f"{home}/a b", b"wrong")
+    hdfs.write(f"{home}/draft", b"right")
+    hdfs.call("PUT", f"{home}/draft", "RENAME", destination=f"{home}/a%20b")
+    store.ok("examine", f"hdfs://{home}/a%20b")
+    assert "'%' is not supported" in store.error("half", f"hdfs://{home}/a%20b")
 
 
 def test_a_folder_of_over_a_thousand_entries(hdfs, home, store):

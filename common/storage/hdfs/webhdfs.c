@@ -286,6 +286,11 @@ static enum status transfer_once(const struct webhdfs_call *call, struct http_re
 enum status webhdfs_transfer(const struct webhdfs_call *call, struct http_request transfer,
                              size_t *got, struct error *err)
 {
+    *got = 0;
+    if (strchr(call->path, '%'))
+        return error_set(err, STATUS_UNSUPPORTED,
+                         "a path with '%%' is not supported: some releases of Hadoop decode it "
+                         "twice, and so use another file");
     char *host = NULL;
     enum status st = transfer_once(call, transfer, got, &host, err);
     /* The name node goes on offering a dead data node for ten minutes, unless told not to. */

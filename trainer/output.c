@@ -1,8 +1,6 @@
 #include "trainer/output.h"
 
-#include <dirent.h>
 #include <errno.h>
-#include <fnmatch.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -10,6 +8,7 @@
 
 #include "common/base/alloc.h"
 #include "common/storage/output_file.h"
+#include "common/storage/place.h"
 
 static enum status probe_folder(const char *folder, struct error *err)
 {
@@ -61,7 +60,7 @@ static void remove_abandoned_drafts(const char *folder, const char *name)
 {
     struct string_list drafts = {0};
     struct error unused;
-    bool listed = output_list(folder, ".*.+([0-9])-+([0-9a-f]).tmp", &drafts, &unused) == STATUS_OK;
+    bool listed = place_list(folder, ".*.+([0-9])-+([0-9a-f]).tmp", &drafts, &unused) == STATUS_OK;
     for (size_t i = 0; listed && i < drafts.count; i++) {
         char *path = alloc_format("%s/%s", folder, drafts.items[i]);
         if (is_abandoned(drafts.items[i], name))
@@ -81,53 +80,12 @@ enum status output_prepare_file(const char *folder, const char *name, struct err
     return st;
 }
 
-enum status output_write_file(const char *path, struct span content, struct error *err)
-{
-    struct output_file *file = NULL;
-    enum status st = output_file_create(path, &file, err);
-    if (st == STATUS_OK)
-        st = output_file_write(file, content.data, content.size, err);
-    if (st == STATUS_OK)
-        st = output_file_commit(file, err);
-    output_file_destroy(file);
-    return st;
-}
-
 enum status output_write_line(const char *folder, const char *name, const char *text,
                               struct error *err)
 {
     char *path = alloc_format("%s/%s", folder, name), *line = alloc_format("%s\n", text);
-    enum status st = output_write_file(path, (struct span){(uint8_t *)line, strlen(line)}, err);
+    enum status st = place_write(path, (struct span){(uint8_t *)line, strlen(line)}, err);
     free(line);
     free(path);
-    return st;
-}
-
-enum status output_list(const char *folder, const char *pattern, struct string_list *names,
-                        struct error *err)
-{
-    DIR *listing = opendir(folder);
-    if (!listing)
-        return error_from_errno(err, errno, "list %s", folder);
-    const struct dirent *entry;
-    while (errno = 0, (entry = readdir(listing)))
-        if (fnmatch(pattern, entry->d_name, FNM_EXTMATCH) == 0)
-            string_list_add(names, entry->d_name);
-    int failure = errno;
-    closedir(listing);
-    return failure ? error_from_errno(err, failure, "list %s", folder) : STATUS_OK;
-}
-
-enum status output_remove(const char *folder, const char *pattern, struct error *err)
-{
-    struct string_list names = {0};
-    enum status st = output_list(folder, pattern, &names, err);
-    for (size_t i = 0; i < names.count && st == STATUS_OK; i++) {
-        char *path = alloc_format("%s/%s", folder, names.items[i]);
-        if (unlink(path) != 0 && errno != ENOENT)
-            st = error_from_errno(err, errno, "remove %s", path);
-        free(path);
-    }
-    string_list_free(&names);
     return st;
 }

@@ -1,13 +1,11 @@
 #include "trainer/settings.h"
 
-#include <string.h>
-
 #include "common/base/log.h"
 #include "common/base/minmax.h"
+#include "common/storage/place.h"
+#include "common/storage/stage.h"
 #include "trainer/model/layer_list.h"
 #include "trainer/ranks/all_reduce.h"
-
-#define FILE_SCHEME "file://"
 
 enum {
     THREADS_MAX = 1024,
@@ -57,7 +55,7 @@ static void declare_hardware(struct flags *flags, struct settings *settings)
 
 static void declare_outputs(struct flags *flags, struct settings *settings)
 {
-    flags_section(flags, "Checkpoints and outputs");
+    flags_section(flags, "Checkpoints and outputs, by path or URL");
     flags_string(flags, "model_dir", "DIR", &settings->model_dir,
                  "gets the checkpoints and the history; a run resumes from the newest there");
     flags_int(flags, "checkpoint_steps", &settings->checkpoint_steps, 0, INT64_MAX,
@@ -70,6 +68,7 @@ static void declare_outputs(struct flags *flags, struct settings *settings)
                  "gets the trained model, as a SavedModel and as model.keras");
     flags_string(flags, "output_path", "DIR", &settings->output_path,
                  "gets model.tar.gz, with the export and the ranks' files");
+    stage_declare_flag(flags, &settings->staging_dir);
     flags_bool(flags, "tensorboard", &settings->tensorboard,
                "run TensorBoard on --model_dir while training");
     log_declare_format(flags);
@@ -104,13 +103,24 @@ enum status settings_apply(struct settings *settings, struct error *err)
     return STATUS_OK;
 }
 
-static enum status localize(const char **path, const char *flag, struct error *err)
+static enum status parse_places(struct settings *settings, struct error *err)
 {
-    if (*path && strncmp(*path, FILE_SCHEME, strlen(FILE_SCHEME)) == 0)
-        *path += strlen(FILE_SCHEME);
-    if (*path && (!**path || strstr(*path, "://")))
-        return error_set(err, STATUS_INVALID, "--%s takes a folder or file://FOLDER, not '%s'",
-                         flag, *path);
+    const struct {
+        const char *flag, **place;
+        bool is_folder;
+    } places[] = {
+        {"model_dir", &settings->model_dir, true},
+        {"export_dir", &settings->export_dir, true},
+        {"output_path", &settings->output_path, true},
+        {"checkpoint", &settings->checkpoint, false},
+        {"predict", &settings->predict, false},
+    };
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        if (place_parse(places[i].place, err) != STATUS_OK)
+            return error_wrap(err, "--%s", places[i].flag);
+        if (places[i].is_folder && *places[i].place && !**places[i].place)
+            return error_set(err, STATUS_INVALID, "--%s takes a folder or a URL, not ''", places[i].flag);
+    }
     return STATUS_OK;
 }
 
@@ -137,9 +147,7 @@ static enum status check(struct settings *settings, struct error *err)
     const char *conflict = find_conflict(settings);
     if (conflict)
         return error_set(err, STATUS_INVALID, "%s", conflict);
-    if (localize(&settings->model_dir, "model_dir", err) != STATUS_OK ||
-        localize(&settings->export_dir, "export_dir", err) != STATUS_OK ||
-        localize(&settings->output_path, "output_path", err) != STATUS_OK)
+    if (parse_places(settings, err) != STATUS_OK)
         return error_status(err);
     /* When scoring, the checkpoint has yet to fill in the flags that describe the model. */
     return settings_score_only(settings) ? STATUS_OK : settings_apply(settings, err);

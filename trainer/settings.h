@@ -16,7 +16,7 @@ struct settings {
     double rank_timeout_s;
 
     const char *model_dir, *export_dir;
-    const char *output_path; /* or NULL */
+    const char *output_path, *staging_dir; /* either may be NULL */
     int64_t checkpoint_steps, keep_checkpoints;
     bool fresh, tensorboard;
 

@@ -100,3 +100,12 @@ void error_abort(const char *condition, const char *file, int line)
     log_error("internal error at %s:%d: expected %s", file, line, condition);
     abort();
 }
+
+enum status error_join(struct error *err, enum status so_far, const struct error *later)
+{
+    if (so_far == STATUS_OK)
+        *err = *later;
+    else
+        error_append(err, ". Also, %s", later->message);
+    return error_status(err);
+}

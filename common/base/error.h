@@ -51,6 +51,10 @@ void error_format_errno(struct error *err, int number, const char *format, ...) 
 void error_prefix(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);
 void error_append(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);
 
+/* For work that goes on after a failure: adds `later` to *err, which holds an error unless `so_far`
+ * is STATUS_OK. Yields the first failure's status. */
+MUST_USE enum status error_join(struct error *err, enum status so_far, const struct error *later);
+
 _Noreturn void error_abort(const char *condition, const char *file, int line);
 
 static inline enum status error_status(const struct error *err)

@@ -138,7 +138,7 @@ def test_bad_data_is_named_and_leaves_the_tier_serving(train, tier, tmp_path):
         ("--model_dir=file/inside", 1, "--model_dir: create the folder file"),
         ("--export_dir=file", 1, "--export_dir: create the folder file"),
         ("--output_path=file://file", 1, "--output_path: create the folder file"),
-        ("--output_path=s3://bucket/run", 2, "a folder or file://FOLDER"),
+        ("--output_path=gs://bucket/run", 2, "the scheme 'gs' is not supported"),
         ("--checkpoint=weights-0001", 2, "--checkpoint goes with --evaluate"),
         ("--layers=conv:8:9,flatten", 2, "layer 1, 'conv:8:9': its 9x9 window does not fit"),
         ("--optimizer=lion", 2, "sgd|adam|rmsprop"),

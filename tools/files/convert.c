@@ -1,6 +1,4 @@
 /* `millrace convert`: IDX images and labels to GZIP TFRecord parts. */
-#include <dirent.h>
-#include <errno.h>
 #include <fnmatch.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -14,6 +12,8 @@
 #include "common/format/record_writer.h"
 #include "common/format/wire.h"
 #include "common/storage/pattern.h"
+#include "common/storage/place.h"
+#include "common/storage/stage.h"
 #include "tools/commands.h"
 
 #define PART_PREFIX "part-r-"
@@ -24,7 +24,9 @@ enum {
 };
 
 struct conversion {
-    const char *images_path, *labels_path, *output;
+    const char *images_path, *labels_path, *output, *staging_dir;
+    struct stage *stage;
+    struct string_list names; /* of the parts written */
     int64_t parts;
     struct idx *images, *labels;
     struct bytes example;
@@ -66,7 +68,9 @@ static enum status convert_item(struct conversion *job, struct record_writer *wr
 static enum status write_part(struct conversion *job, int64_t part, struct output_file **file,
                               struct error *err)
 {
-    char *path = alloc_format("%s/" PART_PREFIX "%05" PRId64 ".gz", job->output, part);
+    char *name = alloc_format(PART_PREFIX "%05" PRId64 ".gz", part);
+    string_list_adopt(&job->names, name);
+    char *path = alloc_format("%s/%s", stage_folder(job->stage), name);
     enum status st = output_file_create(path, file, err);
     free(path);
     if (st != STATUS_OK)
@@ -105,13 +109,11 @@ static enum status open_inputs(struct conversion *job, struct error *err)
 /* A part beyond the last of this run would be read with the others, and repeat their records. */
 static enum status check_output(const struct conversion *job, struct error *err)
 {
-    DIR *folder = opendir(job->output);
-    if (!folder)
-        return error_from_errno(err, errno, "list %s", job->output);
-    enum status st = STATUS_OK;
+    struct string_list names = {0};
+    enum status st = place_list(job->output, "*", &names, err);
     bool warned = false;
-    for (const struct dirent *entry; st == STATUS_OK && (entry = readdir(folder));) {
-        const char *name = entry->d_name;
+    for (size_t i = 0; i < names.count && st == STATUS_OK; i++) {
+        const char *name = names.items[i];
         bool is_part = fnmatch(PART_GLOB, name, 0) == 0;
         if (is_part && strtol(name + strlen(PART_PREFIX), NULL, 10) >= job->parts) {
             st = error_set(err, STATUS_INVALID,
@@ -124,7 +126,7 @@ static enum status check_output(const struct conversion *job, struct error *err)
             warned = true;
         }
     }
-    closedir(folder);
+    string_list_free(&names);
     return st;
 }
 
@@ -153,16 +155,20 @@ static int convert(struct conversion *job)
     struct error err;
     enum status st = open_inputs(job, &err);
     if (st == STATUS_OK)
-        st = output_file_make_folders(job->output, &err);
+        st = stage_open(job->output, "parts", job->staging_dir, &job->stage, &err);
     if (st == STATUS_OK)
         st = check_output(job, &err);
     if (st == STATUS_OK)
         st = write_parts(job, &err);
     if (st == STATUS_OK)
+        st = stage_send(job->stage, (const char *const *)job->names.items, &err);
+    if (st == STATUS_OK)
         printf("wrote %u records in %" PRId64 " part%s to %s\n", idx_shape(job->images).items,
                job->parts, job->parts == 1 ? "" : "s", job->output);
     else
         log_error("%s", err.message);
+    stage_close(job->stage);
+    string_list_free(&job->names);
     idx_close(job->images);
     idx_close(job->labels);
     bytes_free(&job->example);
@@ -181,12 +187,14 @@ int command_convert(int argc, char **argv)
     flags_require(flags);
     flags_string(flags, "labels", "IDX", &job.labels_path, "a label for each image");
     flags_require(flags);
-    flags_string(flags, "output", "DIR", &job.output, "the folder to write to, made if missing");
+    flags_string(flags, "output", "DIR", &job.output, "the folder or URL to write to, made if missing");
     flags_require(flags);
     flags_int(flags, "parts", &job.parts, 1, PARTS_MAX, "how many files to write");
+    stage_declare_flag(flags, &job.staging_dir);
     int exit_code;
+    struct error err;
     if (flags_parse(flags, argc, argv, &exit_code))
-        exit_code = convert(&job);
+        exit_code = place_parse(&job.output, &err) == STATUS_OK ? convert(&job) : flags_usage_error(flags, "--output: %s", err.message);
     flags_destroy(flags);
     return exit_code;
 }

@@ -12,6 +12,7 @@ struct saver {
     const char *folder;
     size_t keep;
     const json_t *recipe;
+    struct saver_listener listener;
     size_t started;
     double held_s;
     bool failure_reported;
@@ -23,12 +24,13 @@ struct saver {
     struct error failure;
 };
 
-struct saver *saver_create(const char *folder, size_t keep, const json_t *recipe)
+struct saver *saver_create(const char *folder, size_t keep, const json_t *recipe, struct saver_listener listener)
 {
     struct saver *saver = ALLOC(struct saver);
     saver->folder = folder;
     saver->keep = keep;
     saver->recipe = recipe;
+    saver->listener = listener;
     return saver;
 }
 
@@ -64,6 +66,8 @@ static void *write_checkpoint(void *argument)
         error_prefix(&err, "save a checkpoint");
         saver->failure = err;
     }
+    if (saver->listener.saved)
+        saver->listener.saved(saver->listener.context);
     checkpoint_free(checkpoint);
     saver->writing = false;
     return NULL;

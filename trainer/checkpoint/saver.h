@@ -6,8 +6,14 @@
 
 struct saver;
 
-/* Borrows the folder and the recipe. `keep` is as in store_save. */
-struct saver *saver_create(const char *folder, size_t keep, const json_t *recipe);
+/* Called on the saver's thread, after each checkpoint. */
+struct saver_listener {
+    void (*saved)(void *context);
+    void *context;
+};
+
+/* Borrows the folder and the recipe. `keep` is as in store_save. The listener may be zeroed. */
+struct saver *saver_create(const char *folder, size_t keep, const json_t *recipe, struct saver_listener listener);
 /* Settles, and logs what the checkpoints cost. */
 void saver_destroy(struct saver *saver);
 

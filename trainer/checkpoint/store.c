@@ -1,16 +1,13 @@
 #include "trainer/checkpoint/store.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "common/base/alloc.h"
 #include "common/base/log.h"
 #include "common/storage/path.h"
+#include "common/storage/place.h"
 #include "trainer/output.h"
 
 #define NAME_LEAD "weights-"
@@ -37,33 +34,11 @@ char *store_trim_prefix(const char *path)
     return prefix;
 }
 
-static enum status read_open_file(int fd, const char *path, struct bytes *out, struct error *err)
-{
-    struct stat found;
-    if (fstat(fd, &found) != 0)
-        return error_from_errno(err, errno, "read %s", path);
-    size_t size = (size_t)found.st_size;
-    uint8_t *data = bytes_extend(out, size + 1);
-    for (out->size = 0; out->size < size;) {
-        ssize_t got = TEMP_FAILURE_RETRY(read(fd, data + out->size, size - out->size));
-        if (got < 0)
-            return error_from_errno(err, errno, "read %s", path);
-        if (got == 0)
-            break;
-        out->size += (size_t)got;
-    }
-    return STATUS_OK;
-}
-
 static enum status read_file(const char *prefix, const char *suffix, struct bytes *out,
                              struct error *err)
 {
     char *path = alloc_format("%s%s", prefix, suffix);
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    enum status st = fd >= 0 ? read_open_file(fd, path, out, err)
-                             : error_from_errno(err, errno, "open %s", path);
-    if (fd >= 0)
-        close(fd);
+    enum status st = place_read(path, out, err);
     free(path);
     return st;
 }
@@ -83,13 +58,18 @@ static void parse_name(const char *name, uint64_t place[2])
     place[1] = *end == STEP_LEAD[0] ? strtoull(end + strlen(STEP_LEAD), NULL, 10) : 0;
 }
 
-static int compare_newest_first(const void *a, const void *b)
+int store_compare(const char *a, const char *b)
 {
     uint64_t x[2], y[2];
-    parse_name(*(char *const *)a, x);
-    parse_name(*(char *const *)b, y);
+    parse_name(basename(a), x);
+    parse_name(basename(b), y);
     int differing = x[0] == y[0];
     return (x[differing] < y[differing]) - (x[differing] > y[differing]);
+}
+
+static int compare_newest_first(const void *a, const void *b)
+{
+    return store_compare(*(char *const *)a, *(char *const *)b);
 }
 
 /* The prefixes of the files with that suffix, newest first. */
@@ -98,7 +78,7 @@ static enum status list_prefixes(const char *folder, const char *suffix,
 {
     struct string_list names = {0};
     char *pattern = alloc_format(NAME_PATTERN "%s", suffix);
-    enum status st = output_list(folder, pattern, &names, err);
+    enum status st = place_list(folder, pattern, &names, err);
     if (names.count > 0)
         qsort(names.items, names.count, sizeof *names.items, compare_newest_first);
     for (size_t i = 0; i < names.count; i++)
@@ -109,10 +89,15 @@ static enum status list_prefixes(const char *folder, const char *suffix,
     return st;
 }
 
+enum status store_list(const char *folder, struct string_list *prefixes, struct error *err)
+{
+    return list_prefixes(folder, BUNDLE_INDEX_SUFFIX, prefixes, err);
+}
+
 static bool has_index(const char *prefix)
 {
     char *index = alloc_format("%s" BUNDLE_INDEX_SUFFIX, prefix);
-    bool exists = path_exists(index);
+    bool exists = place_exists(index);
     free(index);
     return exists;
 }
@@ -121,7 +106,7 @@ enum status store_load_newest(const char *folder, char **prefix, struct checkpoi
                               struct string_list *damaged, struct error *err)
 {
     struct string_list prefixes = {0};
-    enum status st = list_prefixes(folder, BUNDLE_INDEX_SUFFIX, &prefixes, err);
+    enum status st = store_list(folder, &prefixes, err);
     for (size_t next = 0; next < prefixes.count && st == STATUS_OK && !*prefix;) {
         const char *candidate = prefixes.items[next++];
         st = store_load(candidate, checkpoint, err);
@@ -131,7 +116,7 @@ enum status store_load_newest(const char *folder, char **prefix, struct checkpoi
             /* A trainer at work in the folder has removed it, so there is a newer one. */
             checkpoint_free(checkpoint);
             string_list_free(&prefixes);
-            st = list_prefixes(folder, BUNDLE_INDEX_SUFFIX, &prefixes, err);
+            st = store_list(folder, &prefixes, err);
             next = 0;
         } else if (st == STATUS_BAD_DATA || st == STATUS_NOT_FOUND) {
             log_warning("passing over a damaged checkpoint: %s", err->message);
@@ -152,8 +137,7 @@ enum status store_set_aside(const char *prefix, struct error *err)
     for (size_t i = 0; i < COUNT_OF(suffixes) && st == STATUS_OK; i++) {
         char *path = alloc_format("%s%s", prefix, suffixes[i]);
         char *aside = alloc_format("%s.damaged", path);
-        if (rename(path, aside) != 0 && errno != ENOENT)
-            st = error_from_errno(err, errno, "rename %s", path);
+        st = place_rename(path, aside, err);
         free(aside);
         free(path);
     }
@@ -165,24 +149,32 @@ static enum status remove_checkpoint(const char *prefix, struct error *err)
     enum status st = STATUS_OK;
     for (size_t i = 0; i < COUNT_OF(suffixes) && st == STATUS_OK; i++) {
         char *path = alloc_format("%s%s", prefix, suffixes[i]);
-        if (unlink(path) != 0 && errno != ENOENT)
-            st = error_from_errno(err, errno, "remove %s", path);
+        st = place_remove(path, err);
         free(path);
     }
     return st;
 }
 
-/* Stray data files go too. The oldest go first, so that a crash here leaves the newest. */
-static enum status keep_newest(const char *folder, size_t keep, struct error *err)
+static bool is_listed(const struct string_list *prefixes, const char *prefix)
+{
+    for (size_t i = 0; i < prefixes->count; i++)
+        if (strcmp(prefixes->items[i], prefix) == 0)
+            return true;
+    return false;
+}
+
+/* The oldest go first, so that a crash here leaves the newest. A data file is a stray by the
+ * listing, since an index that cannot be examined may still be there. */
+enum status store_prune(const char *folder, size_t keep, struct error *err)
 {
     struct string_list whole = {0}, data = {0};
-    enum status st = list_prefixes(folder, BUNDLE_INDEX_SUFFIX, &whole, err);
+    enum status st = store_list(folder, &whole, err);
     for (size_t i = whole.count; i > keep && st == STATUS_OK; i--)
         st = remove_checkpoint(whole.items[i - 1], err);
     if (st == STATUS_OK)
         st = list_prefixes(folder, BUNDLE_DATA_SUFFIX, &data, err);
     for (size_t i = 0; i < data.count && st == STATUS_OK; i++)
-        if (!has_index(data.items[i]))
+        if (!is_listed(&whole, data.items[i]))
             st = remove_checkpoint(data.items[i], err);
     string_list_free(&data);
     string_list_free(&whole);
@@ -193,7 +185,7 @@ static enum status write_file(const char *prefix, const char *suffix, const stru
                               struct error *err)
 {
     char *path = alloc_format("%s%s", prefix, suffix);
-    enum status st = output_write_file(path, bytes_span(content), err);
+    enum status st = place_write(path, bytes_span(content), err);
     free(path);
     return st;
 }
@@ -216,14 +208,14 @@ enum status store_save(const char *folder, const struct checkpoint *checkpoint, 
     if (st == STATUS_OK)
         st = store_mark_newest(folder, prefix, err);
     if (st == STATUS_OK && keep > 0)
-        st = keep_newest(folder, keep, err);
+        st = store_prune(folder, keep, err);
     free(prefix);
     return st;
 }
 
 enum status store_clear(const char *folder, struct error *err)
 {
-    if (output_remove(folder, LATEST_FILE, err) != STATUS_OK)
+    if (place_remove_matching(folder, LATEST_FILE, err) != STATUS_OK)
         return error_status(err);
-    return keep_newest(folder, 0, err);
+    return store_prune(folder, 0, err);
 }

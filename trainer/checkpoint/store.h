@@ -1,4 +1,4 @@
-/* store.h: the checkpoints in a folder. Calls block.
+/* store.h: the checkpoints in a folder, local or remote. Calls block.
  *
  * A checkpoint exists once its index does. That is written last and removed first, so a crash
  * leaves whole checkpoints and stray data files, never a part of one. */
@@ -13,6 +13,11 @@ char *store_prefix(const char *folder, const struct run_state *state);
 
 /* Takes either of a checkpoint's files as its prefix too. The caller frees it. */
 char *store_trim_prefix(const char *path);
+
+/* Adds the prefixes of the folder's checkpoints, newest first. */
+MUST_USE enum status store_list(const char *folder, struct string_list *prefixes, struct error *err);
+/* Orders two such prefixes, of any folders: negative if `a` is the newer. */
+int store_compare(const char *a, const char *b);
 
 /* Whatever the result, the caller releases *checkpoint, which starts empty. */
 MUST_USE enum status store_load(const char *prefix, struct checkpoint *checkpoint,
@@ -34,4 +39,6 @@ MUST_USE enum status store_mark_newest(const char *folder, const char *prefix, s
 MUST_USE enum status store_save(const char *folder, const struct checkpoint *checkpoint,
                                 size_t keep, struct error *err);
 
+/* Removes all but the newest `keep`, and stray data files. */
+MUST_USE enum status store_prune(const char *folder, size_t keep, struct error *err);
 MUST_USE enum status store_clear(const char *folder, struct error *err);

@@ -14,10 +14,7 @@
 #include "common/format/record_frame.h"
 #include "common/format/wire.h"
 #include "common/storage/path.h"
-
-/* Between them stands a time in seconds. TensorBoard reads a folder's files in order of name. */
-#define NAME_START "events.out.tfevents."
-#define NAME_END ".millrace.v1"
+#include "common/storage/place.h"
 
 enum {
     TIME_DIGITS = 10,
@@ -55,13 +52,13 @@ struct survey {
 
 static void note_name(struct survey *survey, const char *folder, const char *name)
 {
-    if (strncmp(name, NAME_START, strlen(NAME_START)) != 0)
+    if (strncmp(name, EVENTS_NAME_START, strlen(EVENTS_NAME_START)) != 0)
         return;
-    const char *digits = name + strlen(NAME_START);
+    const char *digits = name + strlen(EVENTS_NAME_START);
     if (strspn(digits, "0123456789") != TIME_DIGITS)
         return;
     survey->latest_time = max_u64(survey->latest_time, strtoull(digits, NULL, 10));
-    if (strcmp(digits + TIME_DIGITS, NAME_END) == 0)
+    if (strcmp(digits + TIME_DIGITS, EVENTS_NAME_END) == 0)
         string_list_adopt(&survey->our_paths, path_join(folder, name, strlen(name)));
 }
 
@@ -165,7 +162,7 @@ static enum status create_file(struct events *events, const char *folder, uint64
 
     uint64_t seconds = max_u64((uint64_t)time(NULL), survey.latest_time + 1);
     events->path =
-        alloc_format("%s/" NAME_START "%0*" PRIu64 NAME_END, folder, TIME_DIGITS, seconds);
+        alloc_format("%s/" EVENTS_NAME_START "%0*" PRIu64 EVENTS_NAME_END, folder, TIME_DIGITS, seconds);
     events->fd = open(events->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     return events->fd < 0 ? error_from_errno(err, errno, "create %s", events->path) : STATUS_OK;
 }
@@ -242,11 +239,6 @@ enum status events_flush(struct events *events, struct error *err)
 
 enum status events_remove(const char *folder, struct error *err)
 {
-    struct survey survey = {0};
-    enum status st = survey_folder(folder, &survey, err);
-    for (size_t i = 0; i < survey.our_paths.count && st == STATUS_OK; i++)
-        if (unlink(survey.our_paths.items[i]) != 0 && errno != ENOENT)
-            st = error_from_errno(err, errno, "remove %s", survey.our_paths.items[i]);
-    string_list_free(&survey.our_paths);
-    return st;
+    enum status st = place_remove_matching(folder, EVENTS_PATTERN, err);
+    return st == STATUS_NOT_FOUND ? STATUS_OK : st;
 }

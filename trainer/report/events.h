@@ -6,6 +6,11 @@
 
 #include "common/base/error.h"
 
+/* Between them stands a time in seconds. TensorBoard reads a folder's files in order of name. */
+#define EVENTS_NAME_START "events.out.tfevents."
+#define EVENTS_NAME_END ".millrace.v1"
+#define EVENTS_PATTERN EVENTS_NAME_START "[0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9]" EVENTS_NAME_END
+
 struct events;
 
 /* Starts a file in a folder that exists. `first_step` steps have been taken already: TensorBoard
@@ -20,5 +25,5 @@ MUST_USE enum status events_add(struct events *events, const char *tag, uint64_t
                                 struct error *err);
 MUST_USE enum status events_flush(struct events *events, struct error *err);
 
-/* Deletes the files that events_open made, and no others. The folder need not exist. */
+/* Deletes the files that events_open made, and no others. The folder may be missing or remote. */
 MUST_USE enum status events_remove(const char *folder, struct error *err);

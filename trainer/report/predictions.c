@@ -10,8 +10,12 @@
 #include <unistd.h>
 
 #include "common/base/alloc.h"
+#include "common/base/minmax.h"
 #include "common/storage/output_file.h"
 #include "common/storage/path.h"
+#include "common/storage/place.h"
+#include "common/storage/remote/remote.h"
+#include "common/storage/stage.h"
 #include "trainer/output.h"
 
 #define LINE_START "{\"record\": "
@@ -20,6 +24,7 @@ struct predictions_file {
     const char *path;
     struct output_file *draft; /* for a regular file */
     FILE *stream;              /* for anything else */
+    struct stage *stage;       /* for a URL, with the draft in it */
 };
 
 static PRINTF_LIKE(2, 3) void print(struct bytes *out, const char *format, ...)
@@ -56,6 +61,14 @@ enum status predictions_format(struct bytes *lines, const uint64_t *places, size
 }
 
 /* --predict is easily taken for the flag that names the records to predict. */
+static enum status refuse_to_overwrite(const char *path, struct error *err)
+{
+    return error_set(err, STATUS_INVALID,
+                     "%s would be overwritten, and holds something other than predictions. "
+                     "The records to predict go in --images_labels",
+                     path);
+}
+
 static enum status check_expendable(const char *path, struct error *err)
 {
     struct stat found;
@@ -67,11 +80,40 @@ static enum status check_expendable(const char *path, struct error *err)
     char start[sizeof LINE_START];
     bool ours = fgets(start, sizeof start, old) && strcmp(start, LINE_START) == 0;
     fclose(old);
-    return ours ? STATUS_OK
-                : error_set(err, STATUS_INVALID,
-                            "%s would be overwritten, and holds something other than predictions. "
-                            "The records to predict go in --images_labels",
-                            path);
+    return ours ? STATUS_OK : refuse_to_overwrite(path, err);
+}
+
+static enum status check_url_expendable(const char *url, struct error *err)
+{
+    struct store_object old = {0};
+    enum status st = remote_examine(url, &old, err);
+    if (st != STATUS_OK && st != STATUS_NOT_FOUND)
+        return st;
+    if (old.is_folder || !*basename(url) || !strchr(strstr(url, "://") + strlen("://"), '/'))
+        return error_from_errno(err, EISDIR, "open %s", url);
+    if (old.size == 0)
+        return STATUS_OK;
+    char start[sizeof LINE_START] = "";
+    if (remote_read(url, &old, 0, start, min_u64(old.size, strlen(LINE_START)), err) != STATUS_OK)
+        return error_status(err);
+    return strcmp(start, LINE_START) == 0 ? STATUS_OK : refuse_to_overwrite(url, err);
+}
+
+static enum status open_url(struct predictions_file *file, const char *staging_dir,
+                            struct error *err)
+{
+    if (check_url_expendable(file->path, err) != STATUS_OK)
+        return error_status(err);
+    const char *name = basename(file->path);
+    char *folder = path_parent(file->path);
+    enum status st = stage_open(folder, name, staging_dir, &file->stage, err);
+    free(folder);
+    if (st != STATUS_OK)
+        return st;
+    char *path = path_join(stage_folder(file->stage), name, strlen(name));
+    st = output_file_create(path, &file->draft, err);
+    free(path);
+    return st;
 }
 
 static enum status open_path(struct predictions_file *file, struct error *err)
@@ -101,14 +143,14 @@ static bool is_standard_output(const char *path)
             named.st_dev == standard.st_dev && named.st_ino == standard.st_ino);
 }
 
-enum status predictions_create(const char *path, struct predictions_file **out, struct error *err)
+enum status predictions_create(const char *path, const char *staging_dir, struct predictions_file **out, struct error *err)
 {
     struct predictions_file *file = ALLOC(struct predictions_file);
     bool standard = is_standard_output(path);
     *file = (struct predictions_file){.path = standard ? "standard output" : path,
                                       .stream = standard ? stdout : NULL};
-    if (!standard && open_path(file, err) != STATUS_OK) {
-        free(file);
+    if (!standard && (place_is_remote(path) ? open_url(file, staging_dir, err) : open_path(file, err)) != STATUS_OK) {
+        predictions_destroy(file);
         return error_status(err);
     }
     *out = file;
@@ -131,8 +173,12 @@ enum status predictions_write(struct predictions_file *file, struct span lines, 
 
 enum status predictions_commit(struct predictions_file *file, struct error *err)
 {
+    if (file->draft && output_file_commit(file->draft, err) != STATUS_OK)
+        return error_status(err);
+    if (file->stage)
+        return stage_send(file->stage, (const char *const[]){basename(file->path), NULL}, err);
     if (file->draft)
-        return output_file_commit(file->draft, err);
+        return STATUS_OK;
     return fflush(file->stream) == 0 ? STATUS_OK
                                      : error_from_errno(err, errno, "write %s", file->path);
 }
@@ -144,5 +190,6 @@ void predictions_destroy(struct predictions_file *file)
     if (file->stream && file->stream != stdout)
         fclose(file->stream);
     output_file_destroy(file->draft);
+    stage_close(file->stage);
     free(file);
 }

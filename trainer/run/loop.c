@@ -38,6 +38,8 @@ static enum status after_step(struct loop *loop, struct epoch *epoch, struct err
     if (loop->journal && epoch->training.just_tallied &&
         journal_progress(loop->journal, state->steps, &epoch->training.tally, err) != STATUS_OK)
         return error_status(err);
+    if (loop->mirror && mirror_check(loop->mirror, err) != STATUS_OK)
+        return error_status(err);
     return loop->saver ? saver_check(loop->saver, err) : STATUS_OK;
 }
 
@@ -86,7 +88,7 @@ static void save_on_the_way_out(struct loop *loop, struct epoch *epoch, bool pas
     if (!loop->saver || !saver_settle(loop->saver))
         return;
     loop->state.partial = epoch->training.tally;
-    char *prefix = store_prefix(loop->rig->settings->model_dir, &loop->state);
+    char *prefix = store_prefix(loop->folder, &loop->state);
     if (save(loop, epoch, &err) == STATUS_OK && saver_wait(loop->saver, &err) == STATUS_OK)
         log_info("saved %s", prefix);
     else

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "trainer/checkpoint/saver.h"
+#include "trainer/mirror/mirror.h"
 #include "trainer/report/journal.h"
 #include "trainer/run/rig.h"
 
@@ -11,6 +12,8 @@ struct loop {
     struct feed *validation; /* or NULL */
     struct run_state state;
     /* Rank 0 alone has these. */
+    const char *folder;    /* --model_dir, or where it is staged */
+    struct mirror *mirror; /* NULL if --model_dir is local */
     struct saver *saver;
     struct journal *journal;
 };

@@ -3,38 +3,18 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/file.h>
-#include <unistd.h>
 
 #include "common/base/alloc.h"
-#include "common/base/clock.h"
 #include "common/base/log.h"
+#include "common/storage/folder_lock.h"
 #include "common/storage/output_file.h"
+#include "common/storage/place.h"
 #include "trainer/checkpoint/store.h"
 #include "trainer/output.h"
 #include "trainer/report/events.h"
 
 #define RANK_FILE_FORMAT "local-rank-%u-rank-%u"
-#define RANK_FILE_PATTERN "local-rank-+([0-9])-rank-+([0-9])"
 #define DRAFT_PATTERN ".@(weights-*|local-rank-*|" HISTORY_FILE "|checkpoint|probe).*-*.tmp"
-
-enum {
-    /* The ranks of a launcher that was killed take a second or two to notice. */
-    LOCK_PATIENCE_MS = 5000,
-    LOCK_RETRY_US = 20000,
-};
-
-/* A file system that cannot lock a folder goes unguarded. */
-static bool take_lock(int fd)
-{
-    int64_t until_ms = clock_now_ms() + LOCK_PATIENCE_MS;
-    while (flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-        if (clock_now_ms() > until_ms)
-            return false;
-        usleep(LOCK_RETRY_US);
-    }
-    return true;
-}
 
 enum status model_dir_claim(const char *folder, int *lock, struct error *err)
 {
@@ -43,7 +23,7 @@ enum status model_dir_claim(const char *folder, int *lock, struct error *err)
     *lock = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (*lock < 0)
         return error_from_errno(err, errno, "open %s", folder);
-    if (!take_lock(*lock))
+    if (!folder_lock(*lock))
         return error_set(err, STATUS_UNAVAILABLE, "another trainer is using %s", folder);
     return STATUS_OK;
 }
@@ -51,10 +31,10 @@ enum status model_dir_claim(const char *folder, int *lock, struct error *err)
 enum status model_dir_tidy(const char *folder, bool fresh, struct error *err)
 {
     if (fresh && (store_clear(folder, err) != STATUS_OK ||
-                  output_remove(folder, HISTORY_FILE, err) != STATUS_OK ||
+                  place_remove_matching(folder, HISTORY_FILE, err) != STATUS_OK ||
                   events_remove(folder, err) != STATUS_OK))
         return error_status(err);
-    return output_remove(folder, "@(" DRAFT_PATTERN "|" RANK_FILE_PATTERN ")", err);
+    return place_remove_matching(folder, "@(" DRAFT_PATTERN "|" RANK_FILE_PATTERN ")", err);
 }
 
 static enum status write_rank_file(const char *folder, uint32_t local_rank, uint32_t rank,
@@ -80,7 +60,7 @@ enum status model_dir_write_rank_files(const char *folder, const struct ranks *r
 {
     uint32_t *local_ranks = ALLOC_ARRAY(uint32_t, ranks->size);
     ranks_share(ranks, &ranks->local_rank, sizeof *local_ranks, local_ranks);
-    if (ranks->rank != 0 && ranks->hosts > 1)
+    if (ranks->rank != 0 && ranks->hosts > 1 && !place_is_remote(folder))
         write_own_rank_file(folder, ranks);
     enum status st = STATUS_OK;
     for (uint32_t rank = 0; ranks->rank == 0 && rank < ranks->size && st == STATUS_OK; rank++) {

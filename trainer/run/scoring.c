@@ -3,10 +3,11 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/stat.h>
 
 #include "common/base/alloc.h"
 #include "common/base/log.h"
+#include "common/storage/place.h"
+#include "common/storage/remote/remote.h"
 #include "trainer/checkpoint/store.h"
 #include "trainer/recipe.h"
 #include "trainer/report/predictions.h"
@@ -21,10 +22,13 @@ struct scoring {
     struct predictions_file *file; /* rank 0's */
 };
 
-static bool is_folder(const char *path)
+/* A missing bucket lists as an empty folder does. */
+static enum status explain_absence(const char *folder, struct error *err)
 {
-    struct stat found;
-    return stat(path, &found) == 0 && S_ISDIR(found.st_mode);
+    struct store_object object;
+    if (place_is_remote(folder) && remote_examine(folder, &object, err) != STATUS_OK)
+        return error_status(err);
+    return error_set(err, STATUS_NOT_FOUND, "there is none in %s", folder);
 }
 
 static enum status load(const struct settings *settings, struct checkpoint *checkpoint,
@@ -32,11 +36,11 @@ static enum status load(const struct settings *settings, struct checkpoint *chec
 {
     struct string_list damaged = {0};
     const char *place = settings->checkpoint ? settings->checkpoint : settings->model_dir;
-    char *prefix = settings->checkpoint && !is_folder(place) ? store_trim_prefix(place) : NULL;
+    char *prefix = settings->checkpoint && !place_is_folder(place) ? store_trim_prefix(place) : NULL;
     enum status st = prefix ? store_load(prefix, checkpoint, err)
                             : store_load_newest(place, &prefix, checkpoint, &damaged, err);
     if (st == STATUS_OK && !prefix)
-        st = error_set(err, STATUS_NOT_FOUND, "there is none in %s", place);
+        st = explain_absence(place, err);
     if (st == STATUS_OK)
         log_info("scoring %s", prefix);
     string_list_free(&damaged);
@@ -62,7 +66,7 @@ static enum status open_model(struct scoring *scoring, struct settings *settings
     struct checkpoint *checkpoint = &scoring->checkpoint;
     enum status st = rig->ranks->rank == 0 ? load(settings, checkpoint, err) : STATUS_OK;
     if (st == STATUS_OK && rig->ranks->rank == 0 && settings->predict &&
-        predictions_create(settings->predict, &scoring->file, err) != STATUS_OK)
+        predictions_create(settings->predict, settings->staging_dir, &scoring->file, err) != STATUS_OK)
         st = error_wrap(err, "--predict");
     if (ranks_agree(rig->ranks, st, err) != STATUS_OK ||
         rig_spread_checkpoint(rig, checkpoint, err) != STATUS_OK ||

@@ -1,23 +1,19 @@
 /* Nothing in --model_dir changes until the checkpoint and the data have both been accepted. */
 #include "trainer/run/training.h"
 
-#include <string.h>
 #include <unistd.h>
 
-#include "common/base/alloc.h"
 #include "common/base/log.h"
-#include "common/storage/path.h"
+#include "common/storage/place.h"
 #include "trainer/checkpoint/store.h"
 #include "trainer/export/export.h"
-#include "trainer/export/tarball.h"
-#include "trainer/output.h"
 #include "trainer/recipe.h"
 #include "trainer/report/tensorboard.h"
+#include "trainer/run/delivery.h"
 #include "trainer/run/loop.h"
 #include "trainer/run/model_dir.h"
 #include "trainer/run/resume.h"
 
-#define TARBALL_FILE "model.tar.gz"
 #define WAYS_OUT ". Use another --model_dir, or --fresh to start over in this one"
 
 struct training {
@@ -28,7 +24,9 @@ struct training {
     /* Rank 0 alone has these. */
     int lock;
     char *prefix; /* the checkpoint's */
-    struct string_list damaged, packed_files;
+    struct string_list damaged, rank_files;
+    struct replica *replica; /* NULL if --model_dir is local */
+    struct delivery delivery;
     struct tensorboard *tensorboard;
     bool score_is_stale; /* the last epoch's is of other weights or other data */
 };
@@ -47,12 +45,16 @@ static enum status on_first_rank(struct training *training,
     return ranks_agree(ranks, ranks->rank == 0 ? part(training, err) : STATUS_OK, err);
 }
 
-static enum status prepare_files(const char *folder, const char *const *names, struct error *err)
+static enum status claim_model_dir(struct training *training, struct error *err)
 {
-    enum status st = output_prepare_folder(folder, err);
-    for (; *names && st == STATUS_OK; names++)
-        st = output_prepare_file(folder, *names, err);
-    return st;
+    const struct settings *settings = training->rig.settings;
+    if (!place_is_remote(settings->model_dir))
+        return model_dir_claim(settings->model_dir, &training->lock, err);
+    if (replica_open(settings->model_dir, settings->staging_dir, (size_t)settings->keep_checkpoints,
+                     &training->replica, err) != STATUS_OK)
+        return error_status(err);
+    training->loop.folder = replica_folder(training->replica);
+    return settings->fresh ? STATUS_OK : replica_recover(training->replica, err);
 }
 
 static enum status prepare_outputs(struct training *training, struct error *err)
@@ -60,14 +62,9 @@ static enum status prepare_outputs(struct training *training, struct error *err)
     const struct settings *settings = training->rig.settings;
     if (export_check(&settings->model, err) != STATUS_OK)
         return error_status(err);
-    if (model_dir_claim(settings->model_dir, &training->lock, err) != STATUS_OK)
+    if (claim_model_dir(training, err) != STATUS_OK)
         return error_wrap(err, "--model_dir");
-    if (prepare_files(settings->export_dir, export_file_names, err) != STATUS_OK)
-        return error_wrap(err, "--export_dir");
-    const char *const tarball[] = {TARBALL_FILE, NULL};
-    if (settings->output_path && prepare_files(settings->output_path, tarball, err) != STATUS_OK)
-        return error_wrap(err, "--output_path");
-    return STATUS_OK;
+    return delivery_open(&training->delivery, settings, err);
 }
 
 static enum status load_checkpoint(struct training *training, struct error *err)
@@ -154,49 +151,59 @@ static enum status take_over_model_dir(struct training *training, struct error *
 {
     const struct settings *settings = training->rig.settings;
     struct loop *loop = &training->loop;
-    const char *folder = settings->model_dir;
-    if (model_dir_tidy(folder, settings->fresh, err) != STATUS_OK ||
+    const char *folder = loop->folder;
+    struct replica *replica = training->replica;
+    if ((replica && replica_take_over(replica, err) != STATUS_OK) ||
+        model_dir_tidy(settings->model_dir, settings->fresh, err) != STATUS_OK ||
         (training->prefix && take_up_checkpoint(training, err) != STATUS_OK))
         return error_status(err);
     if (is_finished(training))
         return STATUS_OK;
 
+    if (replica && replica_fetch_curves(replica, err) != STATUS_OK)
+        return error_status(err);
     if (journal_open(folder, loop->state.steps, &loop->state.partial, &loop->journal, err) !=
         STATUS_OK)
         return error_status(err);
-    loop->saver = saver_create(folder, (size_t)settings->keep_checkpoints, training->rig.recipe);
+    if (replica && mirror_start(replica, &loop->mirror, err) != STATUS_OK)
+        return error_status(err);
+    struct saver_listener listener = {replica ? mirror_wake : NULL, loop->mirror};
+    loop->saver = saver_create(folder, (size_t)settings->keep_checkpoints, training->rig.recipe, listener);
     training->tensorboard = settings->tensorboard ? tensorboard_start(folder) : NULL;
     return STATUS_OK;
 }
 
-static enum status pack(struct training *training, struct error *err)
+/* Sends the last of a remote --model_dir, whatever the run's `outcome`, and adds to that. */
+static enum status flush_model_dir(struct training *training, enum status outcome, struct error *err)
 {
-    const struct settings *settings = training->rig.settings;
-    struct string_list *files = &training->packed_files;
-    for (const char *const *name = export_file_names; *name; name++)
-        string_list_adopt(files, alloc_format("%s/%s", settings->export_dir, *name));
-    char *path = path_join(settings->output_path, TARBALL_FILE, strlen(TARBALL_FILE));
-    enum status st = tarball_write(path, (const char *const *)files->items, files->count, err);
-    if (st == STATUS_OK)
-        log_info("wrote %s", path);
-    free(path);
-    return st;
+    struct loop *loop = &training->loop;
+    if (!training->replica)
+        return outcome;
+    if (loop->saver)
+        saver_settle(loop->saver);
+    mirror_stop(loop->mirror);
+    loop->mirror = NULL;
+    struct error later;
+    if (replica_finish(training->replica, &later) == STATUS_OK)
+        return outcome;
+    error_prefix(&later, "--model_dir");
+    return error_join(err, outcome, &later);
 }
 
 /* A finished run does this again, since it may have been killed after its last checkpoint. */
 static enum status deliver(struct training *training, struct error *err)
 {
     const struct settings *settings = training->rig.settings;
-    float *parameters = ALLOC_ARRAY(float, settings->model.buffer_floats);
-    enum status st = backend_read(training->rig.backend, BUFFER_PARAMETERS, parameters, err);
-    if (st == STATUS_OK)
-        st = export_write(settings->export_dir, &settings->model, parameters, err);
-    free(parameters);
+    enum status st =
+        delivery_write(&training->delivery, training->rig.backend, &training->rank_files, err);
+    bool written = st == STATUS_OK;
+    st = flush_model_dir(training, st, err);
+    /* A trainer that has been replaced must not overwrite its successor's model. */
+    bool replaced = training->replica && replica_is_lost(training->replica);
+    if (written && !replaced)
+        st = delivery_send(&training->delivery, st, err);
     if (st != STATUS_OK)
         return st;
-    log_info("exported the model to %s", settings->export_dir);
-    if (settings->output_path && pack(training, err) != STATUS_OK)
-        return error_status(err);
     if (!training->score_is_stale)
         return journal_conclude(&training->loop.state.history, err);
     if (settings->validation)
@@ -211,30 +218,32 @@ static enum status run(struct training *training, struct error *err)
         on_first_rank(training, prepare_outputs, err) != STATUS_OK ||
         fill_backend(training, err) != STATUS_OK || open_feeds(training, err) != STATUS_OK ||
         on_first_rank(training, take_over_model_dir, err) != STATUS_OK ||
-        model_dir_write_rank_files(rig->settings->model_dir, rig->ranks, &training->packed_files,
+        model_dir_write_rank_files(training->loop.folder, rig->ranks, &training->rank_files,
                                    err) != STATUS_OK)
         return error_status(err);
     checkpoint_free(&training->checkpoint);
-    if (loop_run(&training->loop, err) != STATUS_OK)
-        return error_status(err);
-    return on_first_rank(training, deliver, err);
+    enum status st = loop_run(&training->loop, err);
+    return st != STATUS_OK ? flush_model_dir(training, st, err) : on_first_rank(training, deliver, err);
 }
 
 enum status training_run(const struct settings *settings, const struct ranks *ranks,
                          struct error *err)
 {
     struct training training = {
-        .rig = {.settings = settings, .ranks = ranks}, .loop.rig = &training.rig, .lock = -1};
+        .rig = {.settings = settings, .ranks = ranks}, .loop = {.rig = &training.rig, .folder = settings->model_dir}, .lock = -1};
     enum status st = run(&training, err);
 
     struct loop *loop = &training.loop;
     saver_destroy(loop->saver);
+    mirror_stop(loop->mirror);
     journal_close(loop->journal);
     feed_close(loop->validation);
     feed_close(loop->training);
     run_state_free(&loop->state);
     tensorboard_stop(training.tensorboard);
-    string_list_free(&training.packed_files);
+    delivery_close(&training.delivery);
+    replica_close(training.replica);
+    string_list_free(&training.rank_files);
     string_list_free(&training.damaged);
     free(training.prefix);
     checkpoint_free(&training.checkpoint);

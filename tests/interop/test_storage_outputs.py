@@ -1,0 +1,66 @@
+"""Checkpoints and exports on a real S3 server, with large files and kills."""
+
+import io
+import tarfile
+
+import pytest
+
+from tests.harness.s3 import NoServer, S3Server
+from tests.harness.training import DATA_SUFFIX, FOREVER, SMALL, exported
+from tests.harness.waiting import wait_until
+
+MODEL = "s3://runs/a run/model"
+OUTPUTS = [f"--model_dir={MODEL}", "--export_dir=s3://runs/export", "--output_path=s3://runs/out"]
+
+
+@pytest.fixture
+def server(processes, tmp_path_factory, free_port, monkeypatch):
+    try:
+        server = S3Server(processes, tmp_path_factory.mktemp("s3"), free_port())
+    except NoServer as cause:
+        pytest.skip(str(cause))
+    server.make_bucket("runs")
+    for name, value in {**server.environment(), "AWS_EC2_METADATA_DISABLED": "true"}.items():
+        monkeypatch.setenv(name, value)
+    return server
+
+
+@pytest.fixture
+def job(small_data):
+    return ["millrace-trainer", "--images_labels", small_data, *SMALL, "--optimizer=adam"]
+
+
+def saved(server):
+    return [key for key in server.keys(f"{MODEL}/") if key.endswith(".index")]
+
+
+def test_killed_runs_resume_on_empty_disks_to_the_same_bits(server, job, start, run, tmp_path):
+    job += ["--checkpoint_steps=7", "--keep_checkpoints=2"]
+    for host in range(3):
+        before = saved(server)[-1:]
+        trainer = start(*job, *OUTPUTS, FOREVER, f"--staging_dir=host-{host}")
+        wait_until(lambda before=before: saved(server)[-1:] != before, timeout=90)
+        trainer.kill()
+        assert "damaged" not in trainer.stderr
+    epochs = f"--epochs={int(saved(server)[-1].split('weights-')[1][:4]) + 3}"
+    last = run(*job, *OUTPUTS, epochs, "--staging_dir=last")
+    assert f"resuming from {MODEL}/weights-" in last.stderr
+    run(*job, epochs)
+    assert server.get("runs/export/saved_model.pb") == exported(tmp_path / "mnist_export")
+    assert len(saved(server)) == 2
+    assert not list((tmp_path / "last").iterdir())
+
+
+def test_a_multipart_checkpoint_resumes_on_two_ranks(server, job, run):
+    job += ["--layers=flatten,dense:2500,dense:2500", "--staging_dir=staging"]
+    run(*job, *OUTPUTS, "--epochs=1", "--batch_size=256")
+    listing = server.request("GET", "runs", {"prefix": f"a run/model/weights-0001{DATA_SUFFIX}"})
+    assert b"-" in listing.split(b"<ETag>")[1].split(b"</ETag>")[0], "it went in one part"
+    two = run(*job, *OUTPUTS, "--epochs=2", "--batch_size=128", "--cluster_size=2", "--threads=1")
+    assert f"resuming from {MODEL}/weights-0001" in two.stderr
+    with tarfile.open(fileobj=io.BytesIO(server.get("runs/out/model.tar.gz"))) as packed:
+        assert "local-rank-1-rank-1" in packed.getnames()
+    assert server.get(f"{MODEL}/local-rank-1-rank-1")
+    scored = run(*job, "--evaluate", f"--checkpoint={MODEL}/weights-0002")
+    assert "on 501 examples" in scored.stdout
+    assert server.unfinished_uploads("runs") == []

@@ -109,17 +109,16 @@ static enum status parse_places(struct settings *settings, struct error *err)
         const char *flag, **place;
         bool is_folder;
     } places[] = {
-        {"model_dir", &settings->model_dir, true},
-        {"export_dir", &settings->export_dir, true},
-        {"output_path", &settings->output_path, true},
-        {"checkpoint", &settings->checkpoint, false},
+        {"model_dir", &settings->model_dir, true},     {"export_dir", &settings->export_dir, true},
+        {"output_path", &settings->output_path, true}, {"checkpoint", &settings->checkpoint, false},
         {"predict", &settings->predict, false},
     };
     for (size_t i = 0; i < COUNT_OF(places); i++) {
         if (place_parse(places[i].place, err) != STATUS_OK)
             return error_wrap(err, "--%s", places[i].flag);
         if (places[i].is_folder && *places[i].place && !**places[i].place)
-            return error_set(err, STATUS_INVALID, "--%s takes a folder or a URL, not ''", places[i].flag);
+            return error_set(err, STATUS_INVALID, "--%s takes a folder or a URL, not ''",
+                             places[i].flag);
     }
     return STATUS_OK;
 }

@@ -54,7 +54,7 @@ bool place_is_folder(const char *place)
 }
 
 static enum status list_local(const char *folder, const char *pattern, struct string_list *names,
-                        struct error *err)
+                              struct error *err)
 {
     DIR *listing = opendir(folder);
     if (!listing)

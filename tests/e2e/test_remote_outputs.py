@@ -42,7 +42,9 @@ def deny(ending):
     return lambda method, key: 403 if method == "PUT" and key.endswith(ending) else None
 
 
-def test_a_run_arrives_in_a_safe_order_and_resumes_from_the_url(bucket, job, run, staging, tmp_path):
+def test_a_run_arrives_in_a_safe_order_and_resumes_from_the_url(
+    bucket, job, run, staging, tmp_path
+):
     flags = ["--checkpoint_steps=4", "--keep_checkpoints=1", "--optimizer=adam"]
     bucket.files["model/weights-notes.txt"] = b"mine"
     run(*job, *ALL, *flags, "--epochs=1")

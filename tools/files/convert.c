@@ -187,14 +187,17 @@ int command_convert(int argc, char **argv)
     flags_require(flags);
     flags_string(flags, "labels", "IDX", &job.labels_path, "a label for each image");
     flags_require(flags);
-    flags_string(flags, "output", "DIR", &job.output, "the folder or URL to write to, made if missing");
+    flags_string(flags, "output", "DIR", &job.output,
+                 "the folder or URL to write to, made if missing");
     flags_require(flags);
     flags_int(flags, "parts", &job.parts, 1, PARTS_MAX, "how many files to write");
     stage_declare_flag(flags, &job.staging_dir);
     int exit_code;
     struct error err;
     if (flags_parse(flags, argc, argv, &exit_code))
-        exit_code = place_parse(&job.output, &err) == STATUS_OK ? convert(&job) : flags_usage_error(flags, "--output: %s", err.message);
+        exit_code = place_parse(&job.output, &err) == STATUS_OK
+                        ? convert(&job)
+                        : flags_usage_error(flags, "--output: %s", err.message);
     flags_destroy(flags);
     return exit_code;
 }

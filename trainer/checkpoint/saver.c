@@ -24,7 +24,8 @@ struct saver {
     struct error failure;
 };
 
-struct saver *saver_create(const char *folder, size_t keep, const json_t *recipe, struct saver_listener listener)
+struct saver *saver_create(const char *folder, size_t keep, const json_t *recipe,
+                           struct saver_listener listener)
 {
     struct saver *saver = ALLOC(struct saver);
     saver->folder = folder;

@@ -13,7 +13,8 @@ struct saver_listener {
 };
 
 /* Borrows the folder and the recipe. `keep` is as in store_save. The listener may be zeroed. */
-struct saver *saver_create(const char *folder, size_t keep, const json_t *recipe, struct saver_listener listener);
+struct saver *saver_create(const char *folder, size_t keep, const json_t *recipe,
+                           struct saver_listener listener);
 /* Settles, and logs what the checkpoints cost. */
 void saver_destroy(struct saver *saver);
 

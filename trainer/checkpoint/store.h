@@ -15,7 +15,8 @@ char *store_prefix(const char *folder, const struct run_state *state);
 char *store_trim_prefix(const char *path);
 
 /* Adds the prefixes of the folder's checkpoints, newest first. */
-MUST_USE enum status store_list(const char *folder, struct string_list *prefixes, struct error *err);
+MUST_USE enum status store_list(const char *folder, struct string_list *prefixes,
+                                struct error *err);
 /* Orders two such prefixes, of any folders: negative if `a` is the newer. */
 int store_compare(const char *a, const char *b);
 

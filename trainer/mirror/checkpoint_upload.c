@@ -94,7 +94,8 @@ enum status checkpoint_upload_settle(struct checkpoint_upload *upload, struct er
     string_list_free(&remote);
     if (st != STATUS_OK)
         return st;
-    upload->unsettled = upload->keep > 0 && store_prune(upload->url, upload->keep, err) != STATUS_OK;
+    upload->unsettled =
+        upload->keep > 0 && store_prune(upload->url, upload->keep, err) != STATUS_OK;
     if (upload->unsettled && !upload->warned)
         log_warning("old checkpoints stay for now: %s", err->message);
     upload->warned = upload->unsettled;

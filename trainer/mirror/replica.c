@@ -43,9 +43,10 @@ enum status replica_open(const char *url, const char *staging_dir, size_t keep,
     if (stage_open(url, "model_dir", staging_dir, &stage, err) != STATUS_OK)
         return error_status(err);
     *out = ALLOC(struct replica);
-    **out = (struct replica){.stage = stage,
-                             .checkpoints = {.folder = stage_folder(stage), .url = url, .keep = keep},
-                             .stamps = json_object()};
+    **out =
+        (struct replica){.stage = stage,
+                         .checkpoints = {.folder = stage_folder(stage), .url = url, .keep = keep},
+                         .stamps = json_object()};
     return STATUS_OK;
 }
 
@@ -93,7 +94,8 @@ static enum status read_writer(const char *folder, struct bytes *out, struct err
     return st;
 }
 
-static enum status find_writer(const struct replica *replica, enum writer *writer, struct error *err)
+static enum status find_writer(const struct replica *replica, enum writer *writer,
+                               struct error *err)
 {
     struct bytes local = {0}, remote = {0};
     enum status st = read_writer(replica_folder(replica), &local, err);

@@ -161,8 +161,8 @@ static enum status create_file(struct events *events, const char *folder, uint64
         return st;
 
     uint64_t seconds = max_u64((uint64_t)time(NULL), survey.latest_time + 1);
-    events->path =
-        alloc_format("%s/" EVENTS_NAME_START "%0*" PRIu64 EVENTS_NAME_END, folder, TIME_DIGITS, seconds);
+    events->path = alloc_format("%s/" EVENTS_NAME_START "%0*" PRIu64 EVENTS_NAME_END, folder,
+                                TIME_DIGITS, seconds);
     events->fd = open(events->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     return events->fd < 0 ? error_from_errno(err, errno, "create %s", events->path) : STATUS_OK;
 }

@@ -9,7 +9,8 @@
 /* Between them stands a time in seconds. TensorBoard reads a folder's files in order of name. */
 #define EVENTS_NAME_START "events.out.tfevents."
 #define EVENTS_NAME_END ".millrace.v1"
-#define EVENTS_PATTERN EVENTS_NAME_START "[0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9]" EVENTS_NAME_END
+#define EVENTS_PATTERN                                                                             \
+    EVENTS_NAME_START "[0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9]" EVENTS_NAME_END
 
 struct events;
 

@@ -143,13 +143,15 @@ static bool is_standard_output(const char *path)
             named.st_dev == standard.st_dev && named.st_ino == standard.st_ino);
 }
 
-enum status predictions_create(const char *path, const char *staging_dir, struct predictions_file **out, struct error *err)
+enum status predictions_create(const char *path, const char *staging_dir,
+                               struct predictions_file **out, struct error *err)
 {
     struct predictions_file *file = ALLOC(struct predictions_file);
     bool standard = is_standard_output(path);
     *file = (struct predictions_file){.path = standard ? "standard output" : path,
                                       .stream = standard ? stdout : NULL};
-    if (!standard && (place_is_remote(path) ? open_url(file, staging_dir, err) : open_path(file, err)) != STATUS_OK) {
+    if (!standard && (place_is_remote(path) ? open_url(file, staging_dir, err)
+                                            : open_path(file, err)) != STATUS_OK) {
         predictions_destroy(file);
         return error_status(err);
     }

@@ -16,8 +16,8 @@ struct predictions_file;
 
 /* "-" is standard output. A file gets its folders at once, and its name when it is committed.
  * One that holds anything but predictions is refused. A URL is staged, as in stage_open. */
-MUST_USE enum status predictions_create(const char *path, const char *staging_dir, struct predictions_file **out,
-                                        struct error *err);
+MUST_USE enum status predictions_create(const char *path, const char *staging_dir,
+                                        struct predictions_file **out, struct error *err);
 bool predictions_use_standard_output(const struct predictions_file *file);
 MUST_USE enum status predictions_write(struct predictions_file *file, struct span lines,
                                        struct error *err);

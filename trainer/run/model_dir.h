@@ -15,6 +15,7 @@ MUST_USE enum status model_dir_claim(const char *folder, int *lock, struct error
 MUST_USE enum status model_dir_tidy(const char *folder, bool fresh, struct error *err);
 
 /* Every rank calls it. Rank 0 writes every rank's file, and adds their paths to its `paths`. A rank
- * on another host also writes its own there, unless its `folder` is remote, and only warns if it cannot. */
+ * on another host also writes its own there, unless its `folder` is remote, and only warns if it
+ * cannot. */
 MUST_USE enum status model_dir_write_rank_files(const char *folder, const struct ranks *ranks,
                                                 struct string_list *paths, struct error *err);

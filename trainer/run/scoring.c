@@ -36,7 +36,8 @@ static enum status load(const struct settings *settings, struct checkpoint *chec
 {
     struct string_list damaged = {0};
     const char *place = settings->checkpoint ? settings->checkpoint : settings->model_dir;
-    char *prefix = settings->checkpoint && !place_is_folder(place) ? store_trim_prefix(place) : NULL;
+    char *prefix =
+        settings->checkpoint && !place_is_folder(place) ? store_trim_prefix(place) : NULL;
     enum status st = prefix ? store_load(prefix, checkpoint, err)
                             : store_load_newest(place, &prefix, checkpoint, &damaged, err);
     if (st == STATUS_OK && !prefix)
@@ -66,7 +67,8 @@ static enum status open_model(struct scoring *scoring, struct settings *settings
     struct checkpoint *checkpoint = &scoring->checkpoint;
     enum status st = rig->ranks->rank == 0 ? load(settings, checkpoint, err) : STATUS_OK;
     if (st == STATUS_OK && rig->ranks->rank == 0 && settings->predict &&
-        predictions_create(settings->predict, settings->staging_dir, &scoring->file, err) != STATUS_OK)
+        predictions_create(settings->predict, settings->staging_dir, &scoring->file, err) !=
+            STATUS_OK)
         st = error_wrap(err, "--predict");
     if (ranks_agree(rig->ranks, st, err) != STATUS_OK ||
         rig_spread_checkpoint(rig, checkpoint, err) != STATUS_OK ||

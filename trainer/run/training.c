@@ -168,13 +168,15 @@ static enum status take_over_model_dir(struct training *training, struct error *
     if (replica && mirror_start(replica, &loop->mirror, err) != STATUS_OK)
         return error_status(err);
     struct saver_listener listener = {replica ? mirror_wake : NULL, loop->mirror};
-    loop->saver = saver_create(folder, (size_t)settings->keep_checkpoints, training->rig.recipe, listener);
+    loop->saver =
+        saver_create(folder, (size_t)settings->keep_checkpoints, training->rig.recipe, listener);
     training->tensorboard = settings->tensorboard ? tensorboard_start(folder) : NULL;
     return STATUS_OK;
 }
 
 /* Sends the last of a remote --model_dir, whatever the run's `outcome`, and adds to that. */
-static enum status flush_model_dir(struct training *training, enum status outcome, struct error *err)
+static enum status flush_model_dir(struct training *training, enum status outcome,
+                                   struct error *err)
 {
     struct loop *loop = &training->loop;
     if (!training->replica)
@@ -218,19 +220,21 @@ static enum status run(struct training *training, struct error *err)
         on_first_rank(training, prepare_outputs, err) != STATUS_OK ||
         fill_backend(training, err) != STATUS_OK || open_feeds(training, err) != STATUS_OK ||
         on_first_rank(training, take_over_model_dir, err) != STATUS_OK ||
-        model_dir_write_rank_files(training->loop.folder, rig->ranks, &training->rank_files,
-                                   err) != STATUS_OK)
+        model_dir_write_rank_files(training->loop.folder, rig->ranks, &training->rank_files, err) !=
+            STATUS_OK)
         return error_status(err);
     checkpoint_free(&training->checkpoint);
     enum status st = loop_run(&training->loop, err);
-    return st != STATUS_OK ? flush_model_dir(training, st, err) : on_first_rank(training, deliver, err);
+    return st != STATUS_OK ? flush_model_dir(training, st, err)
+                           : on_first_rank(training, deliver, err);
 }
 
 enum status training_run(const struct settings *settings, const struct ranks *ranks,
                          struct error *err)
 {
-    struct training training = {
-        .rig = {.settings = settings, .ranks = ranks}, .loop = {.rig = &training.rig, .folder = settings->model_dir}, .lock = -1};
+    struct training training = {.rig = {.settings = settings, .ranks = ranks},
+                                .loop = {.rig = &training.rig, .folder = settings->model_dir},
+                                .lock = -1};
     enum status st = run(&training, err);
 
     struct loop *loop = &training.loop;

@@ -17,6 +17,7 @@ from tests.harness.network import Network, NoNamespaces
 from tests.harness.ports import Ports
 from tests.harness.processes import Process, Processes, sanitizer_environment
 from tests.harness.s3 import NoServer, S3Server
+from tests.harness.sshd import find_sshd
 from tests.harness.tier import Tier
 
 LOGS_SHOWN = 12
@@ -76,7 +77,7 @@ def start(processes: Processes) -> Callable[..., Process]:
 
 @pytest.fixture
 def programs_on_path(monkeypatch: pytest.MonkeyPatch) -> None:
-    """For the launcher, which has none beside it until it is installed."""
+    """For the launcher in tools/launch, which has none beside it."""
     monkeypatch.setenv("PATH", str(paths.BUILD / "bin"), prepend=":")
 
 
@@ -136,6 +137,12 @@ def s3(s3_server: S3Server, monkeypatch: pytest.MonkeyPatch) -> S3Server:
     for name, value in s3_server.environment().items():
         monkeypatch.setenv(name, value)
     return s3_server
+
+
+@pytest.fixture(scope="session")
+def sshd(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """OpenSSH's server, for a host of `network`."""
+    return find_sshd(tmp_path_factory.mktemp("sshd"))
 
 
 @pytest.fixture(scope="session")

@@ -11,4 +11,5 @@ int command_read(int argc, char **argv);
 int command_serve(int argc, char **argv);
 int command_shutdown(int argc, char **argv);
 int command_status(int argc, char **argv);
+int command_train(int argc, char **argv);
 int command_unit(int argc, char **argv);

@@ -23,6 +23,7 @@ static const struct command commands[] = {
     {"convert", command_convert, "turn IDX images and labels into TFRecord files"},
     {"inspect", command_inspect, "check every record of TFRecord files, and list their features"},
     {"cat", command_cat, "print records as JSON lines"},
+    {"train", command_train, "run this host's part of a SageMaker training job"},
     {"hosts", command_hosts, "check a host list, and show each host's role"},
     {"muster", command_muster, "keep a job's launchers in touch, for millrace-launch"},
     {"unit", command_unit, "check the systemd units' environment file, or run a unit from it"},

@@ -3,13 +3,12 @@
 import json
 import os
 import signal
-import subprocess
-from pathlib import Path
 
 import pytest
 
 from tests.harness.certificates import Authority
 from tests.harness.mpi import programs_working_in, ranks_working_in
+from tests.harness.sshd import prepare_logins
 from tests.harness.training import FOREVER, SMALL, history
 from tests.harness.waiting import wait_until
 
@@ -19,35 +18,19 @@ HOSTS = "data-1 workers=2\ntrain-1 ranks=1\ntrain-2 workers=1 ranks=2\n"
 MPI_FLAGS = "--mpirun_flags=--mca pml ob1 --mca btl self,vader,tcp"  # saves probing for others
 
 
-@pytest.fixture(scope="module")
-def sshd(tmp_path_factory):
-    """Unpacked and not installed, which would open this machine's own port 22."""
-    folder = tmp_path_factory.mktemp("sshd")
-    if Path("/usr/sbin/sshd").exists():
-        return "/usr/sbin/sshd"
-    unpack = "apt-get -qq download openssh-server && dpkg-deb -x openssh-server_*.deb ."
-    subprocess.run(unpack, shell=True, check=True, cwd=folder)
-    return folder / "usr/sbin/sshd"
-
-
 class Cluster:
     def __init__(self, network, sshd, data, folder):
         self.hosts = {h.name: h for h in network.add_hosts(["data-1", "train-1", "train-2"])}
         self.sshd, self.data, self.folder = sshd, data, folder
         (folder / "hosts").write_text(HOSTS)
-        (folder / "passwd").write_text(
-            f"root:x:0:0::{folder}:/bin/sh\nsshd:x:64998:64998::/run/sshd:/bin/false\n"
-        )
-        (folder / "shadow").write_text("root:*:::::::\n")
         for key in ("user_key", "host_key", "other_key"):
             self.hosts["train-1"].run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key)
         (folder / "known").write_text(f"train-2 {(folder / 'host_key.pub').read_text()}")
 
     def start_sshd(self):
         host = self.hosts["train-2"]
-        host.run("sh", "-c", "mount -t tmpfs -o mode=755 run /run && mkdir /run/sshd")
-        for name in ("passwd", "shadow"):
-            host.run("mount", "--bind", name, f"/etc/{name}")
+        prepare_logins(host, self.folder)
+        host.run("mkdir", "/run/sshd")
         options = [f"AuthorizedKeysFile={self.folder}/user_key.pub", "StrictModes=no"]
         options += [f"HostKey={self.folder}/host_key", "PidFile=none"]
         server = host.start(self.sshd, "-D", "-e", "-f", "/dev/null", *(f"-o{o}" for o in options))

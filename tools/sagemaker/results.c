@@ -1,0 +1,71 @@
+#include "tools/sagemaker/results.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fnmatch.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/base/alloc.h"
+#include "common/base/log.h"
+#include "common/base/printable.h"
+#include "common/storage/output_file.h"
+#include "common/storage/path.h"
+#include "common/storage/text_file.h"
+
+static enum status write_line(const char *folder, const char *name, const char *text,
+                              struct error *err)
+{
+    char *path = path_join(folder, name, strlen(name)), *line = alloc_format("%s\n", text);
+    struct output_file *file = NULL;
+    bool written = output_file_make_folders(folder, err) == STATUS_OK &&
+                   output_file_create(path, &file, err) == STATUS_OK &&
+                   output_file_write(file, line, strlen(line), err) == STATUS_OK &&
+                   output_file_commit(file, err) == STATUS_OK;
+    output_file_destroy(file);
+    free(line);
+    free(path);
+    return written ? STATUS_OK : error_status(err);
+}
+
+/* By copying, since the two folders are different mounts. */
+static enum status move_rank_file(const char *from, const char *name, const char *to,
+                                  struct error *err)
+{
+    char *path = path_join(from, name, strlen(name));
+    struct string_list lines = {0};
+    enum status st = to ? text_file_read(path, "rank file", &lines, err) : STATUS_OK;
+    if (st == STATUS_OK && lines.count > 0)
+        st = write_line(to, name, lines.items[0], err);
+    if (st == STATUS_OK && unlink(path) != 0)
+        st = error_from_errno(err, errno, "remove %s", path);
+    string_list_free(&lines);
+    free(path);
+    return st;
+}
+
+enum status results_gather_rank_files(const char *checkpoints, const char *model, bool leads,
+                                      struct error *err)
+{
+    DIR *listing = opendir(checkpoints);
+    if (!listing)
+        return errno == ENOENT ? STATUS_OK : error_from_errno(err, errno, "list %s", checkpoints);
+    enum status st = STATUS_OK;
+    for (const struct dirent *entry; st == STATUS_OK && (entry = readdir(listing));)
+        if (fnmatch("local-rank-*-rank-*", entry->d_name, 0) == 0)
+            st = move_rank_file(checkpoints, entry->d_name, leads ? model : NULL, err);
+    closedir(listing);
+    return st;
+}
+
+void results_write_failure(const char *output, const char *reason)
+{
+    char *path = alloc_format("%s/failure", output);
+    char *text = alloc_bytes(PRINTABLE_GROWTH_MAX * strlen(reason) + 1);
+    printable_write((struct span){(const uint8_t *)reason, strlen(reason)}, text);
+    struct error err;
+    if (!path_exists(path) && write_line(output, "failure", text, &err) != STATUS_OK)
+        log_warning("%s", err.message);
+    free(text);
+    free(path);
+}

@@ -80,7 +80,9 @@ static char take_unescaped(const char **text)
             return codes[i][2];
         }
     }
-    return first == '\\' ? (char)'/' : first;
+    if (first == '\\')
+        return '/';
+    return first;
 }
 
 /* Such a name is only a name to us, but a gateway that decodes twice would climb by it. */

@@ -71,8 +71,8 @@ enum status url_parse(const char *text, struct url *out, struct error *err)
         *letter = (char)tolower((unsigned char)*letter);
     out->authority = alloc_format("%.*s", length, authority);
     out->path = alloc_string(path);
-    out->text = alloc_format("%s://%s%s%s", out->scheme, out->authority,
-                             *path || !length ? "/" : "", path);
+    out->text =
+        alloc_format("%s://%s%s%s", out->scheme, out->authority, *path || !length ? "/" : "", path);
     return STATUS_OK;
 }
 

@@ -1,5 +1,6 @@
 #include "common/storage/ahead/errands.h"
 
+#include <openssl/crypto.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -83,6 +84,8 @@ void errands_add(struct errand *errand, void (*run)(struct errand *), int rank)
     if (pool.thread_count == 0) {
         for (int i = 0; i < ERRAND_RANKS; i++)
             list_init(&pool.queues[i]);
+        /* Exit handlers run last first, so OpenSSL must register its own before this one. */
+        OPENSSL_init_crypto(OPENSSL_INIT_LOAD_CRYPTO_STRINGS, NULL);
         atexit(join_all);
     }
     *errand = (struct errand){.rank = rank, .run = run};

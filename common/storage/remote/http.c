@@ -25,6 +25,7 @@ struct transfer {
     struct http_reply *reply;
     struct curl_slist *headers;
     uint64_t sent;
+    bool has_all_headers;
     struct error failure; /* of a callback */
     char detail[CURL_ERROR_SIZE];
 };
@@ -41,10 +42,12 @@ static int reply_code(const struct transfer *transfer)
 
 static size_t on_header(char *line, size_t one, size_t size, void *context)
 {
-    struct string_list *headers = &((struct transfer *)context)->reply->headers;
+    struct transfer *transfer = context;
+    struct string_list *headers = &transfer->reply->headers;
     size_t length = size;
     while (length > 0 && strchr(" \t\r\n", line[length - 1]))
         length--;
+    transfer->has_all_headers |= length == 0 && reply_code(transfer) >= 200;
     if (length >= 5 && memcmp(line, "HTTP/", 5) == 0) /* those so far were of an interim reply */
         string_list_free(headers);
     else if (length > 0)
@@ -205,6 +208,9 @@ static enum status blame_server(const char *url, struct error *err)
 
 static enum status judge(const struct transfer *transfer, CURLcode result, struct error *err)
 {
+    /* libcurl takes a connection that ends among the headers for a reply with no body. */
+    if (result == CURLE_OK && !transfer->has_all_headers)
+        result = CURLE_PARTIAL_FILE;
     if (result == CURLE_OK || transfer->reply->overflowed)
         return STATUS_OK;
     if (transfer->failure.status != STATUS_OK)

@@ -35,7 +35,8 @@ def job(small_data, staging):
 
 
 def saved(bucket):
-    return [name.removesuffix(".index") for name in bucket.names("model") if name[-6:] == ".index"]
+    """Oldest first."""
+    return sorted(Path(name).stem for name in bucket.names("model") if name.endswith(".index"))
 
 
 def deny(ending):

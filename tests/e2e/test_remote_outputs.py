@@ -90,6 +90,14 @@ def test_a_damaged_remote_checkpoint_is_set_aside(bucket, job, run):
     assert len(bucket.files[f"model/weights-0002{DATA_SUFFIX}"]) > 1000
 
 
+def test_a_checkpoint_that_is_listed_but_absent_is_passed_over(bucket, job, run):
+    run(*job, MODEL, "--epochs=2")
+    bucket.fault = lambda _method, key: 404 if key.endswith("0002.index") else None
+    scored = run(*job, MODEL, "--evaluate", timeout=20)
+    assert "passing over a damaged checkpoint" in scored.stderr
+    assert "on 501 examples" in scored.stdout
+
+
 @pytest.mark.parametrize("flag", ["--model_dir", "--export_dir", "--output_path"])
 def test_a_place_that_takes_no_file_is_found_before_training(flag, bucket, job, run, staging):
     bucket.fault = deny("")

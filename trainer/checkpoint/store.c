@@ -102,18 +102,29 @@ static bool has_index(const char *prefix)
     return exists;
 }
 
+static bool is_listed(const struct string_list *prefixes, const char *prefix)
+{
+    for (size_t i = 0; i < prefixes->count; i++)
+        if (strcmp(prefixes->items[i], prefix) == 0)
+            return true;
+    return false;
+}
+
 enum status store_load_newest(const char *folder, char **prefix, struct checkpoint *checkpoint,
                               struct string_list *damaged, struct error *err)
 {
-    struct string_list prefixes = {0};
+    struct string_list prefixes = {0}, vanished = {0};
     enum status st = store_list(folder, &prefixes, err);
     for (size_t next = 0; next < prefixes.count && st == STATUS_OK && !*prefix;) {
         const char *candidate = prefixes.items[next++];
         st = store_load(candidate, checkpoint, err);
         if (st == STATUS_OK) {
             *prefix = alloc_string(candidate);
-        } else if (st == STATUS_NOT_FOUND && !has_index(candidate)) {
-            /* A trainer at work in the folder has removed it, so there is a newer one. */
+        } else if (st == STATUS_NOT_FOUND && !is_listed(&vanished, candidate) &&
+                   !has_index(candidate)) {
+            /* A trainer at work in the folder has removed it, so there is a newer one. If it is
+             * listed again, it is damaged. */
+            string_list_add(&vanished, candidate);
             checkpoint_free(checkpoint);
             string_list_free(&prefixes);
             st = store_list(folder, &prefixes, err);
@@ -127,6 +138,7 @@ enum status store_load_newest(const char *folder, char **prefix, struct checkpoi
     }
     if (st == STATUS_OK && !*prefix && prefixes.count > 0)
         st = error_set(err, STATUS_BAD_DATA, "every checkpoint in %s is damaged", folder);
+    string_list_free(&vanished);
     string_list_free(&prefixes);
     return st;
 }
@@ -153,14 +165,6 @@ static enum status remove_checkpoint(const char *prefix, struct error *err)
         free(path);
     }
     return st;
-}
-
-static bool is_listed(const struct string_list *prefixes, const char *prefix)
-{
-    for (size_t i = 0; i < prefixes->count; i++)
-        if (strcmp(prefixes->items[i], prefix) == 0)
-            return true;
-    return false;
 }
 
 /* The oldest go first, so that a crash here leaves the newest. A data file is a stray by the

@@ -1,13 +1,16 @@
-"""Checkpoints and exports on a real S3 server, with large files and kills."""
+"""Checkpoints and exports on a real S3 server and a real HDFS, with large files and kills."""
 
 import io
 import tarfile
 
 import pytest
 
+from tests.harness.hdfs import hdfs  # noqa: F401
 from tests.harness.s3 import NoServer, S3Server
 from tests.harness.training import DATA_SUFFIX, FOREVER, SMALL, exported
 from tests.harness.waiting import wait_until
+
+# ruff: noqa: F811
 
 MODEL = "s3://runs/a run/model"
 OUTPUTS = [f"--model_dir={MODEL}", "--export_dir=s3://runs/export", "--output_path=s3://runs/out"]
@@ -64,3 +67,58 @@ def test_a_multipart_checkpoint_resumes_on_two_ranks(server, job, run):
     scored = run(*job, "--evaluate", f"--checkpoint={MODEL}/weights-0002")
     assert "on 501 examples" in scored.stdout
     assert server.unfinished_uploads("runs") == []
+
+
+@pytest.fixture
+def home(hdfs, request, monkeypatch):
+    monkeypatch.setenv("HADOOP_CONF_DIR", str(hdfs.conf))
+    monkeypatch.setenv("HADOOP_USER_NAME", "miller")
+    monkeypatch.delenv("MILLRACE_WEBHDFS", raising=False)
+    path = f"/user/{request.node.originalname}"
+    hdfs.make_folder(path, "miller")
+    return path
+
+
+def test_a_run_on_hdfs_resumes_elsewhere_and_exports(hdfs, home, job, run, tmp_path):
+    model = f"hdfs://{hdfs.SERVICE}{home}/a run/model"
+    job += ["--keep_checkpoints=1"]
+    outputs = [f"--model_dir={model}", f"--export_dir=hdfs://{home}/export"]
+    outputs += [f"--output_path={hdfs.url(home)}/out"]
+    run(*job, *outputs, "--epochs=1", "--staging_dir=first")
+    hdfs.write(f"{home}/a run/model/notes.txt", b"mine")
+    second = run(*job, *outputs, "--epochs=2", "--staging_dir=second")
+    assert f"resuming from {model}/weights-0001" in second.stderr
+    run(*job, "--epochs=2")
+    assert hdfs.read(f"{home}/export/saved_model.pb") == exported(tmp_path / "mnist_export")
+    with tarfile.open(fileobj=io.BytesIO(hdfs.read(f"{home}/out/model.tar.gz"))) as packed:
+        assert "local-rank-0-rank-0" in packed.getnames()
+    assert [name for name in hdfs.names(f"{home}/a run/model") if "tfevents" not in name] == [
+        *[".millrace-writer", "checkpoint", "history.json", "local-rank-0-rank-0", "notes.txt"],
+        *[f"weights-0002{DATA_SUFFIX}", "weights-0002.index"],
+    ]
+    assert not [*(tmp_path / "first").iterdir(), *(tmp_path / "second").iterdir()]
+    denied = run(*job, "--model_dir=hdfs:///closed", "--staging_dir=first", expect=1)
+    assert "hdfs:///closed" in denied.stderr and "denied" in denied.stderr.lower()
+
+
+def check_takeover(model, has_checkpoint, job, start, run):
+    job += [f"--model_dir={model}", FOREVER]
+    first = start(*job, "--staging_dir=here")
+    wait_until(has_checkpoint, timeout=60)
+    assert "another run on this host" in run(*job, "--staging_dir=here", expect=1).stderr
+    second = start(*job, "--staging_dir=elsewhere")
+    assert first.wait(60) == 1 and f"another trainer has taken over {model}" in first.stderr
+    second.wait_for("epoch ")
+    assert second.stop() == 1
+    assert f"resuming from {model}/weights-" in second.stderr
+    assert f"{model} is up to date" in second.stderr
+    scored = run(*job, "--evaluate")
+    assert "on 501 examples" in scored.stdout and "damaged" not in scored.stderr
+
+
+def test_a_second_trainer_takes_over_on_s3(server, job, start, run):
+    check_takeover(MODEL, lambda: saved(server), job, start, run)
+
+
+def test_a_second_trainer_takes_over_on_hdfs(hdfs, home, job, start, run):
+    check_takeover(hdfs.url(home), lambda: "checkpoint" in hdfs.names(home), job, start, run)

@@ -1,9 +1,11 @@
 """`millrace train` on one host's simulated /opt/ml. Clusters are in tests/interop."""
 
 import json
+from contextlib import closing
 
 import pytest
 
+from tests.harness.memory_bucket import MemoryBucket
 from tests.harness.sagemaker import SMALL_JOB, check_model, failure, mpi, write_config, write_tree
 from tests.harness.training import checkpoints, history
 
@@ -39,6 +41,18 @@ def test_two_ranks_leave_the_model(base, lay_out, run, command):
     lay_out(channels=["training", "test"], deterministic=False, **mpi(2))
     run(*command)
     check_model([base], hosts=1, each=2)
+    assert len(history(base / "model/checkpoints")["val_loss"]) == 1
+
+
+def test_data_at_urls_needs_no_root(base, lay_out, run, command, plan, small_data):
+    lay_out(channels=[], images_labels="s3://bucket/train/*.gz", validation="@s3://bucket/list")
+    with closing(MemoryBucket()) as bucket:
+        bucket.files |= {f"train/{part.name}": part.read_bytes() for part in small_data.iterdir()}
+        bucket.files |= {"test.gz": bucket.files["train/part-3.gz"], "list": b"test.gz\n"}
+        roots = ["--data_root=s3://bucket/train", "--data_root=s3://bucket/test.gz"]
+        assert plan(**bucket.environment)["serve_flags"] == roots
+        run(*command, env=bucket.environment)
+    check_model([base], hosts=1, each=1)
     assert len(history(base / "model/checkpoints")["val_loss"]) == 1
 
 

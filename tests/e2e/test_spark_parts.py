@@ -56,6 +56,20 @@ def test_wrong_flags_are_refused(line, message, capsys):
     assert message in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(
+    ("line", "roots"),
+    [
+        ("-- --images_labels s3://b/a/x*/y --validation=hdfs:///v", ["s3://b/a", "hdfs:///v"]),
+        ("-- --images-labels=s3://b/*.gz --validation test", ["s3://b", "."]),
+        ("--data_root=/d -- --images_labels=s3://b/t --validation=/d", ["/d", "s3://b/t"]),
+        ("-- --images_labels=file:///d --model_dir=s3://b/m", []),
+    ],
+)
+def test_data_at_urls_gets_its_roots(line, roots):
+    job = plan.describe(plan.parse(line.split()), "secret", ("127.0.0.1", 1), threads=1)
+    assert job["launch_flags"][1:] == [f"--data_root={root}" for root in roots]
+
+
 def test_nodes_on_one_host_never_choose_the_same_port(monkeypatch, free_port):
     first = free_port(3)
     monkeypatch.setattr(node, "PORTS", range(first, first + 3))

@@ -4,7 +4,9 @@
 #include <string.h>
 
 #include "common/base/alloc.h"
+#include "common/storage/data_argument.h"
 #include "common/storage/path.h"
+#include "common/storage/remote/remote.h"
 
 /* The first of each that the job has is used. */
 static const char *const training_names[] = {"train", "training", NULL};
@@ -60,10 +62,24 @@ static void add_root(const struct tree *tree, const char *name, struct string_li
     free(folder);
 }
 
+/* Data that cannot be named here gets no root, and the trainer then says what is wrong with it. */
+static void add_url_roots(const char *data, struct string_list *flags)
+{
+    struct string_list roots = {0};
+    struct error unused;
+    if (data_argument_roots(data, &roots, &unused) == STATUS_OK)
+        for (size_t i = 0; i < roots.count; i++)
+            if (remote_is_url(roots.items[i]))
+                string_list_adopt(flags, alloc_format("--data_root=%s", roots.items[i]));
+    string_list_free(&roots);
+}
+
 /* What a hyperparameter gives, which may start with a channel's name, or else a usual channel. */
 static char *find_data(const struct tree *tree, const char *given, const char *const *names,
                        struct string_list *serve_flags)
 {
+    if (given && (*given == '@' || remote_is_url(given)))
+        add_url_roots(given, serve_flags);
     if (given && (*given == '/' || *given == '@' || strstr(given, "://")))
         return alloc_string(given);
     if (given)

@@ -130,6 +130,20 @@ def check_settings(settings: Mapping[str, str], size: int | None) -> None:
         check_fits(size, executors * (cores // int(settings.get("spark.task.cpus", 1))))
 
 
+def data_roots(options: Options) -> list[str]:
+    """Flags that let the tier read the URLs that the trainer is given as data."""
+    data, words = [], iter(options.trainer_flags)
+    for word in words:
+        if flag_name(word) in ("images_labels", "validation"):
+            data.append(word.partition("=")[2] if "=" in word else next(words, ""))
+    urls = (re.match(r"(?!file:)\w+://[^/]*(/[^/*?[]*(?=/|$))*", name) for name in data)
+    roots = [url[0] for url in urls if url]
+    # Any root replaces the default one, which the local data may need.
+    if 0 < len(roots) < len(data) and "data_root" not in map(flag_name, options.tier_flags):
+        roots.append(".")
+    return [f"--data_root={root}" for root in roots]
+
+
 def describe(options: Options, secret: str, driver: tuple[str, int], threads: int) -> Job:
     # Left alone, each of the ranks that share a host would take all of its cores.
     share = [] if "threads" in map(flag_name, options.trainer_flags) else [f"--threads={threads}"]
@@ -140,7 +154,11 @@ def describe(options: Options, secret: str, driver: tuple[str, int], threads: in
         directory=os.getcwd(),
         workers=options.num_of_data_workers,
         mpirun_flags=options.mpirun_flags,
-        launch_flags=[f"--start_timeout={options.start_timeout}", *options.tier_flags],
+        launch_flags=[
+            f"--start_timeout={options.start_timeout}",
+            *options.tier_flags,
+            *data_roots(options),
+        ],
         trainer_flags=[*share, *options.trainer_flags],
     )
 

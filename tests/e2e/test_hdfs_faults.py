@@ -2,7 +2,7 @@
 
 import json
 from contextlib import ExitStack, closing
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 import pytest
 
@@ -52,6 +52,16 @@ def test_cut_reads_resume_at_the_active_name_node(mock):
     store = mock(lambda _: None, lambda _: failure("StandbyException"), active)
     store.ok("examine", URL)
     assert store.ok("half", URL) == [CONTENT[10:]]
+
+
+def test_a_name_node_that_decodes_twice_is_not_trusted_with_a_percent_sign(mock):
+    def answer(request):
+        found = unquote(unquote(urlsplit(request.path).path)).endswith(("/file b", "/.inodes/7"))
+        return Reply(body=json.dumps({"FileStatus": STATUS})) if found else failure("Other")
+
+    store = mock(answer)
+    store.ok("examine", f"{URL}%20b")
+    assert "'%' is not supported" in store.error("half", f"{URL}%20b")
 
 
 def test_a_listing_comes_in_batches(mock):

@@ -106,7 +106,15 @@ def test_a_percent_sign_never_reads_another_file(hdfs, home, store):
     hdfs.write(f"{home}/draft", b"right")
     hdfs.call("PUT", f"{home}/draft", "RENAME", destination=f"{home}/a%20b")
     store.ok("examine", f"hdfs://{home}/a%20b")
-    assert "'%' is not supported" in store.error("half", f"hdfs://{home}/a%20b")
+    assert store.ok("half", f"hdfs://{home}/a%20b") == ["ght"]
+
+
+def test_a_partition_named_as_spark_does_is_read(hdfs, home, run, tmp_path, monkeypatch):
+    for path in write_shards(tmp_path / "data", [5, 4]):
+        hdfs.write(f"{home}/draft/{path.name}", path.read_bytes())
+    hdfs.call("PUT", f"{home}/draft", "RENAME", destination=f"{home}/t=10%3A00")
+    monkeypatch.setenv("HADOOP_CONF_DIR", str(hdfs.conf))
+    assert run("millrace", "inspect", f"hdfs://{home}", "--json").json()["records"] == 9
 
 
 def test_a_folder_of_over_a_thousand_entries(hdfs, home, store):

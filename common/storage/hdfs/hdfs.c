@@ -13,6 +13,8 @@
 #include "common/storage/hdfs/webhdfs.h"
 #include "common/storage/remote/retry.h"
 
+#define BY_NUMBER ".reserved/.inodes/"
+
 enum {
     NS_PER_MS = 1000000
 };
@@ -159,17 +161,39 @@ static enum status check_unchanged(const struct url *url, const struct store_obj
     return st;
 }
 
+/* Some data nodes decode a path twice, so one with a % is opened by the file's number. That came
+ * from the name node, which must not do the same: it is asked for the number with a digit escaped.
+ */
+static enum status open_by_number(const struct url *url, const struct store_object *object,
+                                  char *path, size_t size, struct error *err)
+{
+    struct store_object found;
+    snprintf(path, size, BY_NUMBER "%%3%s", object->version);
+    enum status st = examine_path(url, path, &found, err);
+    if (st == STATUS_OK || strcmp(object->version, "0") == 0)
+        return error_set(err, STATUS_UNSUPPORTED,
+                         "a path with '%%' is not supported by this server, which may take it for "
+                         "another");
+    snprintf(path, size, BY_NUMBER "%s", object->version);
+    return st == STATUS_NOT_FOUND ? STATUS_OK : st;
+}
+
 /* WebHDFS has no conditional read, so the file is examined afterwards. The attempt that ends a
  * range thereby vouches for the cut ones before it. */
 static enum status hdfs_read(const struct url *url, const struct store_object *object,
                              uint64_t offset, void *buffer, size_t size, size_t *got,
                              struct error *err)
 {
-    char op[80];
+    char op[80], numbered[sizeof BY_NUMBER "%3" + STORE_VERSION_BYTES];
+    bool by_number = strchr(url->path, '%');
     snprintf(op, sizeof op, "OPEN&offset=%" PRIu64 "&length=%zu", offset, size);
-    struct webhdfs_call call = {url, "GET", url->path, op};
+    struct webhdfs_call call = {url, "GET", by_number ? numbered : url->path, op};
     struct http_request transfer = {.buffer = buffer, .buffer_size = size};
-    enum status st = webhdfs_transfer(&call, transfer, got, err);
+    *got = 0;
+    enum status st =
+        by_number ? open_by_number(url, object, numbered, sizeof numbered, err) : STATUS_OK;
+    if (st == STATUS_OK)
+        st = webhdfs_transfer(&call, transfer, got, err);
     if (*got == size)
         st = STATUS_OK;
     if (st == STATUS_UNAVAILABLE || st == STATUS_TIMEOUT || st == STATUS_STOPPED)

@@ -110,7 +110,8 @@ def test_a_place_that_takes_no_file_is_found_before_training(flag, bucket, job, 
 
 def test_a_failed_upload_keeps_the_local_copy_and_a_rerun_sends_it(bucket, job, run, staging):
     bucket.fault = deny((".index", ".keras"))
-    failed = run(*job, *ALL, "--epochs=2", expect=1)
+    failed = run(*job, *ALL, "--epochs=2", "--fresh", expect=1)
+    assert "without --fresh, will send it" in failed.stderr
     model, export = map(Path, re.findall(r"local copy is in ([^\s,]+)", failed.stderr))
     assert checkpoints(model) == ["weights-0001", "weights-0002"]
     kept = (export / "model.keras").read_bytes()

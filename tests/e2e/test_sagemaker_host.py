@@ -56,6 +56,13 @@ def test_data_at_urls_needs_no_root(base, lay_out, run, command, plan, small_dat
     assert len(history(base / "model/checkpoints")["val_loss"]) == 1
 
 
+def test_relative_data_is_in_a_channel_wherever_that_is(base, lay_out, run, command, small_data):
+    lay_out(channels=["lists"], images_labels="@lists/train.txt", validation="moved/*.gz")
+    (base / "input/data/lists/train.txt").write_text("part-*.gz\n")
+    run(*command, env={"SM_CHANNEL_MOVED": str(small_data)})
+    assert len(history(base / "model/checkpoints")["val_loss"]) == 1
+
+
 def test_sigterm_saves_and_the_next_container_resumes(base, lay_out, start, run, command):
     lay_out(epochs=1000000)
     (base / "checkpoints").mkdir()

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import sys
 
 import psutil
 import pytest
@@ -27,6 +28,14 @@ names = '''current_host hosts instance_groups_dict distribution_hosts master_hos
 found = {name: getattr(e, name) for name in names}
 print(json.dumps({**found, "arguments": e.to_cmd_args(), "variables": e.to_env_vars()}))
 """
+SERVE_A_BUCKET = """
+import json, pathlib, signal, sys
+from tests.harness.memory_bucket import MemoryBucket
+bucket = MemoryBucket()
+bucket.files = {f"d/{part.name}": part.read_bytes() for part in pathlib.Path(sys.argv[1]).iterdir()}
+print(json.dumps(bucket.environment), flush=True)
+signal.pause()
+"""
 
 
 class Job:
@@ -34,7 +43,7 @@ class Job:
 
     def __init__(self, network, sshd, data, folder):
         self.network, self.sshd, self.data, self.folder = network, sshd, data, folder
-        self.hosts, self.trees, self.containers = {}, {}, {}
+        self.hosts, self.trees, self.containers, self.variables = {}, {}, {}, {}
         (folder / "ml").mkdir()
         (folder / "keys").mkdir()
 
@@ -63,7 +72,8 @@ class Job:
         env["OMPI_MCA_orte_tmpdir_base"] = str(self.folder)
         container = ["unshare", "--pid", "--kill-child", "--mount-proc"]
         command = [*container, "millrace", "train", f"--sshd={self.sshd}"]
-        self.containers = {name: host.start(*command, env=env) for name, host in self.hosts.items()}
+        for name, host in self.hosts.items():
+            self.containers[name] = host.start(*command, env=env | self.variables.get(name, {}))
         return self.containers
 
     def signal_all(self, number):
@@ -113,6 +123,22 @@ def test_trainers_need_not_have_the_data(job):
     job.lay_out(groups, without_data=["algo-1"], images_labels="train", num_of_trainer_workers=0)
     job.start()
     job.check_success(hosts=1, each=1)
+
+
+def test_a_mixed_cluster_reads_urls_and_a_list_in_a_channel(job, small_data):
+    values = {"images_labels": "@lists/train.txt", "validation": "s3://bucket/d/*3.gz"}
+    values |= {"sagemaker_mpi_custom_mpi_options": "-x AWS_EC2_METADATA_DISABLED", **mpi(1)}
+    job.lay_out(MIXED, without_data=[*MIXED["dnn_group"], *MIXED["data_group"]], **values)
+    for name, host in job.hosts.items():
+        (job.trees[name] / "input/data/lists").mkdir()
+        (job.trees[name] / "input/data/lists/train.txt").write_text("s3://bucket/d/*[012].gz\n")
+        # The hosts reach nothing outside, so each has the same bucket on its own loopback.
+        serve = [sys.executable, "-c", SERVE_A_BUCKET, small_data]
+        bucket = host.start(*serve, env={"PYTHONPATH": str(ROOT)})
+        job.variables[name] = json.loads(bucket.wait_for(r"\{.*\}")[0])
+    job.start()
+    job.check_success(hosts=2, each=1)
+    assert len(history(job.trees["algo-3"] / "model/checkpoints")["val_loss"]) == 1
 
 
 def test_sigterm_on_every_host_saves_and_a_spot_restart_resumes(job):

@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.harness.memory_bucket import MemoryBucket
 from tests.harness.paths import BUILD, ROOT
 from tests.harness.training import FOREVER, SMALL, checkpoints, history
 from tests.harness.waiting import wait_until
@@ -52,12 +53,12 @@ class Cluster:
             "TEST_CLUSTER": self.mark,
         }
 
-    def submit(self, *job, flags=(), settings=(), master="local-cluster[2,1,1024]"):
+    def submit(self, *job, flags=(), settings=(), master="local-cluster[2,1,1024]", model=MODEL):
         line = [VENV / "bin/spark-submit", f"--master={master}"]
         usual = ["ui.enabled=false", "log.level=WARN", f"local.dir={self.scratch}"]
         line += [f"--conf=spark.{setting}" for setting in [*usual, *settings]]
         line += [self.prefix / "share/millrace/spark/submit.py", f"--data_root={self.data}", *flags]
-        line += ["--", "--images_labels", self.data, *SMALL, "--model_dir", MODEL, *job]
+        line += ["--", "--images_labels", self.data, *SMALL, "--model_dir", model, *job]
         return self.start(*line, env=self.environment)
 
     def start_daemon(self, role, *flags):
@@ -134,6 +135,20 @@ def test_a_cancelled_job_saves_and_a_rerun_finishes_it(cluster, free_port, tmp_p
     assert json.loads((tmp_path / MODEL / "local-rank-0-rank-1").read_text())["size"] == 2
     assert (tmp_path / "mnist_export/saved_model.pb").exists()
     assert not (tmp_path / "oops").exists()
+    cluster.check_clean()
+
+
+def test_data_and_results_at_urls(cluster, small_data, tmp_path):
+    with contextlib.closing(MemoryBucket()) as bucket:
+        bucket.files |= {f"d/{part.name}": part.read_bytes() for part in small_data.iterdir()}
+        settings = [f"executorEnv.{name}={value}" for name, value in bucket.environment.items()]
+        flags = ["--validation=s3://bucket/d", "--epochs=1", f"--staging_dir={tmp_path}/staging"]
+        flags += ["--export_dir=s3://bucket/export"]
+        job = cluster.submit(*flags, settings=settings, model="s3://bucket/model")
+        assert job.wait(SLOW_S) == 0, job.stdout
+        assert "saved_model.pb" in bucket.names("export")
+        assert {"weights-0001.index", "local-rank-0-rank-1"} <= set(bucket.names("model"))
+        assert len(json.loads(bucket.files["model/history.json"])["val_loss"]) == 1
     cluster.check_clean()
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from tests.harness.hdfs import hdfs  # noqa: F401
 from tests.harness.s3 import NoServer, S3Server
+from tests.harness.sagemaker import check_model, mpi, write_tree
 from tests.harness.training import DATA_SUFFIX, FOREVER, SMALL, exported
 from tests.harness.waiting import wait_until
 
@@ -67,6 +68,19 @@ def test_a_multipart_checkpoint_resumes_on_two_ranks(server, job, run):
     scored = run(*job, "--evaluate", f"--checkpoint={MODEL}/weights-0002")
     assert "on 501 examples" in scored.stdout
     assert server.unfinished_uploads("runs") == []
+
+
+@pytest.mark.usefixtures("programs_on_path")
+def test_a_sagemaker_job_needs_only_urls(server, small_data, run, free_port, tmp_path):
+    data = server.put_folder("runs/data", small_data)
+    values = {"images_labels": data, "validation": f"{data}/*3.gz", "output_path": "s3://runs/out"}
+    values |= {"staging_dir": "staging", **mpi(2)}
+    base = write_tree(tmp_path / "ml", "algo-1", {"all": ["algo-1"]}, {}, values)
+    ports = [f"--port={free_port(2)}", f"--shutdown_port={free_port()}"]
+    run("millrace", "train", *ports, env={"SAGEMAKER_BASE_DIR": str(base)})
+    check_model([base], hosts=1, each=2)
+    with tarfile.open(fileobj=io.BytesIO(server.get("runs/out/model.tar.gz"))) as packed:
+        assert {"local-rank-1-rank-1", "saved_model.pb"} <= set(packed.getnames())
 
 
 @pytest.fixture

@@ -74,24 +74,51 @@ static void add_url_roots(const char *data, struct string_list *flags)
     string_list_free(&roots);
 }
 
-/* What a hyperparameter gives, which may start with a channel's name, or else a usual channel. */
+/* A channel that inputdataconfig.json does not list gets its root here. */
+static char *use_channel(const struct tree *tree, const char *name, struct string_list *serve_flags)
+{
+    char *folder = channels_folder(tree, name);
+    if (folder && !json_object_get(tree->channels, name))
+        add_root(tree, name, serve_flags);
+    return folder;
+}
+
+/* A relative path starts with a channel's name. */
+static char *locate(const struct tree *tree, const char *path, struct string_list *serve_flags)
+{
+    if (*path == '/' || url_has_scheme(path))
+        return alloc_string(path);
+    int length = (int)strcspn(path, "/");
+    char *name = alloc_format("%.*s", length, path);
+    char *folder = *name && *name != '.' ? use_channel(tree, name, serve_flags) : NULL;
+    char *found = folder ? alloc_format("%s%s", folder, path + length)
+                         : path_join(tree->data, path, strlen(path));
+    free(folder);
+    free(name);
+    return found;
+}
+
+static char *given_data(const struct tree *tree, const char *given, struct string_list *serve_flags)
+{
+    bool is_list = *given == '@';
+    char *place = locate(tree, given + is_list, serve_flags);
+    char *data = alloc_format("%s%s", is_list ? "@" : "", place);
+    free(place);
+    if (is_list || remote_is_url(data))
+        add_url_roots(data, serve_flags);
+    return data;
+}
+
+/* What a hyperparameter gives, or else a usual channel. */
 static char *find_data(const struct tree *tree, const char *given, const char *const *names,
                        struct string_list *serve_flags)
 {
-    if (given && (*given == '@' || remote_is_url(given)))
-        add_url_roots(given, serve_flags);
-    if (given && (*given == '/' || *given == '@' || strstr(given, "://")))
-        return alloc_string(given);
     if (given)
-        return path_join(tree->data, given, strlen(given));
-    for (; *names; names++) {
-        char *folder = channels_folder(tree, *names);
-        if (folder && !json_object_get(tree->channels, *names))
-            add_root(tree, *names, serve_flags);
-        if (folder)
-            return folder;
-    }
-    return NULL;
+        return given_data(tree, given, serve_flags);
+    char *folder = NULL;
+    for (; *names && !folder; names++)
+        folder = use_channel(tree, *names, serve_flags);
+    return folder;
 }
 
 static enum status add_data(const struct tree *tree, const struct roles *roles,

@@ -188,8 +188,9 @@ enum status replica_finish(struct replica *replica, struct error *err)
     struct error unmarked;
     if (output_write_line(replica_folder(replica), UNSENT_FILE, "", &unmarked) != STATUS_OK)
         log_warning("%s", unmarked.message);
-    error_append(err, "; the local copy is in %s%s", replica_folder(replica),
-                 replica->lost ? "" : ", and the same command on this host will send it");
+    error_append(err, "; the local copy is in %s", replica_folder(replica));
+    if (!replica->lost)
+        error_append(err, ", and the same command on this host, without --fresh, will send it");
     return error_status(err);
 }
 

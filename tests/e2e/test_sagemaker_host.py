@@ -63,6 +63,13 @@ def test_relative_data_is_in_a_channel_wherever_that_is(base, lay_out, run, comm
     assert len(history(base / "model/checkpoints")["val_loss"]) == 1
 
 
+def test_a_job_with_no_data_channel_serves_only_its_data(base, lay_out, plan, run, small_data):
+    lay_out(channels=["ssh"], images_labels=str(small_data))
+    assert plan()["serve_flags"] == [f"--data_root={small_data}"]
+    lay_out(channels=["ssh"], images_labels="/absent")
+    assert "/absent" in run("millrace", "train", "--dry_run", expect=2).stderr
+
+
 def test_sigterm_saves_and_the_next_container_resumes(base, lay_out, start, run, command):
     lay_out(epochs=1000000)
     (base / "checkpoints").mkdir()

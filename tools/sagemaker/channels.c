@@ -8,6 +8,8 @@
 #include "common/storage/path.h"
 #include "common/storage/remote/remote.h"
 
+#define ROOT_FLAG "--data_root="
+
 /* The first of each that the job has is used. */
 static const char *const training_names[] = {"train", "training", NULL};
 static const char *const validation_names[] = {"validation", "val",  "test",
@@ -58,7 +60,7 @@ static void add_root(const struct tree *tree, const char *name, struct string_li
 {
     char *folder = channels_folder(tree, name);
     if (folder && strcmp(name, CHANNEL_SSH) != 0 && path_exists(folder))
-        string_list_adopt(flags, alloc_format("--data_root=%s", folder));
+        string_list_adopt(flags, alloc_format(ROOT_FLAG "%s", folder));
     free(folder);
 }
 
@@ -70,7 +72,7 @@ static void add_url_roots(const char *data, struct string_list *flags)
     if (data_argument_roots(data, &roots, &unused) == STATUS_OK)
         for (size_t i = 0; i < roots.count; i++)
             if (remote_is_url(roots.items[i]))
-                string_list_adopt(flags, alloc_format("--data_root=%s", roots.items[i]));
+                string_list_adopt(flags, alloc_format(ROOT_FLAG "%s", roots.items[i]));
     string_list_free(&roots);
 }
 
@@ -121,6 +123,23 @@ static char *find_data(const struct tree *tree, const char *given, const char *c
     return folder;
 }
 
+/* With no root the tier would serve its defaults, which in a container hold the ssh key. */
+static enum status ensure_a_root(const char *training, const char *validation,
+                                 struct string_list *flags, struct error *err)
+{
+    for (size_t i = 0; i < flags->count; i++)
+        if (strncmp(flags->items[i], ROOT_FLAG, strlen(ROOT_FLAG)) == 0)
+            return STATUS_OK;
+    struct string_list roots = {0};
+    enum status st = data_argument_roots(training, &roots, err);
+    if (st == STATUS_OK && validation)
+        st = data_argument_roots(validation, &roots, err);
+    for (size_t i = 0; i < roots.count; i++)
+        string_list_adopt(flags, alloc_format(ROOT_FLAG "%s", roots.items[i]));
+    string_list_free(&roots);
+    return st;
+}
+
 static enum status add_data(const struct tree *tree, const struct roles *roles,
                             struct hyperparameters *values, struct error *err)
 {
@@ -137,7 +156,9 @@ static enum status add_data(const struct tree *tree, const struct roles *roles,
                        "%s is missing on %s, which runs workers; if only data_group gets the "
                        "channels, set the hyperparameter num_of_trainer_workers to 0",
                        training, roles->here);
-    else
+    else if (roles->has_workers)
+        st = ensure_a_root(training, validation, roots, err);
+    if (training)
         string_list_adopt(&values->trainer_flags, alloc_format("--images_labels=%s", training));
     if (validation)
         string_list_adopt(&values->trainer_flags, alloc_format("--validation=%s", validation));

@@ -5,8 +5,8 @@
 
 #include "tools/sagemaker/scratch.h"
 
-#define WATCH_REASON_FILE "reason" /* in the scratch folder: the trainer's error, once it has one  \
-                                    */
+/* In the scratch folder: the trainer's error, once it has one. */
+#define WATCH_REASON_FILE "reason"
 
 /* *exit_code is the launcher's, if it ran and failed. */
 MUST_USE enum status watch_launcher(char *const *argv, bool leads,

@@ -105,6 +105,10 @@ struct millrace_options {
     const char *tls_ca;             /* turns TLS on: a PEM file of the authorities to trust */
     const char *tls_cert, *tls_key; /* PEM files, for a tier with mutual TLS */
     const char *tls_name; /* that every daemon's certificate must bear, in place of its host */
+
+    /* For validation and prediction: transforms' random crops are centred, and their other random
+     * steps do nothing. */
+    bool no_augment;
 };
 
 #define MILLRACE_OPTIONS_INIT                                                                      \

@@ -68,6 +68,8 @@ static enum status copy_fields(const struct millrace_options *given, struct job_
         memcpy(output, (const char *)given->fields + i * given->field_size,
                min_u64(given->field_size, sizeof *output));
         output->feature = output->feature ? alloc_string(output->feature) : NULL;
+        output->transform =
+            output->transform && *output->transform ? alloc_string(output->transform) : NULL;
         output->divisor = output->divisor == 0 ? 1 : output->divisor;
         fields[i] = (struct field){.feature = output->feature,
                                    .source = (enum field_source)output->source,
@@ -75,7 +77,8 @@ static enum status copy_fields(const struct millrace_options *given, struct job_
                                    .elements = output->elements,
                                    .bounded = output->bounded,
                                    .min = output->min,
-                                   .max = output->max};
+                                   .max = output->max,
+                                   .transform = output->transform};
     }
     spec->options.fields = outputs;
     spec->program = (struct program){fields, count, given->skip_corrupt};
@@ -143,8 +146,10 @@ enum status job_spec_read(const struct millrace_options *options, struct job_spe
 
 void job_spec_free(struct job_spec *spec)
 {
-    for (size_t i = 0; i < spec->program.field_count; i++)
+    for (size_t i = 0; i < spec->program.field_count; i++) {
         free((char *)spec->program.fields[i].feature);
+        free((char *)spec->program.fields[i].transform);
+    }
     free((void *)spec->program.fields);
     free((void *)spec->options.fields);
     credentials_destroy(spec->credentials);

@@ -50,18 +50,38 @@ enum millrace_source {
     MILLRACE_FLOAT_LIST = 2,
     MILLRACE_RAW_BYTES = 3, /* one bytes value that holds little-endian raw_dtype values */
     MILLRACE_ENCODED = 4,   /* any kind and length: rows are serialized tf.train.Feature messages */
+    MILLRACE_RECORD = 5,    /* the record itself, unparsed, as one string; needs no `feature` */
+    MILLRACE_STRINGS = 6,   /* a bytes list: text, or encoded images */
 };
 
 struct millrace_field {
     const char *feature;
     enum millrace_source source;
     enum millrace_dtype raw_dtype;
-    uint32_t elements; /* values in each record */
+    uint32_t elements; /* values in each item; a record has one item, unless said below */
     bool bounded;      /* a value that is not a whole number from min to max is an error */
     int64_t min, max;
     enum millrace_dtype dtype; /* of the batch's array; a value that it cannot hold is an error */
     float divisor;             /* for a float dtype; 0 means 1 */
     bool keep_uint8;           /* give uint8, undivided, if that is how the batch arrived */
+
+    /* Steps for the workers to run on each record, such as "decode_image | resize(224, 224)"; see
+     * docs/images.md. With one, a `dtype` of 0 means whatever the last step gives. May be NULL. */
+    const char *transform;
+
+    /* For a record that lacks the feature: one value, or `elements` of them, as they are stored
+     * (int64_t, float or raw_dtype). For strings, the bytes of one. NULL means no default. */
+    const void *default_value;
+    size_t default_bytes;
+
+    bool varying;      /* a record has any number of items */
+    bool feature_list; /* of a SequenceExample: each step has an item, or if `varying` any number */
+    bool optional;     /* with either: a record that lacks the feature is empty, not an error */
+    bool padded;       /* with just one of them: fill the rows up to one length */
+    bool truncate;     /* cut a row that is longer than pad_to, which is otherwise an error */
+    bool guessed;      /* from a sample, so an error says how to declare the feature instead */
+    uint32_t pad_to;   /* in items; 0 means as many as the batch's longest row has */
+    double pad_value;  /* as it is to appear in the array; strings are padded with empty ones */
 };
 
 struct millrace_options {
@@ -119,10 +139,26 @@ struct millrace_options {
         .prefetch_bytes = 64 << 20,                                                                \
     }
 
+#define MILLRACE_RANK_MAX 8
+
+/* One field's values, record after record. Pointers that do not apply to the field are NULL. */
 struct millrace_array {
-    enum millrace_dtype dtype;
-    const void *data;        /* a row for each record, starting on a 64-byte boundary */
-    const uint64_t *offsets; /* for MILLRACE_ENCODED, count + 1 byte offsets into data */
+    enum millrace_dtype dtype; /* MILLRACE_UINT8 for strings */
+    const void *data;          /* starts on a 64-byte boundary */
+    /* For MILLRACE_STRINGS, _RECORD and _ENCODED, whose values are strings: value_count + 1 byte
+     * offsets into data. */
+    const uint64_t *offsets;
+
+    uint64_t value_count; /* padding included */
+    uint64_t data_bytes;
+    /* Of a row: [elements], [length, elements] if padded, or what the transform gives. Where there
+     * are row_offsets, it is that of an item: [elements]. */
+    uint32_t rank;
+    uint64_t shape[MILLRACE_RANK_MAX];
+    /* For `varying` or `feature_list`, unpadded: count + 1 places where records start, in items.
+     * With both, they count steps, and step_offsets has where each step starts, in items. */
+    const uint64_t *row_offsets, *step_offsets;
+    const uint64_t *lengths; /* if padded: how many of each row's items are the record's own */
 };
 
 struct millrace_batch {
@@ -155,6 +191,46 @@ MILLRACE_API enum millrace_status millrace_count(struct millrace_reader *reader,
                                                  struct millrace_error *error);
 /* The same without waiting: a guess from the files read so far, or 0. True once it is exact. */
 MILLRACE_API bool millrace_estimate(struct millrace_reader *reader, uint64_t *records);
+
+enum millrace_content {
+    MILLRACE_CONTENT_OTHER = 0,
+    MILLRACE_CONTENT_JPEG = 1,
+    MILLRACE_CONTENT_PNG = 2,
+    MILLRACE_CONTENT_IMAGES = 3, /* of several formats, or of another */
+};
+
+/* What a sample of the records shows of one feature. */
+struct millrace_feature {
+    const char *name;
+    enum millrace_source source; /* MILLRACE_ENCODED if the records give no kind, or several */
+    enum millrace_dtype dtype;   /* as stored; MILLRACE_UINT8 for strings */
+    enum millrace_content content;
+    bool feature_list;
+    bool varying;        /* the number of values differs between records, or between steps */
+    bool may_be_missing; /* some records lack it */
+    uint32_t rank;       /* 0 for a single value, or if `varying` */
+    uint64_t shape[MILLRACE_RANK_MAX]; /* of a record's values, or a step's */
+    /* Reads it so, with `guessed` set. One that may be missing is read as varying and optional. */
+    const struct millrace_field *field;
+};
+
+struct millrace_schema {
+    const struct millrace_feature *const *features; /* by name, and the feature lists last */
+    size_t feature_count;
+    uint64_t records;          /* in the sample */
+    uint64_t unparsed_records; /* of those, neither an Example nor a SequenceExample */
+};
+
+/* As millrace_open, for a reader that serves only millrace_describe. The fields, order, ranks and
+ * start in the options are ignored, so that every rank sees the same sample. */
+MILLRACE_API enum millrace_status millrace_open_sample(const struct millrace_options *options,
+                                                       struct millrace_reader **reader,
+                                                       struct millrace_error *error);
+/* Has the tier look at the first records of several files. The schema outlives the reader. */
+MILLRACE_API enum millrace_status millrace_describe(struct millrace_reader *reader,
+                                                    struct millrace_schema **schema,
+                                                    struct millrace_error *error);
+MILLRACE_API void millrace_schema_free(struct millrace_schema *schema);
 
 #define MILLRACE_POSITION_BYTES_MAX 1000
 

@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "common/base/bytes.h"
 #include "common/base/error.h"
 #include "common/data/dtype.h"
 
@@ -19,7 +20,9 @@ enum field_source {
     FIELD_FLOAT = 2,   /* a float list of `elements` values */
     FIELD_BYTES = 3,   /* one bytes value that holds `elements` values of `raw_dtype` */
     FIELD_ENCODED = 4, /* any kind and length: the serialized tf.train.Feature */
-    FIELD_RECORD = 5,  /* the whole record, unparsed; only alone, and not on the wire */
+    FIELD_RECORD = 5,  /* the whole record, unparsed */
+    FIELD_STRINGS = 6, /* a bytes list of `elements` values; of just one, the row is its bytes */
+    FIELD_OUTLINE = 7, /* the record's features without their values; see outline.h */
 };
 
 struct field {
@@ -29,6 +32,14 @@ struct field {
     uint32_t elements;
     bool bounded; /* each value must be a whole number from `min` to `max` */
     int64_t min, max;
+    const char *transform; /* or NULL. It is run on rows as they are sent, and never cached */
+    /* For a record that lacks the feature, unless its data is NULL: one value or `elements` of
+     * them, as int64, float or `raw_dtype`; or one string. */
+    struct span default_value;
+    bool varying;      /* any number of items, of `elements` values each */
+    bool feature_list; /* of a SequenceExample; the rest describes each of its steps */
+    bool optional;     /* with either of those, a missing feature is an empty one */
+    bool guessed;      /* from a sample, so a record that does not fit is not a corrupt one */
 };
 
 /* Borrows its fields and their names. */
@@ -44,5 +55,5 @@ enum {
 };
 
 MUST_USE enum status program_check(const struct program *program, struct error *err);
-/* Equal for programs that give the same columns. Not for storing. */
+/* Equal for programs that give the same columns before their transforms. Not for storing. */
 uint64_t program_hash(const struct program *program);

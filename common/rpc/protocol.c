@@ -116,6 +116,7 @@ Millrace__Field **protocol_program_messages(const struct program *program)
         message->bounded = field->bounded;
         message->min = field->min;
         message->max = field->max;
+        message->transform = field->transform ? (char *)field->transform : message->transform;
     }
     return messages;
 }
@@ -125,13 +126,15 @@ enum status protocol_program(Millrace__Field *const *messages, size_t count,
 {
     struct field *fields = ALLOC_ARRAY(struct field, count);
     for (size_t i = 0; i < count; i++)
-        fields[i] = (struct field){.feature = messages[i]->feature,
-                                   .source = (enum field_source)messages[i]->source,
-                                   .raw_dtype = (enum dtype)messages[i]->raw_dtype,
-                                   .elements = messages[i]->elements,
-                                   .bounded = messages[i]->bounded,
-                                   .min = messages[i]->min,
-                                   .max = messages[i]->max};
+        fields[i] =
+            (struct field){.feature = messages[i]->feature,
+                           .source = (enum field_source)messages[i]->source,
+                           .raw_dtype = (enum dtype)messages[i]->raw_dtype,
+                           .elements = messages[i]->elements,
+                           .bounded = messages[i]->bounded,
+                           .min = messages[i]->min,
+                           .max = messages[i]->max,
+                           .transform = *messages[i]->transform ? messages[i]->transform : NULL};
     struct program checked = {.fields = fields, .field_count = count};
     if (program_check(&checked, err) != STATUS_OK) {
         free(fields);

@@ -14,6 +14,7 @@ struct decode_options {
     uint32_t channels;        /* 1, 3 or 4; 0 for the header's */
     enum image_type type;     /* IMAGE_UINT8 or IMAGE_UINT16 */
     struct image_window crop; /* in the full-size image; all zero for the whole */
+    bool all_frames;          /* of a GIF, each below the one before; otherwise just the first */
 
     /* The rest concern JPEG alone. */
 
@@ -23,8 +24,10 @@ struct decode_options {
     uint32_t ratio; /* 2, 4 or 8 shrinks the image by exactly that; `crop` is then in the result */
     bool fast_dct;  /* TensorFlow's INTEGER_FAST, which is its default */
     bool plain_upsampling; /* TensorFlow's fancy_upsampling=False */
-    /* If not 0, a file that ends early is accepted once it has given this share of the rows. */
-    float acceptable_fraction;
+    bool allow_truncated;  /* what a file that ends early lacks comes out grey */
+    /* Looks at nothing outside the crop, as DecodeAndCropJpeg does. Its first and last columns may
+     * then differ from the whole image's, and a file that ends below it passes. */
+    bool bare_crop;
 };
 
 struct decoded {
@@ -44,8 +47,8 @@ void image_decoder_destroy(struct image_decoder *decoder);
 /* The calling thread's own decoder, which is destroyed when the thread ends. */
 struct image_decoder *image_decoder_of_thread(void);
 
-/* Of an animated GIF this gives the first frame. Fails as image_read_header() does, or with
- * STATUS_INVALID if the options do not suit the image. */
+/* Fails as image_read_header() does, or with STATUS_INVALID if the crop is not inside the image.
+ * An image that cannot be had in the channels asked for is STATUS_BAD_DATA. */
 MUST_USE enum status image_decode(struct image_decoder *decoder, struct span encoded,
                                   const struct decode_options *options, struct decoded *out,
                                   struct error *err);

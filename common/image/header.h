@@ -6,6 +6,10 @@
 #include "common/base/error.h"
 #include "common/image/image.h"
 
+enum {
+    IMAGE_ENCODED_SIDE_MAX = 1000 * 1000, /* libpng's own limit */
+};
+
 enum image_format {
     IMAGE_FORMAT_UNKNOWN,
     IMAGE_FORMAT_JPEG,
@@ -27,6 +31,7 @@ struct image_header {
     uint32_t channels;        /* what decoding gives when no number is asked for */
     uint32_t stored_channels; /* 4 for a CMYK JPEG, 1 for a palette */
     uint32_t bits;            /* of a stored sample: 1, 2, 4, 8 or 16 */
+    uint32_t frames;          /* 1, unless it is an animated GIF */
 };
 
 /* Goes by the first bytes alone. */

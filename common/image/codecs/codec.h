@@ -1,0 +1,24 @@
+/* codec.h: what decode.c asks of each format. */
+#pragma once
+
+#include "common/image/decode.h"
+
+struct decoding {
+    struct span encoded;
+    struct image_header header; /* within the limits */
+    const struct decode_options *options;
+    uint32_t channels;          /* wanted: never 0, and a number that the format can give */
+    uint32_t ratio;             /* 1, unless it is a JPEG */
+    struct image_window window; /* wanted, and inside the image as `ratio` leaves it */
+    struct bytes *memory;       /* for decoding_canvas() */
+};
+
+/* Unset pixels of the wanted channels, or more. They have room to be widened in place to the wanted
+ * type. Call it once. */
+struct image decoding_canvas(const struct decoding *decoding, uint32_t height, uint32_t width,
+                             uint32_t channels, enum image_type type);
+
+/* Sets *out to the window, somewhere on the canvas. It may be uint8 though uint16 is wanted. */
+typedef enum status codec(const struct decoding *decoding, struct image *out, struct error *err);
+
+MUST_USE codec decode_jpeg, decode_png, decode_gif, decode_bmp;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "client/array_pool.h"
 #include "common/base/alloc.h"
 #include "common/data/convert.h"
 
@@ -16,8 +17,8 @@ enum {
 struct output {
     struct millrace_array array;
     struct converter converter;
-    uint8_t *data;
-    size_t capacity;
+    struct array_pool *pool;
+    uint8_t *data; /* from the pool; NULL once taken */
     uint64_t *offsets;
     size_t offset_capacity;
 };
@@ -46,6 +47,7 @@ struct assembly *assembly_create(const struct millrace_field *fields, size_t fie
     for (size_t i = 0; i < field_count; i++) {
         assembly->outputs[i].converter =
             converter_make((enum dtype)fields[i].dtype, fields[i].divisor);
+        assembly->outputs[i].pool = array_pool_create();
         assembly->arrays[i] = &assembly->outputs[i].array;
     }
     return assembly;
@@ -56,7 +58,8 @@ void assembly_destroy(struct assembly *assembly)
     if (!assembly)
         return;
     for (size_t i = 0; i < assembly->field_count; i++) {
-        free(assembly->outputs[i].data);
+        array_pool_put(assembly->outputs[i].data);
+        array_pool_close(assembly->outputs[i].pool);
         free(assembly->outputs[i].offsets);
     }
     free(assembly->outputs);
@@ -67,13 +70,16 @@ void assembly_destroy(struct assembly *assembly)
     free(assembly);
 }
 
+void *assembly_take(struct assembly *assembly, size_t field)
+{
+    void *data = assembly->outputs[field].data;
+    assembly->outputs[field].data = NULL;
+    return data;
+}
+
 static uint8_t *make_room(struct output *output, size_t bytes)
 {
-    if (!output->data || bytes > output->capacity) {
-        free(output->data);
-        output->capacity = bytes + bytes / 4;
-        output->data = alloc_aligned(1, output->capacity);
-    }
+    output->data = array_pool_renew(output->pool, output->data, bytes);
     output->array.data = output->data;
     return output->data;
 }

@@ -13,3 +13,5 @@ void assembly_destroy(struct assembly *assembly);
 /* *batch holds until the next call. */
 MUST_USE enum status assembly_build(struct assembly *assembly, const struct fetch_step *whole,
                                     const struct millrace_batch **batch, struct error *err);
+/* Hands over the data of one of that batch's arrays, for array_pool_put. */
+void *assembly_take(struct assembly *assembly, size_t field);

@@ -32,6 +32,8 @@ static enum status check_numbers(const struct millrace_options *options, struct 
                          options->rank, options->world_size);
     if (options->start_step > 0 && options->position_size > 0)
         return error_set(err, STATUS_INVALID, "give a start_step or a position, not both");
+    if (options->start_epoch > 0 && (options->start_step > 0 || options->position_size > 0))
+        return error_set(err, STATUS_INVALID, "give a start_epoch or another start, not both");
     if (options->timeout_ms < 0)
         return error_set(err, STATUS_INVALID, "timeout_ms must not be negative");
     if (!options->service || !options->data)
@@ -112,6 +114,15 @@ static enum status load_credentials(const struct millrace_options *given, struct
     return credentials_load(&settings, &spec->credentials, err);
 }
 
+static enum status copy_patterns(const struct millrace_options *given, struct job_spec *spec,
+                                 struct error *err)
+{
+    enum status st = data_argument_patterns(given->data, &spec->patterns, err);
+    for (size_t i = 0; i < given->more_data_count && st == STATUS_OK; i++)
+        st = data_argument_patterns(given->more_data[i], &spec->patterns, err);
+    return st;
+}
+
 enum status job_spec_read(const struct millrace_options *options, struct job_spec *spec,
                           struct error *err)
 {
@@ -138,7 +149,7 @@ enum status job_spec_read(const struct millrace_options *options, struct job_spe
     if (address_parse(given.service, DISPATCHER_PORT_DEFAULT, &service, err) != STATUS_OK)
         return error_wrap(err, "the service's address");
     address_format(&service, spec->service);
-    if (data_argument_patterns(given.data, &spec->patterns, err) == STATUS_OK)
+    if (copy_patterns(&given, spec, err) == STATUS_OK)
         return STATUS_OK;
     err->status = STATUS_BAD_DATA;
     return STATUS_BAD_DATA;

@@ -27,6 +27,8 @@ enum millrace_status {
     MILLRACE_INTERRUPTED = -5, /* by millrace_interrupt; the reader is still usable */
     MILLRACE_FAILED = -6,
     MILLRACE_UNTRUSTED = -7, /* our token or TLS settings do not fit the tier's */
+    MILLRACE_FORKED = -8,    /* see millrace_prepare_fork */
+    MILLRACE_NOT_YET = -9,   /* patience_ms has passed; call again to go on waiting */
 };
 
 struct millrace_error {
@@ -129,6 +131,14 @@ struct millrace_options {
     /* For validation and prediction: transforms' random crops are centred, and their other random
      * steps do nothing. */
     bool no_augment;
+
+    /* Read together with `data`, and written as it is. */
+    const char *const *more_data;
+    size_t more_data_count;
+    uint64_t start_epoch; /* in place of start_step or a position; needs no lengths */
+    /* Makes a call that has waited about so long return MILLRACE_NOT_YET, for a caller that has
+     * signals to attend to. timeout_ms counts across such calls. 0 means never. */
+    uint32_t patience_ms;
 };
 
 #define MILLRACE_OPTIONS_INIT                                                                      \
@@ -186,6 +196,16 @@ MILLRACE_API enum millrace_status millrace_next(struct millrace_reader *reader,
                                                 const struct millrace_batch **batch,
                                                 struct millrace_error *error);
 
+/* Takes over the `data` of one of the last batch's arrays, which the caller may then write to and
+ * keep, even past millrace_close. NULL if it was taken already. The offsets stay the reader's. */
+MILLRACE_API void *millrace_take(struct millrace_reader *reader, size_t field);
+/* Gives such memory back, to be used again. Safe from any thread, and with NULL. */
+MILLRACE_API void millrace_release(void *data);
+
+/* Undoes the last millrace_next, so that the next call gives that batch again. False if it gave no
+ * batch, or if millrace_position has been called since. */
+MILLRACE_API bool millrace_put_back(struct millrace_reader *reader);
+
 /* The exact number of records in an epoch. Has the tier count the files that it has not read. */
 MILLRACE_API enum millrace_status millrace_count(struct millrace_reader *reader, uint64_t *records,
                                                  struct millrace_error *error);
@@ -240,9 +260,34 @@ MILLRACE_API void millrace_schema_free(struct millrace_schema *schema);
 MILLRACE_API size_t millrace_position(struct millrace_reader *reader,
                                       uint8_t position[MILLRACE_POSITION_BYTES_MAX]);
 
+/* Checks a position, and gives its epoch and the records of it that all ranks have consumed. */
+MILLRACE_API enum millrace_status millrace_position_place(const void *position, size_t size,
+                                                          uint64_t *epoch, uint64_t *consumed,
+                                                          struct millrace_error *error);
+
 /* Makes the wait in progress, or the next call, return MILLRACE_INTERRUPTED.
  * Safe from any thread and from a signal handler. */
 MILLRACE_API void millrace_interrupt(struct millrace_reader *reader);
+
+/* Stops the library's threads, so that a forked child can open readers. False if one is still open.
+ * In a child forked without it, once any reader has been opened, calls give MILLRACE_FORKED. */
+MILLRACE_API bool millrace_prepare_fork(void);
+
+/* A dispatcher and a worker of the caller's own: child processes on loopback, with a token, that
+ * end when the caller does. */
+struct millrace_tier;
+
+/* It may read the `count` data arguments and nothing else. With a NULL program_folder, the daemons
+ * are looked for beside the running program, and then on PATH. */
+MILLRACE_API enum millrace_status millrace_tier_start(const char *const *data, size_t count,
+                                                      const char *program_folder,
+                                                      struct millrace_tier **tier,
+                                                      struct millrace_error *error);
+/* In a forked child, it leaves the parent's daemons running. */
+MILLRACE_API void millrace_tier_stop(struct millrace_tier *tier);
+/* For the options of those names. They hold until the tier is stopped. */
+MILLRACE_API const char *millrace_tier_service(const struct millrace_tier *tier);
+MILLRACE_API const char *millrace_tier_token(const struct millrace_tier *tier);
 
 #ifdef __cplusplus
 }

@@ -30,6 +30,8 @@ struct daemon {
 };
 
 struct private_tier {
+    pid_t owner;
+    const char *program_folder; /* borrowed while starting */
     struct daemon daemons[DAEMONS];
     char token[TOKEN_PROOF_BYTES];
     int token_file; /* in memory, so that nothing is left behind; the daemons inherit it */
@@ -102,7 +104,9 @@ static enum status start_daemon(struct private_tier *tier, int which, const char
     static const char *const flags[] = {"--bind=127.0.0.1", "--port=0", "--stop_with_stdin",
                                         "--log_level=error"};
     struct string_list argv = {0};
-    string_list_adopt(&argv, sibling_program(name));
+    string_list_adopt(&argv, tier->program_folder
+                                 ? alloc_format("%s/%s", tier->program_folder, name)
+                                 : sibling_program(name));
     string_list_add(&argv, own_flag);
     for (size_t i = 0; i < COUNT_OF(flags); i++)
         string_list_add(&argv, flags[i]);
@@ -128,7 +132,15 @@ static enum status make_token(struct private_tier *tier, struct error *err)
 enum status private_tier_start(const char *const *data, size_t count, struct private_tier **out,
                                struct error *err)
 {
+    return private_tier_start_from(NULL, data, count, out, err);
+}
+
+enum status private_tier_start_from(const char *program_folder, const char *const *data,
+                                    size_t count, struct private_tier **out, struct error *err)
+{
     struct private_tier *tier = ALLOC(struct private_tier);
+    tier->owner = getpid();
+    tier->program_folder = program_folder;
     struct string_list roots = {0};
     enum status st = make_token(tier, err);
     for (size_t i = 0; i < count && st == STATUS_OK; i++)
@@ -153,15 +165,17 @@ void private_tier_stop(struct private_tier *tier)
 {
     if (!tier)
         return;
+    bool is_ours = tier->owner == getpid();
     /* A fork of the caller may hold the pipe too, so closing it is not enough. */
     for (int i = DAEMONS; i-- > 0;) {
         if (tier->daemons[i].pid > 0) {
             close(tier->daemons[i].lifeline);
-            kill(tier->daemons[i].pid, SIGTERM);
+            if (is_ours)
+                kill(tier->daemons[i].pid, SIGTERM);
         }
     }
     for (int i = DAEMONS; i-- > 0;)
-        if (tier->daemons[i].pid > 0)
+        if (is_ours && tier->daemons[i].pid > 0)
             TEMP_FAILURE_RETRY(waitpid(tier->daemons[i].pid, NULL, 0));
     if (tier->token_file >= 0)
         close(tier->token_file);

@@ -12,6 +12,11 @@ struct private_tier;
 /* The tier may read the `count` DATA arguments and nothing else. */
 MUST_USE enum status private_tier_start(const char *const *data, size_t count,
                                         struct private_tier **out, struct error *err);
+/* The same with the daemons in `program_folder`, unless that is NULL. */
+MUST_USE enum status private_tier_start_from(const char *program_folder, const char *const *data,
+                                             size_t count, struct private_tier **out,
+                                             struct error *err);
+/* A forked child frees its copy, and leaves the daemons to its parent. */
 void private_tier_stop(struct private_tier *tier);
 
 /* HOST:PORT of the dispatcher. */

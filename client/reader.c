@@ -5,8 +5,10 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "client/array_pool.h"
 #include "client/assembly.h"
 #include "client/millrace.h"
+#include "client/report.h"
 #include "client/session.h"
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
@@ -17,6 +19,18 @@ enum {
     WAKE_MS = 50, /* a signal handler cannot signal a condition variable, so waits look up */
     NOTICE_AFTER_MS = 1000,
     NOTICE_AGAIN_MS = 30000,
+};
+
+/* One call's wait for the tier. */
+struct wait {
+    int64_t called_ms, since_ms, noticed_ms;
+    struct error noticed;
+};
+
+/* How far the caller has got. */
+struct place {
+    bool started;
+    uint64_t epoch, consumed;
 };
 
 struct millrace_reader {
@@ -31,15 +45,13 @@ struct millrace_reader {
     bool closing;
 
     /* The caller's thread alone uses the rest. */
-    bool started, said_counting;
-    uint64_t epoch, consumed;
+    bool said_counting;
+    struct place place, place_before_step;
+    struct fetch_step step; /* the last one given */
+    bool can_put_back, is_put_back;
+    struct wait paused; /* the wait that ran out of patience, for the next call to go on with */
+    int64_t paused_ms;  /* when it did, or 0 */
     struct error failure;
-};
-
-/* One call's wait for the tier. */
-struct wait {
-    int64_t since_ms, noticed_ms;
-    struct error noticed;
 };
 
 static void *drive(void *argument)
@@ -62,32 +74,24 @@ static void *drive(void *argument)
     return NULL;
 }
 
-static enum millrace_status report(const struct error *err, struct millrace_error *error)
+static enum millrace_status refuse_fork(struct millrace_error *error)
 {
     if (error)
-        snprintf(error->message, sizeof error->message, "%s", err->message);
-    switch (err->status) {
-    case STATUS_INVALID:
-        return MILLRACE_INVALID;
-    case STATUS_TIMEOUT:
-        return MILLRACE_TIMEOUT;
-    case STATUS_STOPPED:
-        return MILLRACE_SHUT_DOWN;
-    case STATUS_UNTRUSTED:
-        return MILLRACE_UNTRUSTED;
-    case STATUS_NOT_FOUND:
-    case STATUS_DENIED:
-    case STATUS_BAD_DATA:
-    case STATUS_CHANGED:
-        return MILLRACE_BAD_DATA;
-    default:
-        return MILLRACE_FAILED;
-    }
+        snprintf(error->message, sizeof error->message,
+                 "this process cannot read: it was forked while its parent was reading");
+    return MILLRACE_FORKED;
+}
+
+bool millrace_prepare_fork(void)
+{
+    return rpc_client_stop_library();
 }
 
 enum millrace_status millrace_open(const struct millrace_options *options,
                                    struct millrace_reader **reader, struct millrace_error *error)
 {
+    if (rpc_client_is_forked())
+        return refuse_fork(error);
     struct millrace_reader *opened = ALLOC(struct millrace_reader);
     struct error err;
     if (job_spec_read(options, &opened->spec, &err) != STATUS_OK) {
@@ -114,7 +118,7 @@ enum millrace_status millrace_open(const struct millrace_options *options,
 
 void millrace_close(struct millrace_reader *reader)
 {
-    if (!reader)
+    if (!reader || rpc_client_is_forked())
         return;
     pthread_mutex_lock(&reader->lock);
     reader->closing = true;
@@ -188,6 +192,27 @@ static enum millrace_status take_interrupt(struct millrace_reader *reader,
     return MILLRACE_INTERRUPTED;
 }
 
+static enum millrace_status pause_wait(struct millrace_reader *reader, const struct wait *wait,
+                                       int64_t now_ms, struct millrace_error *error)
+{
+    reader->paused = *wait;
+    reader->paused.since_ms = max_i64(wait->since_ms, reader->session->progress_ms);
+    reader->paused_ms = now_ms;
+    if (error)
+        snprintf(error->message, sizeof error->message, "not yet");
+    return MILLRACE_NOT_YET;
+}
+
+/* The time between the calls does not count as waiting. */
+static void resume_wait(struct millrace_reader *reader, struct wait *wait)
+{
+    int64_t called_ms = wait->called_ms;
+    *wait = reader->paused;
+    wait->called_ms = called_ms;
+    wait->since_ms += called_ms - reader->paused_ms;
+    reader->paused_ms = 0;
+}
+
 /* Waits a little, with the lock held. MILLRACE_OK means that it is worth looking again. */
 static enum millrace_status wait_for_tier(struct millrace_reader *reader, struct wait *wait,
                                           struct millrace_error *error)
@@ -195,6 +220,8 @@ static enum millrace_status wait_for_tier(struct millrace_reader *reader, struct
     struct session *session = reader->session;
     if (session->failure.status != STATUS_OK)
         return report(&session->failure, error);
+    if (reader->paused_ms > 0)
+        resume_wait(reader, wait);
     int64_t now_ms = clock_now_ms(), timeout_ms = reader->spec.options.timeout_ms;
     int64_t idle_ms = now_ms - max_i64(wait->since_ms, session->progress_ms);
     bool timed_out = timeout_ms > 0 && idle_ms >= timeout_ms;
@@ -215,6 +242,9 @@ static enum millrace_status wait_for_tier(struct millrace_reader *reader, struct
             return MILLRACE_OK;
         }
     }
+    uint32_t patience_ms = reader->spec.options.patience_ms;
+    if (patience_ms > 0 && now_ms - wait->called_ms >= patience_ms)
+        return pause_wait(reader, wait, now_ms, error);
     const struct timespec until = {(now_ms + WAKE_MS) / 1000, (now_ms + WAKE_MS) % 1000 * 1000000};
     int64_t since_ns = clock_now_ns();
     pthread_cond_clockwait(&reader->changed, &reader->lock, CLOCK_MONOTONIC, &until);
@@ -224,7 +254,7 @@ static enum millrace_status wait_for_tier(struct millrace_reader *reader, struct
 
 static void wait_begin(struct wait *wait)
 {
-    wait->since_ms = wait->noticed_ms = clock_now_ms();
+    wait->called_ms = wait->since_ms = wait->noticed_ms = clock_now_ms();
     wait->noticed.message[0] = '\0';
 }
 
@@ -266,41 +296,79 @@ static enum millrace_status await_step(struct millrace_reader *reader, struct fe
     return status;
 }
 
+static enum millrace_status fetch_a_step(struct millrace_reader *reader,
+                                         struct millrace_error *error)
+{
+    struct fetch_step *step = &reader->step;
+    *step = (struct fetch_step){0};
+    pthread_mutex_lock(&reader->lock);
+    enum millrace_status status = await_step(reader, step, error);
+    if (status == MILLRACE_OK) {
+        reader->session->epoch = step->epoch;
+        reader->session->step = step->step;
+        reader->session->consumed = step->consumed;
+        reader->session->records += step->count;
+    }
+    if (status != MILLRACE_NOT_YET)
+        reader->paused_ms = 0;
+    warn_of_breakages_and_unlock(reader);
+    return status;
+}
+
 enum millrace_status millrace_next(struct millrace_reader *reader,
                                    const struct millrace_batch **batch,
                                    struct millrace_error *error)
 {
+    if (rpc_client_is_forked())
+        return refuse_fork(error);
     if (reader->failure.status != STATUS_OK)
         return report(&reader->failure, error);
-    struct fetch_step step = {0};
-    pthread_mutex_lock(&reader->lock);
-    enum millrace_status status = await_step(reader, &step, error);
-    if (status == MILLRACE_OK) {
-        reader->session->epoch = step.epoch;
-        reader->session->step = step.step;
-        reader->session->consumed = step.consumed;
-        reader->session->records += step.count;
-    }
-    warn_of_breakages_and_unlock(reader);
+    bool again = reader->is_put_back;
+    reader->can_put_back = reader->is_put_back = false;
+    enum millrace_status status = again ? MILLRACE_OK : fetch_a_step(reader, error);
     if (status != MILLRACE_OK && status != MILLRACE_END_OF_EPOCH)
         return status;
 
+    const struct fetch_step *step = &reader->step;
     if (status == MILLRACE_OK &&
-        assembly_build(reader->assembly, &step, batch, &reader->failure) != STATUS_OK)
+        assembly_build(reader->assembly, step, batch, &reader->failure) != STATUS_OK)
         return report(&reader->failure, error);
-    if (status == MILLRACE_OK && (*batch)->skipped > 0) {
+    if (status == MILLRACE_OK && (*batch)->skipped > 0 && !again) {
         count_skipped(reader, (*batch)->skipped);
-        warn_of_flaws(reader, &step);
+        warn_of_flaws(reader, step);
     }
-    reader->started = true;
-    reader->epoch = step.epoch + (status == MILLRACE_END_OF_EPOCH);
-    reader->consumed = step.consumed;
+    reader->can_put_back = status == MILLRACE_OK;
+    reader->place_before_step = reader->place;
+    reader->place =
+        (struct place){true, step->epoch + (status == MILLRACE_END_OF_EPOCH), step->consumed};
     return status;
+}
+
+bool millrace_put_back(struct millrace_reader *reader)
+{
+    if (!reader->can_put_back)
+        return false;
+    reader->can_put_back = false;
+    reader->is_put_back = true;
+    reader->place = reader->place_before_step;
+    return true;
+}
+
+void *millrace_take(struct millrace_reader *reader, size_t field)
+{
+    return field < reader->spec.program.field_count ? assembly_take(reader->assembly, field) : NULL;
+}
+
+void millrace_release(void *data)
+{
+    array_pool_put(data);
 }
 
 enum millrace_status millrace_count(struct millrace_reader *reader, uint64_t *records,
                                     struct millrace_error *error)
 {
+    if (rpc_client_is_forked())
+        return refuse_fork(error);
     struct session *session = reader->session;
     struct wait wait;
     wait_begin(&wait);
@@ -326,6 +394,8 @@ enum millrace_status millrace_count(struct millrace_reader *reader, uint64_t *re
 bool millrace_estimate(struct millrace_reader *reader, uint64_t *records)
 {
     *records = 0;
+    if (rpc_client_is_forked())
+        return false;
     pthread_mutex_lock(&reader->lock);
     bool exact = reader->session->fetch && plan_total(fetch_plan(reader->session->fetch), records);
     pthread_mutex_unlock(&reader->lock);
@@ -336,16 +406,32 @@ size_t millrace_position(struct millrace_reader *reader,
                          uint8_t position[MILLRACE_POSITION_BYTES_MAX])
 {
     const struct bytes *given = &reader->spec.encoded_position;
-    if (!reader->started) {
+    if (rpc_client_is_forked())
+        return 0;
+    reader->can_put_back = false; /* the walk that finds positions only goes forwards */
+    if (!reader->place.started) {
         if (given->size)
             memcpy(position, given->data, given->size);
         return given->size;
     }
     pthread_mutex_lock(&reader->lock);
-    size_t size = plan_position(fetch_plan(reader->session->fetch), reader->epoch, reader->consumed,
-                                position);
+    size_t size = plan_position(fetch_plan(reader->session->fetch), reader->place.epoch,
+                                reader->place.consumed, position);
     pthread_mutex_unlock(&reader->lock);
     return size;
+}
+
+enum millrace_status millrace_position_place(const void *position, size_t size, uint64_t *epoch,
+                                             uint64_t *consumed, struct millrace_error *error)
+{
+    struct error err;
+    struct position decoded;
+    if (position_decode((struct span){position, size}, &decoded, &err) != STATUS_OK)
+        return report(&err, error);
+    *epoch = decoded.state.epoch;
+    *consumed = decoded.state.consumed;
+    position_free(&decoded);
+    return MILLRACE_OK;
 }
 
 void millrace_interrupt(struct millrace_reader *reader)

@@ -152,9 +152,11 @@ static enum status start_fetch(struct session *session, const Millrace__OpenJobR
                                               .send = send_read,
                                               .hang_up = hang_up,
                                               .context = &session->wire});
-    if (!spec->has_position) {
+    const struct position epoch_start = {.job = plan.job, .state.epoch = spec->options.start_epoch};
+    const struct position *start = spec->has_position ? &spec->position : &epoch_start;
+    if (!spec->has_position && spec->options.start_epoch == 0) {
         plan_start_at_step(fetch_plan(fetch), spec->options.start_step);
-    } else if (plan_start_at_position(fetch_plan(fetch), &spec->position, err) != STATUS_OK) {
+    } else if (plan_start_at_position(fetch_plan(fetch), start, err) != STATUS_OK) {
         fetch_destroy(fetch);
         return error_status(err);
     }

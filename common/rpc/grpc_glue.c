@@ -29,19 +29,64 @@ static void stop_tracking_locks(void)
         set_mode(0);
 }
 
-static void start_library(void)
+static struct {
+    pthread_mutex_t lock;
+    size_t users;
+    bool running;
+    bool forked; /* while running: its threads are gone, and its descriptors are the parent's */
+} library = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static void note_fork(void)
+{
+    library.forked = library.running;
+}
+
+static void configure_library(void)
 {
     /* We report failures ourselves, and names should resolve as for every other program here. */
     setenv("GRPC_VERBOSITY", "NONE", 0);
     setenv("GRPC_DNS_RESOLVER", "native", 0);
     stop_tracking_locks();
-    grpc_init();
+    pthread_atfork(NULL, NULL, note_fork);
 }
 
 void glue_init(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, start_library);
+    pthread_once(&once, configure_library);
+    pthread_mutex_lock(&library.lock);
+    library.users++;
+    if (!library.running) {
+        library.running = true;
+        grpc_init();
+    }
+    pthread_mutex_unlock(&library.lock);
+}
+
+void glue_done(void)
+{
+    pthread_mutex_lock(&library.lock);
+    library.users--;
+    pthread_mutex_unlock(&library.lock);
+}
+
+bool glue_stop_if_unused(void)
+{
+    if (library.forked)
+        return false;
+    pthread_mutex_lock(&library.lock);
+    if (library.running && library.users == 0) {
+        grpc_shutdown_blocking();
+        library.running = false;
+    }
+    bool stopped = !library.running;
+    pthread_mutex_unlock(&library.lock);
+    return stopped;
+}
+
+bool glue_is_forked(void)
+{
+    return library.forked;
 }
 
 gpr_timespec glue_deadline(int64_t timeout_ms)

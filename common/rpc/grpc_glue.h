@@ -15,8 +15,12 @@
 
 #define GLUE_TOKEN_HEADER "authorization"
 
-/* Starts the library, once. It is left running until the process ends. */
+/* Starts the library, unless it is running. */
 void glue_init(void);
+/* Ends one glue_init's use of gRPC, which stays running until it is stopped. */
+void glue_done(void);
+bool glue_stop_if_unused(void);
+bool glue_is_forked(void);
 
 /* A negative timeout means never. */
 gpr_timespec glue_deadline(int64_t timeout_ms);

@@ -333,6 +333,17 @@ void rpc_client_destroy(struct rpc_client *client)
     pthread_mutex_destroy(&client->lock);
     free(client->bearer);
     free(client);
+    glue_done();
+}
+
+bool rpc_client_stop_library(void)
+{
+    return glue_stop_if_unused();
+}
+
+bool rpc_client_is_forked(void)
+{
+    return glue_is_forked();
 }
 
 enum status rpc_call_once(const struct credentials *credentials, const char *address,

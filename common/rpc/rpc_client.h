@@ -21,6 +21,12 @@ struct rpc_client *rpc_client_create(const struct credentials *credentials);
 /* Cancels the calls in flight, and drops their results. */
 void rpc_client_destroy(struct rpc_client *client);
 
+/* gRPC does not survive a fork. This stops it until the next client is made, unless it is in use.
+ */
+bool rpc_client_stop_library(void);
+/* Whether this process was forked while it ran. No client may then be made or used. */
+bool rpc_client_is_forked(void);
+
 /* Every call gives exactly one result. One to a server that is down fails at once, and the next
  * looks its name up and connects afresh, so the pace of retries is the caller's.
  * STATUS_UNTRUSTED means that the two sides' credentials do not fit. */

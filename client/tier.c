@@ -1,0 +1,31 @@
+/* The functions of millrace.h that start and stop a private tier. */
+#include "client/millrace.h"
+#include "client/private_tier.h"
+#include "client/report.h"
+
+enum millrace_status millrace_tier_start(const char *const *data, size_t count,
+                                         const char *program_folder, struct millrace_tier **tier,
+                                         struct millrace_error *error)
+{
+    struct error err;
+    struct private_tier *started;
+    if (private_tier_start_from(program_folder, data, count, &started, &err) != STATUS_OK)
+        return report(&err, error);
+    *tier = (struct millrace_tier *)started;
+    return MILLRACE_OK;
+}
+
+void millrace_tier_stop(struct millrace_tier *tier)
+{
+    private_tier_stop((struct private_tier *)tier);
+}
+
+const char *millrace_tier_service(const struct millrace_tier *tier)
+{
+    return private_tier_service((const struct private_tier *)tier);
+}
+
+const char *millrace_tier_token(const struct millrace_tier *tier)
+{
+    return private_tier_token((const struct private_tier *)tier);
+}

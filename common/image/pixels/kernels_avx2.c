@@ -1,0 +1,246 @@
+/* Products and sums are rounded apart, with no FMA, to give the plain kernels' bits. */
+#include <immintrin.h>
+#include <string.h>
+
+#include "common/image/pixels/kernels.h"
+
+#define INLINE static inline __attribute__((always_inline))
+
+static void bytes_to_floats(float *out, const uint8_t *in, size_t count)
+{
+    size_t i = 0;
+    for (; i + 8 <= count; i += 8) {
+        __m256i values = _mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)(in + i)));
+        _mm256_storeu_ps(out + i, _mm256_cvtepi32_ps(values));
+    }
+    pixel_kernels_plain.bytes_to_floats(out + i, in + i, count - i);
+}
+
+/* NaN and what is too low become negative, which packing turns into 0. */
+INLINE __m256i round_floats(const float *in)
+{
+    return _mm256_cvtps_epi32(_mm256_min_ps(_mm256_set1_ps(UINT8_MAX), _mm256_loadu_ps(in)));
+}
+
+INLINE __m256i pack_bytes(__m256i a, __m256i b, __m256i c, __m256i d)
+{
+    return _mm256_packus_epi16(_mm256_packs_epi32(a, b), _mm256_packs_epi32(c, d));
+}
+
+/* Packing works within each half, so it leaves groups of four bytes out of order. */
+INLINE __m256i interleave_halves(__m256i groups)
+{
+    return _mm256_permutevar8x32_epi32(groups, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+}
+
+static void floats_to_bytes(uint8_t *out, const float *in, size_t count)
+{
+    size_t i = 0;
+    for (; i + 32 <= count; i += 32) {
+        __m256i bytes = pack_bytes(round_floats(in + i), round_floats(in + i + 8),
+                                   round_floats(in + i + 16), round_floats(in + i + 24));
+        _mm256_storeu_si256((void *)(out + i), interleave_halves(bytes));
+    }
+    pixel_kernels_plain.floats_to_bytes(out + i, in + i, count - i);
+}
+
+static void rescale(float *out, const float *in, const float *scales, const float *offsets,
+                    size_t count)
+{
+    size_t i = 0;
+    for (; i + 8 <= count; i += 8) {
+        __m256 scaled = _mm256_mul_ps(_mm256_loadu_ps(in + i), _mm256_loadu_ps(scales + i));
+        _mm256_storeu_ps(out + i, _mm256_add_ps(scaled, _mm256_loadu_ps(offsets + i)));
+    }
+    pixel_kernels_plain.rescale(out + i, in + i, scales + i, offsets + i, count - i);
+}
+
+/* Five pixels at a time. The sixteenth byte belongs to a sixth, which must be there. */
+static void reverse_triples(uint8_t *out, const uint8_t *in, size_t count)
+{
+    const __m128i reverse = _mm_setr_epi8(13, 14, 15, 10, 11, 12, 7, 8, 9, 4, 5, 6, 1, 2, 3, 0);
+    for (; count > 5; count -= 5, out += 15) {
+        __m128i last = _mm_loadu_si128((const void *)(in + 3 * count - 16));
+        _mm_storeu_si128((void *)out, _mm_shuffle_epi8(last, reverse));
+    }
+    pixel_kernels_plain.reverse_triples(out, in, count);
+}
+
+/* 32 sums of weighted bytes. */
+struct sums {
+    __m256i a, b, c, d;
+};
+
+INLINE struct sums sums_start(void)
+{
+    __m256i half = _mm256_set1_epi32(1 << (WEIGHT_BITS - 1));
+    return (struct sums){half, half, half, half};
+}
+
+INLINE __m256i add_pairs(__m256i sum, __m256i pairs, __m256i weights)
+{
+    return _mm256_add_epi32(sum, _mm256_madd_epi16(pairs, weights));
+}
+
+INLINE __m256i sums_finish(struct sums sums)
+{
+    return pack_bytes(
+        _mm256_srai_epi32(sums.a, WEIGHT_BITS), _mm256_srai_epi32(sums.b, WEIGHT_BITS),
+        _mm256_srai_epi32(sums.c, WEIGHT_BITS), _mm256_srai_epi32(sums.d, WEIGHT_BITS));
+}
+
+INLINE __m256i blend_32_bytes(const uint8_t *first, size_t stride, const int16_t *weights,
+                              size_t rows)
+{
+    const __m256i zero = _mm256_setzero_si256();
+    struct sums sums = sums_start();
+    for (size_t row = 0; row < rows; row += 2) {
+        const uint8_t *in = first + row * stride;
+        __m256i upper = _mm256_loadu_si256((const void *)in);
+        __m256i lower = _mm256_loadu_si256((const void *)(row + 1 < rows ? in + stride : in));
+        __m256i both = _mm256_broadcastd_epi32(_mm_loadu_si32(weights + row));
+        __m256i low = _mm256_unpacklo_epi8(upper, lower), high = _mm256_unpackhi_epi8(upper, lower);
+        sums.a = add_pairs(sums.a, _mm256_unpacklo_epi8(low, zero), both);
+        sums.b = add_pairs(sums.b, _mm256_unpackhi_epi8(low, zero), both);
+        sums.c = add_pairs(sums.c, _mm256_unpacklo_epi8(high, zero), both);
+        sums.d = add_pairs(sums.d, _mm256_unpackhi_epi8(high, zero), both);
+    }
+    return sums_finish(sums);
+}
+
+/* The last vector overlaps the one before it. */
+INLINE void blend_long_rows(uint8_t *restrict out, const uint8_t *first, size_t stride,
+                            const int16_t *weights, size_t rows, size_t count)
+{
+    size_t last = count - 32;
+    for (size_t i = 0; i < last; i += 32)
+        _mm256_storeu_si256((void *)(out + i), blend_32_bytes(first + i, stride, weights, rows));
+    _mm256_storeu_si256((void *)(out + last), blend_32_bytes(first + last, stride, weights, rows));
+}
+
+static void blend_byte_rows(uint8_t *out, const uint8_t *first, size_t stride,
+                            const int16_t *weights, size_t rows, size_t count)
+{
+    if (count < 32)
+        pixel_kernels_plain.blend_byte_rows(out, first, stride, weights, rows, count);
+    else if (rows == 2)
+        blend_long_rows(out, first, stride, weights, 2, count);
+    else
+        blend_long_rows(out, first, stride, weights, rows, count);
+}
+
+/* Each half gets one pixel's two neighbours, which `spread` sets side by side for each channel. */
+INLINE __m256i add_two_pixels(__m256i sum, const uint8_t *row, const uint32_t *offsets,
+                              const int16_t *weights, __m256i spread)
+{
+    __m256i bytes =
+        _mm256_loadu2_m128i((const void *)(row + offsets[1]), (const void *)(row + offsets[0]));
+    return add_pairs(sum, _mm256_shuffle_epi8(bytes, spread),
+                     _mm256_loadu_si256((const void *)weights));
+}
+
+/* Gives four bytes for each of eight pixels. */
+INLINE __m256i blend_8_pixels(const uint8_t *row, const uint32_t *offsets, const int16_t *weights,
+                              size_t pairs, size_t channels)
+{
+    const char next = (char)channels;
+    const __m256i spread = _mm256_broadcastsi128_si256(_mm_setr_epi8(
+        0, -1, next, -1, 1, -1, (char)(next + 1), -1, 2, -1, (char)(next + 2), -1, 3, -1, 7, -1));
+    struct sums sums = sums_start();
+    for (size_t pair = 0; pair < pairs; pair++, row += 2 * channels, weights += 64) {
+        sums.a = add_two_pixels(sums.a, row, offsets, weights, spread);
+        sums.b = add_two_pixels(sums.b, row, offsets + 2, weights + 16, spread);
+        sums.c = add_two_pixels(sums.c, row, offsets + 4, weights + 32, spread);
+        sums.d = add_two_pixels(sums.d, row, offsets + 6, weights + 48, spread);
+    }
+    return interleave_halves(sums_finish(sums));
+}
+
+/* The shuffle that keeps the first `channels` of every four bytes. */
+static __m256i keeper_of(size_t channels)
+{
+    static const int8_t kept[4][16] = {
+        {0, 4, 8, 12},
+        {0, 1, 4, 5, 8, 9, 12, 13},
+        {0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14},
+        {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15},
+    };
+    return _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)kept[channels - 1]));
+}
+
+INLINE void blend_columns(uint8_t *out, const uint8_t *row, struct byte_columns columns,
+                          size_t pairs)
+{
+    const __m256i keeper = keeper_of(columns.channels);
+    size_t group_bytes = COLUMN_GROUP * columns.channels, count = columns.width * columns.channels;
+    for (size_t i = 0; i < count; i += group_bytes) {
+        __m256i pixels =
+            blend_8_pixels(row, columns.offsets, columns.weights, pairs, columns.channels);
+        /* Each half is stored whole, so near the end of the row they go elsewhere first. */
+        uint8_t spare[32], *to = count - i >= sizeof spare ? out + i : spare;
+        pixels = _mm256_shuffle_epi8(pixels, keeper);
+        _mm_storeu_si128((void *)to, _mm256_castsi256_si128(pixels));
+        _mm_storeu_si128((void *)(to + group_bytes / 2), _mm256_extracti128_si256(pixels, 1));
+        if (to == spare)
+            memcpy(out + i, spare, count - i < group_bytes ? count - i : group_bytes);
+        columns.offsets += COLUMN_GROUP;
+        columns.weights += 64 * pairs;
+    }
+}
+
+static void blend_byte_columns(uint8_t *out, const uint8_t *row, const struct byte_columns *columns)
+{
+    if (columns->channels > 4)
+        pixel_kernels_plain.blend_byte_columns(out, row, columns);
+    else if (columns->pairs == 1)
+        blend_columns(out, row, *columns, 1);
+    else if (columns->pairs == 2)
+        blend_columns(out, row, *columns, 2);
+    else
+        blend_columns(out, row, *columns, columns->pairs);
+}
+
+static void blend_float_rows(float *out, const float *top, const float *bottom, float share,
+                             size_t count)
+{
+    const __m256 shares = _mm256_set1_ps(share);
+    size_t i = 0;
+    for (; i + 8 <= count; i += 8) {
+        __m256 upper = _mm256_loadu_ps(top + i);
+        __m256 step = _mm256_mul_ps(_mm256_sub_ps(_mm256_loadu_ps(bottom + i), upper), shares);
+        _mm256_storeu_ps(out + i, _mm256_add_ps(upper, step));
+    }
+    pixel_kernels_plain.blend_float_rows(out + i, top + i, bottom + i, share, count - i);
+}
+
+/* Four channels at a time. Any too many are written over by the next pixel. */
+INLINE void blend_pixels(float *out, const float *row, struct float_columns columns,
+                         size_t channels)
+{
+    for (size_t x = 0; x < columns.width; x++, out += channels)
+        for (size_t i = 0; i < channels; i += 4) {
+            __m128 left = _mm_loadu_ps(row + columns.lefts[x] * channels + i);
+            __m128 right = _mm_loadu_ps(row + columns.rights[x] * channels + i);
+            __m128 step = _mm_mul_ps(_mm_sub_ps(right, left), _mm_set1_ps(columns.shares[x]));
+            _mm_storeu_ps(out + i, _mm_add_ps(left, step));
+        }
+}
+
+static void blend_float_columns(float *out, const float *row, const struct float_columns *columns)
+{
+    if (columns->channels == 3)
+        blend_pixels(out, row, *columns, 3);
+    else
+        blend_pixels(out, row, *columns, columns->channels);
+}
+
+const struct pixel_kernels pixel_kernels_avx2 = {
+    .bytes_to_floats = bytes_to_floats,
+    .floats_to_bytes = floats_to_bytes,
+    .rescale = rescale,
+    .reverse_triples = reverse_triples,
+    .blend_byte_rows = blend_byte_rows,
+    .blend_byte_columns = blend_byte_columns,
+    .blend_float_rows = blend_float_rows,
+    .blend_float_columns = blend_float_columns,
+};

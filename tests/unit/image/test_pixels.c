@@ -1,0 +1,145 @@
+#include <math.h>
+
+#include "common/image/colour.h"
+#include "common/image/crop_window.h"
+#include "common/image/warp.h"
+#include "tests/support/test_image.h"
+#include "tests/support/unit.h"
+
+static struct image noise_like(struct random *random, const struct image *image,
+                               enum image_type type)
+{
+    return test_image_noise(random, image->height, image->width, image->channels, type);
+}
+
+UNIT_TEST(flips_and_planes_move_each_value_to_its_place)
+{
+    struct random random = {1};
+    for (uint32_t i = 0; i < 240; i++) {
+        struct image from = test_image_noise(&random, 3, 1 + i / 12, 1 + i % 4, i % 3);
+        struct image to = noise_like(&random, &from, from.type);
+        struct image planes = image_packed(malloc(3 * image_row_bytes(&from)), 3 * from.channels,
+                                           from.width, 1, from.type);
+        struct image_flips flips = {i % 5 > 0, i % 7 > 3};
+        image_copy(&from, &to, flips);
+        image_to_planes(&to, planes.data);
+        for (size_t row = 0; row < planes.height; row++)
+            for (size_t x = 0, y = row % 3; x < from.width; x++)
+                assert_true(test_image_value(&planes, row, x, 0) ==
+                            test_image_value(&from, flips.up_down ? 2 - y : y,
+                                             flips.left_right ? from.width - 1 - x : x, row / 3));
+        free(from.data);
+        free(to.data);
+        free(planes.data);
+    }
+}
+
+UNIT_TEST(each_fill_mode_continues_an_image_as_it_says)
+{
+    const char *const expected[] = {
+        [IMAGE_FILL_CONSTANT] = "kkkkkabcdkkkkk", [IMAGE_FILL_REFLECT] = "ddcbaabcddcbaa",
+        [IMAGE_FILL_WRAP] = "dabcdabcdabcda",     [IMAGE_FILL_NEAREST] = "aaaaaabcdddddd",
+        [IMAGE_FILL_MIRROR] = "bcdcbabcdcbabc",
+    };
+    char source[] = "abcd", got[15] = {0};
+    for (enum image_fill_mode mode = 0; mode <= IMAGE_FILL_MIRROR; mode++)
+        for (int tall = 0; tall < 2; tall++) {
+            struct image from = image_packed(source, tall ? 4 : 1, tall ? 1 : 4, 1, IMAGE_UINT8);
+            struct image to = image_packed(got, tall ? 14 : 1, tall ? 1 : 14, 1, IMAGE_UINT8);
+            image_place(&from, &to, tall ? 5 : 0, tall ? 0 : 5, (struct image_fill){mode, 'k'});
+            assert_string_equal(got, expected[mode]);
+        }
+    struct image from = image_packed(source, 1, 4, 1, IMAGE_UINT8);
+    struct image to = image_packed(got, 1, 2, 1, IMAGE_UINT8);
+    image_place(&from, &to, 0, -1, (struct image_fill){0});
+    assert_memory_equal(got, "bc", 2);
+}
+
+UNIT_TEST(rescaling_rounds_and_clamps)
+{
+    const float scales[] = {2.5F, -1, 0.25F}, offsets[] = {-100, 300.25F, 0};
+    const float most[] = {[IMAGE_UINT8] = 255, [IMAGE_UINT16] = 65535};
+    struct random random = {2};
+    for (uint32_t i = 0; i < 9; i++) {
+        struct image from = test_image_noise(&random, 1, 45, 3, i % 3);
+        struct image to = noise_like(&random, &from, i / 3);
+        image_rescale(&from, &to, scales, offsets);
+        for (size_t at = 0; at < 135; at++) {
+            float value = (float)test_image_value(&from, 0, 0, at) * scales[at % 3];
+            value += offsets[at % 3];
+            if (to.type != IMAGE_FLOAT32)
+                value = fminf(fmaxf(rintf(value), 0), most[to.type]);
+            assert_true(test_image_value(&to, 0, 0, at) == value);
+        }
+        free(from.data);
+        free(to.data);
+    }
+    float odd[35] = {NAN, INFINITY, -INFINITY, 3e9F, [32] = NAN, INFINITY, -INFINITY};
+    uint8_t got[35];
+    struct image from = image_packed(odd, 1, 35, 1, IMAGE_FLOAT32);
+    struct image to = image_packed(got, 1, 35, 1, IMAGE_UINT8);
+    image_convert(&from, &to);
+    assert_memory_equal(got, ((uint8_t[35]){0, 255, 0, 255, [33] = 255}), sizeof got);
+}
+
+UNIT_TEST(a_quarter_turn_is_anticlockwise_and_a_zoom_of_two_shrinks)
+{
+    char source[] = "abcdefghi", got[10] = {0};
+    struct image from = image_packed(source, 3, 3, 1, IMAGE_UINT8);
+    struct image to = image_packed(got, 3, 3, 1, IMAGE_UINT8);
+    const struct warp_options options = {.fill.value = '.'};
+    struct warp turn = warp_rotation((float)M_PI_2, 3, 3), zoom = warp_zoom(2, 1, 3, 3);
+    image_warp(&from, &to, &turn, &options);
+    assert_string_equal(got, "cfibehadg");
+    image_warp(&from, &to, &zoom, &options);
+    assert_string_equal(got, "...def...");
+}
+
+UNIT_TEST(any_warp_gives_pixels_of_the_image_or_the_fill)
+{
+    const float odd[] = {0, 1, -1, 0.3F, 1e9F, -3e38F, 1e-40F, INFINITY, NAN};
+    struct random random = {3};
+    for (uint32_t i = 0; i < 2000; i++) {
+        uint8_t source[] = {7, 7, 7, 7, 7, 7}, got[6] = {0};
+        struct image from = image_packed(source, 1 + i % 3 / 2, 3, 1, IMAGE_UINT8);
+        struct image to = image_packed(got, 2, 3, 1, IMAGE_UINT8);
+        struct warp warp;
+        for (size_t k = 0; k < COUNT_OF(warp.m); k++)
+            warp.m[k] = odd[random_below(&random, COUNT_OF(odd))];
+        image_warp(&from, &to, &warp, &(struct warp_options){i % 5 == 0, false, {i % 4, 7}});
+        assert_memory_equal(got, source, sizeof got);
+    }
+}
+
+UNIT_TEST(inception_crops_fit_and_fill_their_ranges)
+{
+    const struct crop_ranges ranges = {0.08, 0.5, 0.75, 4.0 / 3};
+    struct random random = {4};
+    double area = 0, log_ratio = 0, centre = 0;
+    for (int i = 0; i < 4000; i++) {
+        struct image_window window = crop_window_inception(&random, 400, 500, &ranges);
+        assert_true(image_window_fits(window, 400, 500));
+        area += window.height * window.width / 200000.0 / 4000;
+        log_ratio += log((double)window.width / window.height) / 4000;
+        centre += (window.left + window.width / 2.0) / 4000;
+    }
+    assert_true(fabs(area - 0.29) < 0.01 && fabs(log_ratio) < 0.01 && fabs(centre - 250) < 5);
+
+    struct image_window strip = crop_window_inception(&random, 3, 900, &ranges);
+    assert_memory_equal(&strip, (&(struct image_window){0, 448, 3, 4}), sizeof strip);
+    struct image_window dot = crop_window_inception(&random, 1, 1, &ranges);
+    assert_memory_equal(&dot, (&(struct image_window){0, 0, 1, 1}), sizeof dot);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(flips_and_planes_move_each_value_to_its_place),
+        cmocka_unit_test(each_fill_mode_continues_an_image_as_it_says),
+        cmocka_unit_test(rescaling_rounds_and_clamps),
+        cmocka_unit_test(a_quarter_turn_is_anticlockwise_and_a_zoom_of_two_shrinks),
+        cmocka_unit_test(any_warp_gives_pixels_of_the_image_or_the_fill),
+        cmocka_unit_test(inception_crops_fit_and_fill_their_ranges),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

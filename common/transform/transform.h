@@ -10,10 +10,11 @@
  *
  * To begin an image
  *   decode_image(channels=3, height=0, width=0, dtype=uint8|uint16, dct=fast|accurate,
- *                fancy_upscaling=true, reduce=false)     also as decode_jpeg and decode_png;
+ *                fancy_upscaling=true, reduce=false, key=0)   also as decode_jpeg and decode_png;
  *       with a height and width, every image must have them; `reduce` lets a JPEG that is about
  *       to be resized be decoded at a smaller scale
- *   reshape(height, width, channels=1)                   for raw bytes, or a list of numbers
+ *   reshape(height, width, channels=1, dtype=auto|uint8|uint16|float32, key=0)
+ *       for raw bytes, or a list of numbers. Fields with one key above 0 get the same random draws
  *
  * To move pixels, where METHOD is bilinear|nearest|antialias, FILL reflect|constant|nearest|wrap
  *   resize(height, width, method=METHOD)
@@ -25,10 +26,10 @@
  *   flip(axis=horizontal|vertical)
  *   random_flip(axis=horizontal|vertical, probability=0.5)
  *   pad(top, left=top, bottom=top, right=left, value=0)
- *   rotate(degrees, fill=FILL, value=0)                  counter-clockwise
- *   random_rotate(degrees, fill=FILL, value=0)           D is short for [-D, D]
- *   zoom(factor, fill=FILL, value=0)                     above 1 magnifies
- *   random_zoom(factor, fill=FILL, value=0)              F is short for [1 - F, 1 + F]
+ *   rotate(degrees, fill=FILL, value=0, method=bilinear|nearest)   counter-clockwise
+ *   random_rotate(degrees, ...)   D is short for [-D, D]
+ *   zoom(factor, fill=FILL, value=0, method=bilinear|nearest)      above 1 magnifies
+ *   random_zoom(factor, ...)   F is short for [1 - F, 1 + F]
  *
  * To finish, after all of those. The first three give float32, but are done by the client, so
  * that pixels cross the wire as they were.
@@ -85,7 +86,7 @@ void transform_destroy(struct transform *transform);
 
 const struct transform_output *transform_output(const struct transform *transform);
 
-/* The client's part, for when the two dtypes differ or `transform_has_finish`: turns a row as it
- * was sent, which need not be aligned, into float32. */
+/* Whether there is arithmetic for the client to do. If not, sent rows only change their dtype. */
 bool transform_has_finish(const struct transform *transform);
+/* Does it to a row as it was sent, which need not be aligned. */
 void transform_finish(const struct transform *transform, float *out, const void *row);

@@ -244,13 +244,6 @@ enum status step_from_call(const struct call *call, struct step *step, struct er
     return STATUS_INVALID;
 }
 
-bool step_is_random(const struct step *step)
-{
-    return step->kind == STEP_RANDOM_CROP || step->kind == STEP_RANDOM_RESIZED_CROP ||
-           step->kind == STEP_RANDOM_FLIP || step->kind == STEP_RANDOM_ROTATE ||
-           step->kind == STEP_RANDOM_ZOOM;
-}
-
 enum status step_check_fit(const struct step *step, uint32_t height, uint32_t width,
                            struct error *err)
 {

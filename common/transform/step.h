@@ -78,7 +78,6 @@ struct step {
 };
 
 MUST_USE enum status step_from_call(const struct call *call, struct step *step, struct error *err);
-bool step_is_random(const struct step *step);
 
 /* Fails if the step is a crop that an image of this size cannot give. */
 MUST_USE enum status step_check_fit(const struct step *step, uint32_t height, uint32_t width,

@@ -7,6 +7,7 @@
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
 #include "common/base/minmax.h"
+#include "worker/augment.h"
 #include "worker/gather.h"
 #include "worker/scan.h"
 #include "worker/shards.h"
@@ -212,9 +213,17 @@ static enum status get_block(struct reading *reading, uint64_t record, const str
                      file_path(scan->file), scan->reached.records, record);
 }
 
+/* What transforms make can be far larger than what blocks hold. */
+static size_t rows_to_pick(const struct read_request *request)
+{
+    size_t row_bytes = request->transforms.sent_bytes;
+    return row_bytes ? min_u64(request->record_count, 1 + ENGINE_REPLY_BYTES / row_bytes)
+                     : request->record_count;
+}
+
 static enum status pick_rows(struct reading *reading, struct error *err)
 {
-    const uint64_t *next = reading->request->records, *end = next + reading->request->record_count;
+    const uint64_t *next = reading->request->records, *end = next + rows_to_pick(reading->request);
     size_t bytes = 0;
     while (next < end && bytes < ENGINE_REPLY_BYTES && reading->pick_count < PICKS_MAX) {
         struct pick pick = {.records = next};
@@ -246,6 +255,30 @@ static void describe_shard(const struct reading *reading, const struct shard_fac
                       (counting ? !is_counted(reading) : reading->pick_count == 0);
 }
 
+/* Other reads have the shard meanwhile. */
+static enum status make_result(const struct reading *reading, const struct shard_facts *before,
+                               struct read_result *result, struct error *err)
+{
+    *result = (struct read_result){0};
+    gather(reading->picks, reading->pick_count, result);
+    if (augment(reading->request, reading->deadline_ms, result, err) != STATUS_OK) {
+        read_result_free(result);
+        return error_status(err);
+    }
+    describe_shard(reading, before, result);
+    return STATUS_OK;
+}
+
+/* Rows that were picked but not served will be asked for again, so their blocks must stay. */
+static void release_picks(struct reading *reading, size_t served)
+{
+    for (struct pick *pick = reading->picks; pick < reading->picks + reading->pick_count; pick++) {
+        pick->count = min_u64(pick->count, served);
+        served -= pick->count;
+        release(reading, pick);
+    }
+}
+
 static enum status read_open_shard(struct reading *reading, struct read_result *result,
                                    struct error *err)
 {
@@ -256,13 +289,9 @@ static enum status read_open_shard(struct reading *reading, struct read_result *
     if (reading->claimed)
         shard_unclaim(reading->shard);
 
-    if (st == STATUS_OK) {
-        *result = (struct read_result){0};
-        describe_shard(reading, &before, result);
-        gather(reading->picks, reading->pick_count, result);
-    }
-    for (size_t i = 0; i < reading->pick_count; i++)
-        release(reading, &reading->picks[i]);
+    if (st == STATUS_OK)
+        st = make_result(reading, &before, result, err);
+    release_picks(reading, st == STATUS_OK ? result->rows : 0);
     reading->engine->inflated_bytes += reading->scan.inflated_bytes;
     return st;
 }

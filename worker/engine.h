@@ -4,6 +4,7 @@
 
 #include "common/base/bytes.h"
 #include "common/data/order.h"
+#include "common/transform/transform_set.h"
 #include "worker/blocks.h"
 
 enum {
@@ -22,6 +23,11 @@ struct read_request {
     uint64_t count_to;
     uint64_t keep_from;
     uint32_t lanes, lane;
+
+    struct transform_set transforms; /* the program's, borrowed */
+    uint64_t seed;
+    uint32_t shard_index;
+    bool no_augment;
 };
 
 struct read_result {

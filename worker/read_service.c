@@ -29,16 +29,17 @@ static enum status take_records(const Millrace__FileRead *message, struct read_r
     return STATUS_OK;
 }
 
-static enum status read_one(const struct read_service *service, uint64_t job,
-                            const struct program *program, const Millrace__FileRead *message,
-                            struct read_result *result, struct error *err)
+/* `request` has what the call's reads have in common. */
+static enum status read_one(const struct read_service *service, struct read_request request,
+                            const Millrace__FileRead *message, struct read_result *result,
+                            struct error *err)
 {
-    struct read_request request = {.pass = {job, message->epoch},
-                                   .program = *program,
-                                   .count_to = message->count_to,
-                                   .keep_from = message->keep_from,
-                                   .lanes = message->lanes ? message->lanes : 1,
-                                   .lane = message->lane};
+    request.pass.epoch = message->epoch;
+    request.count_to = message->count_to;
+    request.keep_from = message->keep_from;
+    request.lanes = message->lanes ? message->lanes : 1;
+    request.lane = message->lane;
+    request.shard_index = message->shard;
     enum status st = protocol_file(message->file, &request.file, err);
     if (st == STATUS_OK)
         st = take_records(message, &request, err);
@@ -54,23 +55,29 @@ static enum status read_one(const struct read_service *service, uint64_t job,
 static size_t read_some(const struct read_service *service, const Millrace__ReadRequest *request,
                         struct read_result *results, struct error *err)
 {
-    struct program program;
+    struct read_request common = {
+        .pass.job = request->job, .seed = request->seed, .no_augment = request->no_augment};
     if (request->n_reads < 1 || request->n_reads > PROTOCOL_READ_FILES_MAX) {
         error_format(err, STATUS_LIMIT, "a call reads from 1 to %d files", PROTOCOL_READ_FILES_MAX);
         return 0;
     }
-    if (protocol_program(request->fields, request->n_fields, &program, err) != STATUS_OK)
+    if (protocol_program(request->fields, request->n_fields, &common.program, err) != STATUS_OK)
         return 0;
-    program.skip_corrupt = request->skip_corrupt;
+    common.program.skip_corrupt = request->skip_corrupt;
+    if (transform_set_parse(&common.program, &common.transforms, err) != STATUS_OK) {
+        free((void *)common.program.fields);
+        return 0;
+    }
     int64_t deadline_ms = clock_now_ms() + READ_SERVICE_SLICE_MS;
     size_t done = 0, bytes = 0;
     do {
-        if (read_one(service, request->job, &program, request->reads[done], &results[done], err) !=
+        if (read_one(service, common, request->reads[done], &results[done], err) !=
             STATUS_OK)
             break;
         bytes += results[done++].data.size;
     } while (done < request->n_reads && bytes < ENGINE_REPLY_BYTES && clock_now_ms() < deadline_ms);
-    free((void *)program.fields);
+    transform_set_free(&common.transforms);
+    free((void *)common.program.fields);
     return done;
 }
 

@@ -12,6 +12,11 @@ enum {
     HAUL_RECORDS = 10240,
     REQUEST_RECORDS_LEAST = 256,
     BYTES_A_LOAD = 32 << 10, /* of a file, compressed or not */
+    /* Transforms take far longer than reading, so their work comes in small parts: enough of them
+     * for all the workers' threads, and none that a step waits long for. */
+    TRANSFORMED_HAUL_RECORDS = 2048,
+    TRANSFORMED_REQUEST_RECORDS = 256,
+    TRANSFORMED_REQUEST_BYTES = 1 << 20,
     FLIGHTS_MAX = 256,
     NEEDS_MAX = 64,
 };
@@ -34,6 +39,7 @@ struct flight {
 struct shard_state {
     bool being_counted, is_broken;
     struct error *failure;
+    uint64_t flaws, flaws_epoch; /* among the steps taken */
 };
 
 struct fetch {
@@ -59,6 +65,7 @@ struct fetch {
     uint32_t first_uncounted;
     const struct error *first_count_failure;
     struct string_list breakages;
+    struct error *too_many_flaws;
 };
 
 struct fetch *fetch_create(const struct fetch_settings *settings)
@@ -88,6 +95,7 @@ void fetch_destroy(struct fetch *fetch)
     for (uint32_t i = 0; i < fetch->settings.plan.job.shard_count; i++)
         free(fetch->shards[i].failure);
     free(fetch->shards);
+    free(fetch->too_many_flaws);
     string_list_free(&fetch->breakages);
     routes_free(&fetch->routes);
     plan_destroy(fetch->plan);
@@ -101,17 +109,39 @@ struct plan *fetch_plan(struct fetch *fetch)
 
 /* Planning */
 
+static uint64_t affordable_rows(const struct fetch *fetch)
+{
+    uint64_t row_bytes = fetch->bytes_seen / fetch->rows_seen + sizeof(struct row);
+    return fetch->settings.prefetch_bytes / row_bytes;
+}
+
 /* Until a reply has shown how large rows are, a haul is one step. */
 static uint64_t haul_steps(const struct fetch *fetch)
 {
     const struct plan_settings *plan = &fetch->settings.plan;
     if (fetch->rows_seen == 0)
         return 1;
-    uint64_t row_bytes = fetch->bytes_seen / fetch->rows_seen + sizeof(struct row);
     uint64_t worthwhile = max_u64(HAUL_RECORDS / plan->world_size,
                                   (uint64_t)REQUEST_RECORDS_LEAST * fetch->open_shards);
-    uint64_t affordable = fetch->settings.prefetch_bytes / HAULS_MAX / row_bytes;
-    return max_u64(1, min_u64(worthwhile, affordable) / plan->batch_size);
+    if (fetch->settings.transformed_bytes)
+        worthwhile = TRANSFORMED_HAUL_RECORDS;
+    return max_u64(1, min_u64(worthwhile, affordable_rows(fetch) / HAULS_MAX) / plan->batch_size);
+}
+
+/* However large the steps, one is on its way while another is consumed. */
+static size_t hauls_to_hold(const struct fetch *fetch)
+{
+    if (fetch->rows_seen == 0)
+        return 1;
+    return affordable_rows(fetch) / fetch->settings.plan.batch_size >= HAULS_MAX ? HAULS_MAX : 2;
+}
+
+static size_t request_records_max(const struct fetch *fetch)
+{
+    size_t row_bytes = fetch->settings.transformed_bytes;
+    return row_bytes ? min_u64(TRANSFORMED_REQUEST_RECORDS,
+                               (TRANSFORMED_REQUEST_BYTES + row_bytes - 1) / row_bytes)
+                     : PROTOCOL_READ_RECORDS_MAX;
 }
 
 static void add_piece(struct list *before, struct haul *haul, size_t begin, size_t end)
@@ -141,7 +171,7 @@ static const struct error *blocking_failure(const struct fetch *fetch)
 
 static void plan_hauls(struct fetch *fetch)
 {
-    while (!fetch->plan_finished && fetch->haul_count < (fetch->rows_seen ? HAULS_MAX : 1)) {
+    while (!fetch->plan_finished && fetch->haul_count < hauls_to_hold(fetch)) {
         struct plan_run run;
         enum plan_outcome outcome = plan_next(fetch->plan, haul_steps(fetch), false, &run);
         if (outcome == PLAN_BLOCKED && blocking_failure(fetch))
@@ -164,7 +194,8 @@ static void launch(struct fetch *fetch, struct route_worker *worker, struct piec
     request->tag = ++fetch->serial * FLIGHTS_MAX + slot;
     request->lanes = fetch->routes.lanes;
     uint64_t file_bytes = fetch->settings.plan.manifest->files[request->shard].info.size;
-    uint32_t load = (uint32_t)min_u64(1 + file_bytes / BYTES_A_LOAD, ROUTES_CALL_LOAD);
+    uint64_t share = request->record_count * ROUTES_CALL_LOAD / request_records_max(fetch);
+    uint32_t load = (uint32_t)min_u64(1 + max_u64(file_bytes / BYTES_A_LOAD, share), ROUTES_CALL_LOAD);
     fetch->flights[slot] = (struct flight){request->tag, worker, request->shard, load, piece};
     fetch->flight_count++;
     worker->in_flight += load;
@@ -205,11 +236,13 @@ static void empty_outbox(struct fetch *fetch)
 static void split_piece(const struct fetch *fetch, struct piece *piece)
 {
     const uint64_t *records = piece->haul->records;
-    size_t end = min_u64(piece->end, piece->begin + PROTOCOL_READ_RECORDS_MAX);
+    /* Equal parts, since a remainder would cost a call for next to nothing. */
+    size_t count = piece->end - piece->begin, most = request_records_max(fetch);
+    size_t limit = piece->begin + count / ((count + most - 1) / most), end = limit;
     if (fetch->routes.lanes > 1) {
         uint64_t stripe = records[piece->begin] / PROTOCOL_STRIPE_RECORDS;
         for (end = piece->begin;
-             end < piece->end && records[end] / PROTOCOL_STRIPE_RECORDS == stripe;)
+             end < limit && records[end] / PROTOCOL_STRIPE_RECORDS == stripe;)
             end++;
     }
     if (end < piece->end)
@@ -465,6 +498,26 @@ static void take_step(struct fetch *fetch, const struct haul *haul, struct fetch
     fetch->head_rows += share.count;
 }
 
+/* Workers count a file's bad records, but each sees only some of its broken images. */
+static void count_flaws(struct fetch *fetch, const struct fetch_step *step)
+{
+    uint32_t allowed = fetch->settings.skip_corrupt;
+    for (uint32_t i = 0; i < step->count && !fetch->too_many_flaws; i++) {
+        const struct row *row = &step->rows[i];
+        if (!row->is_flawed)
+            continue;
+        struct shard_state *shard = &fetch->shards[step->addresses[i].shard];
+        shard->flaws = shard->flaws_epoch == step->epoch ? shard->flaws + 1 : 1;
+        shard->flaws_epoch = step->epoch;
+        if (shard->flaws <= allowed)
+            continue;
+        fetch->too_many_flaws = ALLOC(struct error);
+        error_format(fetch->too_many_flaws, STATUS_BAD_DATA,
+                     "%s; the file has more bad records than the %u that --skip_corrupt allows",
+                     row->parcel->flaws.items[row->index].cause, allowed);
+    }
+}
+
 static void retire_head(struct fetch *fetch, int64_t now_ms)
 {
     haul_destroy(LIST_ITEM(list_take_first(&fetch->hauls), struct haul, link));
@@ -485,6 +538,8 @@ static enum fetch_outcome fail_or_wait(const struct error *failure, struct error
 enum fetch_outcome fetch_next(struct fetch *fetch, int64_t now_ms, struct fetch_step *step,
                               struct error *err)
 {
+    if (fetch->too_many_flaws)
+        return fail_or_wait(fetch->too_many_flaws, err);
     if (fetch->haul_count == 0)
         plan_hauls(fetch);
     while (fetch->haul_count > 0) {
@@ -493,7 +548,9 @@ enum fetch_outcome fetch_next(struct fetch *fetch, int64_t now_ms, struct fetch_
             return fail_or_wait(haul->failure, err);
         if (fetch->head_records < haul->run.records) {
             take_step(fetch, haul, step);
-            return FETCH_STEP;
+            if (fetch->settings.transformed_bytes)
+                count_flaws(fetch, step);
+            return fetch->too_many_flaws ? fail_or_wait(fetch->too_many_flaws, err) : FETCH_STEP;
         }
         bool ends_epoch = haul->run.ends_epoch;
         *step = (struct fetch_step){.epoch = haul->run.epoch};

@@ -31,6 +31,8 @@ struct fetch_call {
 struct fetch_settings {
     struct plan_settings plan;
     size_t prefetch_bytes;
+    size_t transformed_bytes; /* of each record's rows that workers have to make, or 0 */
+    uint32_t skip_corrupt;
     void (*send)(void *context, const struct fetch_call *call);
     /* The requests in flight to this worker are given up; their answers would be ignored. */
     void (*hang_up)(void *context, const char *worker);

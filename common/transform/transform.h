@@ -86,6 +86,12 @@ void transform_destroy(struct transform *transform);
 
 const struct transform_output *transform_output(const struct transform *transform);
 
+static inline size_t transform_sent_bytes(const struct transform *transform)
+{
+    const struct transform_output *output = transform_output(transform);
+    return output->elements * dtype_size(output->sent_dtype);
+}
+
 /* Whether there is arithmetic for the client to do. If not, sent rows only change their dtype. */
 bool transform_has_finish(const struct transform *transform);
 /* Does it to a row as it was sent, which need not be aligned. */

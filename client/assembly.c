@@ -17,6 +17,7 @@ enum {
 struct output {
     struct millrace_array array;
     struct converter converter;
+    const struct transform *finish; /* takes the converter's place, unless it is NULL */
     struct array_pool *pool;
     uint8_t *data; /* from the pool; NULL once taken */
     uint64_t *offsets;
@@ -37,8 +38,21 @@ struct assembly {
     size_t capacity;
 };
 
-struct assembly *assembly_create(const struct millrace_field *fields, size_t field_count)
+static void adopt_transform(struct output *output, const struct transform *transform)
 {
+    if (!transform)
+        return;
+    const struct transform_output *result = transform_output(transform);
+    output->finish = transform_has_finish(transform) ? transform : NULL;
+    output->array.rank = result->rank;
+    for (uint32_t i = 0; i < result->rank; i++)
+        output->array.shape[i] = result->shape[i];
+}
+
+struct assembly *assembly_create(const struct job_spec *spec)
+{
+    const struct millrace_field *fields = spec->options.fields;
+    size_t field_count = spec->program.field_count;
     struct assembly *assembly = ALLOC(struct assembly);
     assembly->fields = fields;
     assembly->field_count = field_count;
@@ -48,6 +62,7 @@ struct assembly *assembly_create(const struct millrace_field *fields, size_t fie
         assembly->outputs[i].converter =
             converter_make((enum dtype)fields[i].dtype, fields[i].divisor);
         assembly->outputs[i].pool = array_pool_create();
+        adopt_transform(&assembly->outputs[i], transform_set_at(&spec->transforms, i));
         assembly->arrays[i] = &assembly->outputs[i].array;
     }
     return assembly;
@@ -136,8 +151,11 @@ static enum status build_values(struct assembly *assembly, const struct fetch_st
                 __builtin_prefetch(ahead.data + at);
         }
         const struct row *row = &step->rows[i];
-        if (!converter_run(converter, data + i * row_bytes, row_data(row, field).data,
-                           row_dtype(row, field), wanted->elements))
+        if (output->finish)
+            transform_finish(output->finish, (float *)(data + i * row_bytes),
+                             row_data(row, field).data);
+        else if (!converter_run(converter, data + i * row_bytes, row_data(row, field).data,
+                                row_dtype(row, field), wanted->elements))
             return error_set(err, STATUS_BAD_DATA,
                              "%s: record %" PRIu64 ": feature '%s' has a value that %s cannot hold",
                              step->manifest->files[step->addresses[i].shard].path,

@@ -2,12 +2,12 @@
 #pragma once
 
 #include "client/core/fetch.h"
-#include "client/millrace.h"
+#include "client/job_spec.h"
 
 struct assembly;
 
-/* Borrows the fields. */
-struct assembly *assembly_create(const struct millrace_field *fields, size_t field_count);
+/* Borrows the spec. */
+struct assembly *assembly_create(const struct job_spec *spec);
 void assembly_destroy(struct assembly *assembly);
 
 /* *batch holds until the next call. */

@@ -59,6 +59,28 @@ static enum status check_output(const struct millrace_field *field, struct error
     return STATUS_OK;
 }
 
+/* From here on the field describes its rows as they arrive: as so many plain values. */
+static enum status follow_transform(const struct transform *transform, struct millrace_field *field,
+                                    struct error *err)
+{
+    if (!transform)
+        return STATUS_OK;
+    const struct transform_output *result = transform_output(transform);
+    field->source = MILLRACE_RAW_BYTES;
+    field->raw_dtype = (enum millrace_dtype)result->sent_dtype;
+    field->elements = result->elements;
+    field->dtype = field->dtype ? field->dtype : (enum millrace_dtype)result->dtype;
+    if (!transform_has_finish(transform))
+        return STATUS_OK;
+    field->keep_uint8 = false;
+    if (field->dtype != MILLRACE_FLOAT32 || field->divisor != 1)
+        return error_set(err, STATUS_INVALID,
+                         "feature '%s': after scale or normalize, the dtype is float32, and there "
+                         "is no divisor",
+                         field->feature);
+    return STATUS_OK;
+}
+
 static enum status copy_fields(const struct millrace_options *given, struct job_spec *spec,
                                struct error *err)
 {
@@ -85,6 +107,10 @@ static enum status copy_fields(const struct millrace_options *given, struct job_
     spec->options.fields = outputs;
     spec->program = (struct program){fields, count, given->skip_corrupt};
     enum status st = program_check(&spec->program, err);
+    if (st == STATUS_OK)
+        st = transform_set_parse(&spec->program, &spec->transforms, err);
+    for (size_t i = 0; i < count && st == STATUS_OK; i++)
+        st = follow_transform(transform_set_at(&spec->transforms, i), &outputs[i], err);
     for (size_t i = 0; i < count && st == STATUS_OK; i++)
         st = check_output(&outputs[i], err);
     return st;
@@ -163,6 +189,7 @@ void job_spec_free(struct job_spec *spec)
     }
     free((void *)spec->program.fields);
     free((void *)spec->options.fields);
+    transform_set_free(&spec->transforms);
     credentials_destroy(spec->credentials);
     string_list_free(&spec->patterns);
     position_free(&spec->position);

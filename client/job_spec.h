@@ -7,6 +7,7 @@
 #include "common/data/program.h"
 #include "common/net/address.h"
 #include "common/net/credentials.h"
+#include "common/transform/transform_set.h"
 
 struct job_spec {
     struct millrace_options options; /* `fields` is our copy; its other pointers are not kept */
@@ -15,6 +16,7 @@ struct job_spec {
     struct string_list patterns;
     struct order_settings order;
     struct program program;
+    struct transform_set transforms;
     bool has_position;
     struct position position;
     struct bytes encoded_position;

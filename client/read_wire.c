@@ -36,6 +36,7 @@ static Millrace__FileRead read_message(const struct fetch_request *request, Mill
     message.keep_from = request->keep_from;
     message.lanes = request->lanes;
     message.lane = request->lane;
+    message.shard = request->shard;
     return message;
 }
 
@@ -48,6 +49,8 @@ void read_wire_send(struct read_wire *wire, const struct fetch_call *call)
     message.fields = protocol_program_messages(wire->program);
     message.n_fields = wire->program->field_count;
     message.skip_corrupt = wire->program->skip_corrupt;
+    message.seed = wire->seed;
+    message.no_augment = wire->no_augment;
     message.reads = protocol_message_list(call->count, sizeof(Millrace__FileRead));
     message.n_reads = sent->count = call->count;
     for (size_t i = 0; i < call->count; i++) {
@@ -79,14 +82,19 @@ static bool take_offsets(const Millrace__Column *message, size_t room, struct co
 }
 
 /* Takes the column off the front of `rest`. */
-static bool take_column(const Millrace__Column *message, const struct field *field, size_t rows,
-                        struct span *rest, struct column *column)
+static bool take_column(const Millrace__Column *message, const struct field *field,
+                        const struct transform *transform, size_t rows, struct span *rest,
+                        struct column *column)
 {
     *column = (struct column){.dtype = (enum dtype)message->dtype,
                               .rows = rows,
                               .row_bytes = message->row_bytes,
                               .data = (uint8_t *)rest->data};
-    if (field->source == FIELD_ENCODED) {
+    if (transform) {
+        if (column->dtype != transform_output(transform)->sent_dtype ||
+            column->row_bytes != transform_sent_bytes(transform))
+            return false;
+    } else if (field->source == FIELD_ENCODED) {
         if (!take_offsets(message, rest->size, column))
             return false;
     } else if (column->row_bytes == 0 ||
@@ -112,9 +120,10 @@ static bool take_flaws(const Millrace__FileReply *message, struct flaws *flaws)
 }
 
 /* Takes the rows off the front of `rest`, which lies in the crate. NULL if they are malformed. */
-static struct parcel *take_parcel(const struct program *program, const Millrace__FileReply *message,
+static struct parcel *take_parcel(const struct read_wire *wire, const Millrace__FileReply *message,
                                   struct span *rest, struct crate *crate)
 {
+    const struct program *program = wire->program;
     struct parcel *parcel = ALLOC(struct parcel);
     parcel->rows = message->rows;
     parcel->column_count = program->field_count;
@@ -125,7 +134,8 @@ static struct parcel *take_parcel(const struct program *program, const Millrace_
               parcel->rows <= PROTOCOL_READ_RECORDS_MAX && take_flaws(message, &parcel->flaws);
     for (size_t i = 0; ok && i < parcel->column_count; i++)
         ok = take_column(message->columns[i], &program->fields[i],
-                         parcel->rows - parcel->flaws.count, rest, &parcel->columns[i]);
+                         transform_set_at(wire->transforms, i), parcel->rows - parcel->flaws.count,
+                         rest, &parcel->columns[i]);
     if (ok)
         return parcel;
     parcel_destroy(parcel);
@@ -146,7 +156,7 @@ static enum read_outcome deliver(const struct read_wire *wire, const struct sent
     enum read_outcome outcome = READ_STALLED;
     for (; *answered < reply->n_files; ++*answered) {
         const Millrace__FileReply *file = reply->files[*answered];
-        struct parcel *parcel = file->rows ? take_parcel(wire->program, file, &rest, crate) : NULL;
+        struct parcel *parcel = file->rows ? take_parcel(wire, file, &rest, crate) : NULL;
         if (file->rows && !parcel) {
             outcome = READ_FAILED;
             break;

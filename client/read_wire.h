@@ -4,6 +4,7 @@
 #include "client/core/fetch.h"
 #include "common/rpc/protocol.h"
 #include "common/rpc/rpc_client.h"
+#include "common/transform/transform_set.h"
 
 /* The first group is what every read of a job has in common, all borrowed. */
 struct read_wire {
@@ -11,6 +12,9 @@ struct read_wire {
     uint64_t job;
     const struct manifest *manifest;
     const struct program *program;
+    const struct transform_set *transforms;
+    uint64_t seed;
+    bool no_augment;
 
     void *calls; /* those in flight, by tag */
 };

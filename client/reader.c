@@ -99,8 +99,7 @@ enum millrace_status millrace_open(const struct millrace_options *options,
         free(opened);
         return report(&err, error);
     }
-    opened->assembly =
-        assembly_create(opened->spec.options.fields, opened->spec.program.field_count);
+    opened->assembly = assembly_create(&opened->spec);
     pthread_mutex_init(&opened->lock, NULL);
     pthread_cond_init(&opened->changed, NULL);
 

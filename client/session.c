@@ -27,8 +27,12 @@ struct session *session_create(const struct job_spec *spec)
     session->rpc = rpc_client_create(spec->credentials);
     session->reader_id = unique_id();
     session->started_ms = clock_now_ms();
-    session->wire = (struct read_wire){
-        .rpc = session->rpc, .manifest = &session->manifest, .program = &spec->program};
+    session->wire = (struct read_wire){.rpc = session->rpc,
+                                       .manifest = &session->manifest,
+                                       .program = &spec->program,
+                                       .transforms = &spec->transforms,
+                                       .seed = spec->options.seed,
+                                       .no_augment = spec->options.no_augment};
     return session;
 }
 
@@ -149,6 +153,8 @@ static enum status start_fetch(struct session *session, const Millrace__OpenJobR
     struct fetch *fetch =
         fetch_create(&(struct fetch_settings){.plan = plan,
                                               .prefetch_bytes = spec->options.prefetch_bytes,
+                                              .transformed_bytes = spec->transforms.sent_bytes,
+                                              .skip_corrupt = spec->program.skip_corrupt,
                                               .send = send_read,
                                               .hang_up = hang_up,
                                               .context = &session->wire});

@@ -71,8 +71,7 @@ static size_t read_some(const struct read_service *service, const Millrace__Read
     int64_t deadline_ms = clock_now_ms() + READ_SERVICE_SLICE_MS;
     size_t done = 0, bytes = 0;
     do {
-        if (read_one(service, common, request->reads[done], &results[done], err) !=
-            STATUS_OK)
+        if (read_one(service, common, request->reads[done], &results[done], err) != STATUS_OK)
             break;
         bytes += results[done++].data.size;
     } while (done < request->n_reads && bytes < ENGINE_REPLY_BYTES && clock_now_ms() < deadline_ms);

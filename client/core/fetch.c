@@ -195,7 +195,8 @@ static void launch(struct fetch *fetch, struct route_worker *worker, struct piec
     request->lanes = fetch->routes.lanes;
     uint64_t file_bytes = fetch->settings.plan.manifest->files[request->shard].info.size;
     uint64_t share = request->record_count * ROUTES_CALL_LOAD / request_records_max(fetch);
-    uint32_t load = (uint32_t)min_u64(1 + max_u64(file_bytes / BYTES_A_LOAD, share), ROUTES_CALL_LOAD);
+    uint32_t load =
+        (uint32_t)min_u64(1 + max_u64(file_bytes / BYTES_A_LOAD, share), ROUTES_CALL_LOAD);
     fetch->flights[slot] = (struct flight){request->tag, worker, request->shard, load, piece};
     fetch->flight_count++;
     worker->in_flight += load;
@@ -241,8 +242,7 @@ static void split_piece(const struct fetch *fetch, struct piece *piece)
     size_t limit = piece->begin + count / ((count + most - 1) / most), end = limit;
     if (fetch->routes.lanes > 1) {
         uint64_t stripe = records[piece->begin] / PROTOCOL_STRIPE_RECORDS;
-        for (end = piece->begin;
-             end < limit && records[end] / PROTOCOL_STRIPE_RECORDS == stripe;)
+        for (end = piece->begin; end < limit && records[end] / PROTOCOL_STRIPE_RECORDS == stripe;)
             end++;
     }
     if (end < piece->end)

@@ -44,8 +44,8 @@ enum status picture_canvas(struct picture *picture, uint64_t height, uint64_t wi
 static enum status decode(struct picture *picture, struct decoded *decoded, struct error *err)
 {
     if (picture->image.data) {
-        *decoded = (struct decoded){picture->image,
-                                    {0, 0, picture->image.height, picture->image.width}};
+        *decoded =
+            (struct decoded){picture->image, {0, 0, picture->image.height, picture->image.width}};
         return STATUS_OK;
     }
     enum status st =

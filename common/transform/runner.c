@@ -112,7 +112,7 @@ static enum status reframe(struct walk *walk, struct error *err)
 {
     const struct image *image = &walk->picture.image;
     float value = (float)walk->next->value;
-    struct frame frame;
+    struct frame frame = {0};
     if (take_frame(walk, image->height, image->width, &frame, err) != STATUS_OK)
         return error_status(err);
     return picture_reframe(aimed(walk), frame, value, err);
@@ -122,7 +122,7 @@ static enum status reframe(struct walk *walk, struct error *err)
 static struct frame take_part(struct walk *walk, uint32_t height, uint32_t width, struct error *err)
 {
     struct walk ahead = *walk;
-    struct frame part;
+    struct frame part = {0};
     if (!next_is(walk, STEP_CROP, STEP_RANDOM_CROP) ||
         take_frame(&ahead, height, width, &part, err) != STATUS_OK ||
         !frame_is_inside(part, height, width))
@@ -219,7 +219,9 @@ static enum status move_pixels(struct walk *walk, struct error *err)
 
 static enum image_type image_type_of(enum dtype dtype)
 {
-    return dtype == DTYPE_UINT8 ? IMAGE_UINT8 : dtype == DTYPE_UINT16 ? IMAGE_UINT16 : IMAGE_FLOAT32;
+    return dtype == DTYPE_UINT8    ? IMAGE_UINT8
+           : dtype == DTYPE_UINT16 ? IMAGE_UINT16
+                                   : IMAGE_FLOAT32;
 }
 
 static enum status begin_encoded(struct walk *walk, const struct transform *transform,
@@ -250,7 +252,8 @@ static enum status begin_raw(struct walk *walk, const struct transform *transfor
     if (value.size != elements * dtype_size(from))
         return error_set(err, STATUS_BAD_DATA, "reshape: %zu bytes are not %u x %u x %u of %s%s",
                          value.size, step->height, step->width, step->channels, dtype_name(from),
-                         image_sniff(value) ? "; they look like an image file, so use decode_image" : "");
+                         image_sniff(value) ? "; they look like an image file, so use decode_image"
+                                            : "");
     struct image *image = &walk->picture.image;
     *image = image_packed((void *)value.data, step->height, step->width, step->channels,
                           image_type_of(to));

@@ -33,7 +33,10 @@ struct parameter {
     const char *const *words; /* ends with NULL */
 };
 
-#define PARAMETER(member, ...) {#member, offsetof(struct step, member), __VA_ARGS__}
+#define PARAMETER(member, ...)                                                                     \
+    {                                                                                              \
+#member, offsetof(struct step, member), __VA_ARGS__                                        \
+    }
 #define NUMERIC(member, form_, default_, least_, most_)                                            \
     PARAMETER(member, .form = (form_), .otherwise = (default_), .least = (least_), .most = (most_))
 #define WHOLE(member, default_, least, most) NUMERIC(member, FORM_WHOLE, default_, least, most)

@@ -111,7 +111,7 @@ static void start_reader(uint8_t choices)
     free(fields);
     reader.choices = choices;
     reader.session = session_create(&reader.spec);
-    reader.assembly = assembly_create(reader.spec.options.fields, options.field_count);
+    reader.assembly = assembly_create(&reader.spec);
 }
 
 static void check_batch(const struct fetch_step *step, const struct millrace_batch *batch)

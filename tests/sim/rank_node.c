@@ -136,7 +136,7 @@ void rank_node_start(struct rank_node *rank, struct millrace_options options,
     rank->node.alive = true;
     net_act_as(&rank->node);
     rank->session = session_create(&rank->spec);
-    rank->assembly = assembly_create(rank->spec.options.fields, 1);
+    rank->assembly = assembly_create(&rank->spec);
     rank->reached = *from;
     rank->steps = 0;
     rank->finished = false;

@@ -118,8 +118,11 @@ static struct rank *rank_create(struct world *world, uint32_t batch_size, uint32
                                             world_size,
                                             EPOCHS};
     size_t prefetch_bytes = pick(rank, 3) == 0 ? pick(rank, 30000) : 1 << 20;
-    rank->fetch = fetch_create(
-        &(struct fetch_settings){rank->settings, prefetch_bytes, on_send, on_hang_up, rank});
+    rank->fetch = fetch_create(&(struct fetch_settings){.plan = rank->settings,
+                                                        .prefetch_bytes = prefetch_bytes,
+                                                        .send = on_send,
+                                                        .hang_up = on_hang_up,
+                                                        .context = rank});
     deal_leases(rank);
     return rank;
 }

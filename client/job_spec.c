@@ -1,24 +1,23 @@
 #include "client/job_spec.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "common/base/alloc.h"
-#include "common/base/minmax.h"
 #include "common/net/daemon_flags.h"
 #include "common/storage/data_argument.h"
 
 enum {
     BATCH_SIZE_MAX = 1 << 24,
-    WORLD_SIZE_MAX = 1 << 20
+    WORLD_SIZE_MAX = 1 << 20,
+    SAMPLE_FILES = 16,
+    SAMPLE_STEP_RECORDS = 64,
 };
 
 /* The sizes that the structs had in the first release. */
 #define OPTIONS_SIZE_LEAST (offsetof(struct millrace_options, notice_context) + sizeof(void *))
 #define FIELD_SIZE_LEAST (offsetof(struct millrace_field, keep_uint8) + sizeof(bool))
 
-_Static_assert((int)MILLRACE_ENCODED == FIELD_ENCODED && (int)MILLRACE_UINT16 == DTYPE_UINT16 &&
-                   MILLRACE_POSITION_BYTES_MAX == POSITION_BYTES_MAX,
+_Static_assert(MILLRACE_POSITION_BYTES_MAX == POSITION_BYTES_MAX,
                "the public constants are the internal ones");
 
 static enum status check_numbers(const struct millrace_options *options, struct error *err)
@@ -44,76 +43,26 @@ static enum status check_numbers(const struct millrace_options *options, struct 
     return STATUS_OK;
 }
 
-static enum status check_output(const struct millrace_field *field, struct error *err)
-{
-    bool is_float = field->dtype == MILLRACE_FLOAT32 || field->dtype == MILLRACE_FLOAT64;
-    if (field->source == MILLRACE_ENCODED)
-        return STATUS_OK;
-    if (dtype_size((enum dtype)field->dtype) == 0)
-        return error_set(err, STATUS_INVALID, "feature '%s': unknown dtype %d", field->feature,
-                         (int)field->dtype);
-    if (!isfinite(field->divisor) || (!is_float && field->divisor != 1))
-        return error_set(err, STATUS_INVALID,
-                         "feature '%s': a divisor must be finite, and needs a float dtype",
-                         field->feature);
-    return STATUS_OK;
-}
-
-/* From here on the field describes its rows as they arrive: as so many plain values. */
-static enum status follow_transform(const struct transform *transform, struct millrace_field *field,
-                                    struct error *err)
-{
-    if (!transform)
-        return STATUS_OK;
-    const struct transform_output *result = transform_output(transform);
-    field->source = MILLRACE_RAW_BYTES;
-    field->raw_dtype = (enum millrace_dtype)result->sent_dtype;
-    field->elements = result->elements;
-    field->dtype = field->dtype ? field->dtype : (enum millrace_dtype)result->dtype;
-    if (!transform_has_finish(transform))
-        return STATUS_OK;
-    field->keep_uint8 = false;
-    if (field->dtype != MILLRACE_FLOAT32 || field->divisor != 1)
-        return error_set(err, STATUS_INVALID,
-                         "feature '%s': after scale or normalize, the dtype is float32, and there "
-                         "is no divisor",
-                         field->feature);
-    return STATUS_OK;
-}
-
 static enum status copy_fields(const struct millrace_options *given, struct job_spec *spec,
                                struct error *err)
 {
     size_t count = given->field_count;
-    struct millrace_field *outputs = ALLOC_ARRAY(struct millrace_field, count);
     struct field *fields = ALLOC_ARRAY(struct field, count);
+    spec->wanted = ALLOC_ARRAY(struct wanted, count);
     for (size_t i = 0; i < count; i++) {
-        struct millrace_field *output = &outputs[i];
-        memcpy(output, (const char *)given->fields + i * given->field_size,
-               min_u64(given->field_size, sizeof *output));
-        output->feature = output->feature ? alloc_string(output->feature) : NULL;
-        output->transform =
-            output->transform && *output->transform ? alloc_string(output->transform) : NULL;
-        output->divisor = output->divisor == 0 ? 1 : output->divisor;
-        fields[i] = (struct field){.feature = output->feature,
-                                   .source = (enum field_source)output->source,
-                                   .raw_dtype = (enum dtype)output->raw_dtype,
-                                   .elements = output->elements,
-                                   .bounded = output->bounded,
-                                   .min = output->min,
-                                   .max = output->max,
-                                   .transform = output->transform};
+        spec->wanted[i] =
+            wanted_copy((const char *)given->fields + i * given->field_size, given->field_size);
+        fields[i] = wanted_field(&spec->wanted[i]);
     }
-    spec->options.fields = outputs;
     spec->program = (struct program){fields, count, given->skip_corrupt};
-    enum status st = program_check(&spec->program, err);
-    if (st == STATUS_OK)
-        st = transform_set_parse(&spec->program, &spec->transforms, err);
-    for (size_t i = 0; i < count && st == STATUS_OK; i++)
-        st = follow_transform(transform_set_at(&spec->transforms, i), &outputs[i], err);
-    for (size_t i = 0; i < count && st == STATUS_OK; i++)
-        st = check_output(&outputs[i], err);
-    return st;
+    if (program_check(&spec->program, err) != STATUS_OK ||
+        transform_set_parse(&spec->program, &spec->transforms, err) != STATUS_OK)
+        return error_status(err);
+    for (size_t i = 0; i < count; i++)
+        if (wanted_settle(&spec->wanted[i], transform_set_at(&spec->transforms, i), err) !=
+            STATUS_OK)
+            return error_wrap(err, "feature '%s'", fields[i].feature);
+    return STATUS_OK;
 }
 
 static enum status copy_position(const struct millrace_options *given, struct job_spec *spec,
@@ -149,16 +98,26 @@ static enum status copy_patterns(const struct millrace_options *given, struct jo
     return st;
 }
 
-enum status job_spec_read(const struct millrace_options *options, struct job_spec *spec,
-                          struct error *err)
+/* Members that the caller's struct lacks keep their defaults. */
+static enum status copy_options(const struct millrace_options *options,
+                                struct millrace_options *copy, struct error *err)
 {
-    *spec = (struct job_spec){0};
     if (options->options_size < OPTIONS_SIZE_LEAST || options->field_size < FIELD_SIZE_LEAST)
         return error_set(err, STATUS_INVALID, "start the options from MILLRACE_OPTIONS_INIT");
     if (options->options_size > sizeof *options)
         return error_set(err, STATUS_INVALID, "this program needs a newer libmillrace");
-    struct millrace_options given = MILLRACE_OPTIONS_INIT;
-    memcpy(&given, options, options->options_size);
+    *copy = (struct millrace_options)MILLRACE_OPTIONS_INIT;
+    memcpy(copy, options, options->options_size);
+    return STATUS_OK;
+}
+
+enum status job_spec_read(const struct millrace_options *options, struct job_spec *spec,
+                          struct error *err)
+{
+    *spec = (struct job_spec){0};
+    struct millrace_options given;
+    if (copy_options(options, &given, err) != STATUS_OK)
+        return error_status(err);
     spec->options = given;
     spec->options.fields = NULL;
     spec->options.service = spec->options.data = spec->options.position = NULL;
@@ -181,14 +140,36 @@ enum status job_spec_read(const struct millrace_options *options, struct job_spe
     return STATUS_BAD_DATA;
 }
 
+enum status job_spec_read_sample(const struct millrace_options *options, struct job_spec *spec,
+                                 struct error *err)
+{
+    static const struct millrace_field record = {.source = MILLRACE_RECORD};
+    *spec = (struct job_spec){0};
+    struct millrace_options given;
+    if (copy_options(options, &given, err) != STATUS_OK)
+        return error_status(err);
+    given.fields = &record;
+    given.field_count = 1;
+    given.field_size = sizeof record;
+    given.shuffle = true;
+    given.cycle_length = SAMPLE_FILES;
+    given.batch_size = given.buffer_size = SAMPLE_STEP_RECORDS;
+    given.epochs = given.world_size = 1;
+    given.seed = given.start_epoch = given.start_step = given.position_size = given.rank = 0;
+    /* Outlines are tiny, but their records need not be, so the tier must not run ahead. */
+    given.prefetch_bytes = 1;
+    if (job_spec_read(&given, spec, err) != STATUS_OK)
+        return error_status(err);
+    ((struct field *)spec->program.fields)->source = FIELD_OUTLINE;
+    return STATUS_OK;
+}
+
 void job_spec_free(struct job_spec *spec)
 {
-    for (size_t i = 0; i < spec->program.field_count; i++) {
-        free((char *)spec->program.fields[i].feature);
-        free((char *)spec->program.fields[i].transform);
-    }
+    for (size_t i = 0; i < spec->program.field_count; i++)
+        wanted_free(&spec->wanted[i]);
+    free(spec->wanted);
     free((void *)spec->program.fields);
-    free((void *)spec->options.fields);
     transform_set_free(&spec->transforms);
     credentials_destroy(spec->credentials);
     string_list_free(&spec->patterns);

@@ -1,7 +1,7 @@
 /* job_spec.h: the caller's options, checked and copied. */
 #pragma once
 
-#include "client/millrace.h"
+#include "client/wanted.h"
 #include "common/base/string_list.h"
 #include "common/data/position.h"
 #include "common/data/program.h"
@@ -10,12 +10,13 @@
 #include "common/transform/transform_set.h"
 
 struct job_spec {
-    struct millrace_options options; /* `fields` is our copy; its other pointers are not kept */
+    struct millrace_options options; /* its strings, fields and position are not kept */
     char service[ADDRESS_TEXT_BYTES];
     struct credentials *credentials;
     struct string_list patterns;
     struct order_settings order;
     struct program program;
+    struct wanted *wanted; /* beside the program's fields */
     struct transform_set transforms;
     bool has_position;
     struct position position;
@@ -25,4 +26,7 @@ struct job_spec {
 /* Whatever the outcome, the caller frees the spec. */
 MUST_USE enum status job_spec_read(const struct millrace_options *options, struct job_spec *spec,
                                    struct error *err);
+/* The same, for a job that reads the outlines of the first records of several files. */
+MUST_USE enum status job_spec_read_sample(const struct millrace_options *options,
+                                          struct job_spec *spec, struct error *err);
 void job_spec_free(struct job_spec *spec);

@@ -3,6 +3,7 @@
 #include <search.h>
 
 #include "common/base/alloc.h"
+#include "common/data/row.h"
 
 /* Starts with the call's tag, so a bare tag serves as a key. */
 struct sent_call {
@@ -81,6 +82,15 @@ static bool take_offsets(const Millrace__Column *message, size_t room, struct co
     return true;
 }
 
+static bool are_rows_sound(const struct column *column, const struct field *field)
+{
+    struct row_extent extent;
+    for (size_t row = 0; row < column->rows; row++)
+        if (!row_measure(field, column->dtype, column_row(column, row), &extent))
+            return false;
+    return true;
+}
+
 /* Takes the column off the front of `rest`. */
 static bool take_column(const Millrace__Column *message, const struct field *field,
                         const struct transform *transform, size_t rows, struct span *rest,
@@ -94,8 +104,8 @@ static bool take_column(const Millrace__Column *message, const struct field *fie
         if (column->dtype != transform_output(transform)->sent_dtype ||
             column->row_bytes != transform_sent_bytes(transform))
             return false;
-    } else if (field->source == FIELD_ENCODED) {
-        if (!take_offsets(message, rest->size, column))
+    } else if (!row_is_fixed(field)) {
+        if (!take_offsets(message, rest->size, column) || !are_rows_sound(column, field))
             return false;
     } else if (column->row_bytes == 0 ||
                column->row_bytes != field->elements * dtype_size(column->dtype)) {
@@ -187,6 +197,7 @@ enum read_outcome read_wire_receive(struct read_wire *wire, struct rpc_result *r
     if (outcome == READ_FAILED) {
         if (result->error.status == STATUS_OK)
             error_format(&result->error, STATUS_INVALID, "the reply is not what was asked for");
+        protocol_explain_refusal(&result->error);
         fetch_on_failure(fetch, now_ms, sent->tags[done++], &result->error);
     }
     /* Each goes to the front of the queue, so this keeps their order. */

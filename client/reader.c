@@ -9,6 +9,7 @@
 #include "client/assembly.h"
 #include "client/millrace.h"
 #include "client/report.h"
+#include "client/sample.h"
 #include "client/session.h"
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
@@ -52,6 +53,7 @@ struct millrace_reader {
     struct wait paused; /* the wait that ran out of patience, for the next call to go on with */
     int64_t paused_ms;  /* when it did, or 0 */
     struct error failure;
+    struct sample *sample; /* if it was opened for one */
 };
 
 static void *drive(void *argument)
@@ -87,18 +89,21 @@ bool millrace_prepare_fork(void)
     return rpc_client_stop_library();
 }
 
-enum millrace_status millrace_open(const struct millrace_options *options,
-                                   struct millrace_reader **reader, struct millrace_error *error)
+static enum millrace_status open_reader(const struct millrace_options *options, bool for_sample,
+                                        struct millrace_reader **reader,
+                                        struct millrace_error *error)
 {
     if (rpc_client_is_forked())
         return refuse_fork(error);
     struct millrace_reader *opened = ALLOC(struct millrace_reader);
     struct error err;
-    if (job_spec_read(options, &opened->spec, &err) != STATUS_OK) {
+    if ((for_sample ? job_spec_read_sample : job_spec_read)(options, &opened->spec, &err) !=
+        STATUS_OK) {
         job_spec_free(&opened->spec);
         free(opened);
         return report(&err, error);
     }
+    opened->sample = for_sample ? sample_create() : NULL;
     opened->assembly = assembly_create(&opened->spec);
     pthread_mutex_init(&opened->lock, NULL);
     pthread_cond_init(&opened->changed, NULL);
@@ -115,6 +120,19 @@ enum millrace_status millrace_open(const struct millrace_options *options,
     return MILLRACE_OK;
 }
 
+enum millrace_status millrace_open(const struct millrace_options *options,
+                                   struct millrace_reader **reader, struct millrace_error *error)
+{
+    return open_reader(options, false, reader, error);
+}
+
+enum millrace_status millrace_open_sample(const struct millrace_options *options,
+                                          struct millrace_reader **reader,
+                                          struct millrace_error *error)
+{
+    return open_reader(options, true, reader, error);
+}
+
 void millrace_close(struct millrace_reader *reader)
 {
     if (!reader || rpc_client_is_forked())
@@ -125,6 +143,7 @@ void millrace_close(struct millrace_reader *reader)
     pthread_mutex_unlock(&reader->lock);
     pthread_join(reader->thread, NULL);
     session_destroy(reader->session);
+    sample_destroy(reader->sample);
     assembly_destroy(reader->assembly);
     job_spec_free(&reader->spec);
     pthread_cond_destroy(&reader->changed);
@@ -361,6 +380,30 @@ void *millrace_take(struct millrace_reader *reader, size_t field)
 void millrace_release(void *data)
 {
     array_pool_put(data);
+}
+
+enum millrace_status millrace_describe(struct millrace_reader *reader,
+                                       struct millrace_schema **schema,
+                                       struct millrace_error *error)
+{
+    if (!reader->sample) {
+        struct error err;
+        error_format(&err, STATUS_INVALID,
+                     "millrace_describe needs a reader from millrace_open_sample");
+        return report(&err, error);
+    }
+    enum millrace_status status = MILLRACE_OK;
+    while (status == MILLRACE_OK && !sample_is_enough(reader->sample)) {
+        const struct millrace_batch *batch = NULL;
+        status = millrace_next(reader, &batch, error);
+        if (status == MILLRACE_OK &&
+            sample_add(reader->sample, batch, &reader->failure) != STATUS_OK)
+            return report(&reader->failure, error);
+    }
+    if (status < 0)
+        return status;
+    *schema = sample_schema(reader->sample);
+    return MILLRACE_OK;
 }
 
 enum millrace_status millrace_count(struct millrace_reader *reader, uint64_t *records,

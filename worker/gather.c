@@ -58,15 +58,17 @@ static struct column lay_out(const struct selection *picks, size_t pick_count, s
 {
     struct column column = picks[0].columns[field];
     for (size_t p = 1; p < pick_count; p++)
-        if (picks[p].columns[field].row_bytes > column.row_bytes)
+        if (dtype_size(picks[p].columns[field].dtype) > dtype_size(column.dtype))
             column = picks[p].columns[field];
     column.rows = rows;
     if (!column.offsets)
         return column;
     uint64_t *offset = column.offsets = ALLOC_ARRAY(uint64_t, rows + 1);
-    for (size_t p = 0; p < pick_count; p++)
+    for (size_t p = 0; p < pick_count; p++) {
+        size_t widening = dtype_size(column.dtype) / dtype_size(picks[p].columns[field].dtype);
         for (size_t i = 0; i < picks[p].count; i++, offset++)
-            offset[1] = offset[0] + picked_row(&picks[p], field, i).size;
+            offset[1] = offset[0] + picked_row(&picks[p], field, i).size * widening;
+    }
     return column;
 }
 
@@ -87,11 +89,13 @@ static uint8_t *widen_rows(uint8_t *out, const struct selection *pick, size_t fi
                            const struct column *to)
 {
     const struct converter converter = converter_make(to->dtype, 1);
-    size_t elements = to->row_bytes / dtype_size(to->dtype);
-    for (size_t i = 0; i < pick->count; i++, out += to->row_bytes) {
-        bool fits = converter_run(&converter, out, picked_row(pick, field, i).data,
-                                  pick->columns[field].dtype, elements);
+    enum dtype from = pick->columns[field].dtype;
+    for (size_t i = 0; i < pick->count; i++) {
+        struct span row = picked_row(pick, field, i);
+        size_t values = row.size / dtype_size(from);
+        bool fits = converter_run(&converter, out, row.data, from, values);
         ASSERT(fits);
+        out += values * dtype_size(to->dtype);
     }
     return out;
 }

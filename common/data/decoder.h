@@ -20,7 +20,7 @@ void decoder_destroy(struct decoder *decoder);
 /* Lets records lack an int64 or float field, which then takes these values. They are borrowed, and
  * unlike those of records they take memory that the caller must have allowed for. */
 void decoder_set_default(struct decoder *decoder, size_t field, const void *values);
-/* Leaves a field's column without data, and sets found[row] to its feature instead. That points
+/* Leaves a field's column without rows, and sets found[row] to its feature instead. That points
  * into the record, is unchecked, and has no kind if it is missing. */
 void decoder_only_find(struct decoder *decoder, size_t field, struct feature *found);
 
@@ -28,5 +28,6 @@ void decoder_only_find(struct decoder *decoder, size_t field, struct feature *fo
 MUST_USE enum status decoder_add(struct decoder *decoder, struct span payload, struct error *err);
 
 /* Hands over the rows added since the last call: a column for each field, which the caller owns.
- * Int64 features come in the narrowest of uint8, int16, int32 and int64 that holds them. */
+ * Int64 features come in the narrowest of uint8, int16, int32 and int64 that holds them, unless
+ * their rows have steps (row.h). */
 void decoder_finish(struct decoder *decoder, struct column *columns);

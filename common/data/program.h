@@ -12,6 +12,8 @@
 enum {
     PROGRAM_FIELDS_MAX = 1024,
     FIELD_ELEMENTS_MAX = 1 << 28,
+    /* All of a program's defaults, written out. A tiny record can take this much memory. */
+    PROGRAM_DEFAULT_BYTES_MAX = 1 << 20,
 };
 
 /* The numbers are part of the wire protocol and the client library. */
@@ -53,6 +55,27 @@ struct program {
 enum {
     FEATURE_NAME_BYTES_MAX = 1024
 };
+
+/* Whether its values are strings of bytes. */
+static inline bool field_has_strings(const struct field *field)
+{
+    return field->source >= FIELD_ENCODED;
+}
+
+/* The values in an item. Where the source allows only one, `elements` is not looked at. */
+static inline uint32_t field_elements(const struct field *field)
+{
+    return field_has_strings(field) && field->source != FIELD_STRINGS ? 1 : field->elements;
+}
+
+/* Whether it is about the whole record, and names no feature. */
+static inline bool field_is_whole(const struct field *field)
+{
+    return field->source == FIELD_RECORD || field->source == FIELD_OUTLINE;
+}
+
+/* That of its values in a record: uint8 for strings. */
+enum dtype field_stored_dtype(const struct field *field);
 
 MUST_USE enum status program_check(const struct program *program, struct error *err);
 /* Equal for programs that give the same columns before their transforms. Not for storing. */

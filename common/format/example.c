@@ -97,6 +97,19 @@ bool example_next_step(struct span *list, struct span *step)
     return found;
 }
 
+struct feature_list feature_list_of_entry(const struct example_entry *entry)
+{
+    return (struct feature_list){.entry = entry->body};
+}
+
+bool feature_list_next(struct feature_list *list, struct span *step)
+{
+    while (!take_tagged(&list->message, TAG_STEP, step, &list->malformed))
+        if (!take_tagged(&list->entry, TAG_VALUE, &list->message, &list->malformed))
+            return false;
+    return true;
+}
+
 static inline bool next_list(struct feature *feature)
 {
     do {

@@ -61,6 +61,16 @@ void example_entry_serialize(const struct example_entry *entry, struct bytes *ou
  * then, they are malformed. */
 bool example_next_step(struct span *list, struct span *step);
 
+/* The steps of an entry among a SequenceExample's feature lists. */
+struct feature_list {
+    struct span entry, message; /* what is left of each */
+    bool malformed;
+};
+
+struct feature_list feature_list_of_entry(const struct example_entry *entry);
+/* The next serialized Feature. False at the end, and then `malformed` tells which end. */
+bool feature_list_next(struct feature_list *list, struct span *step);
+
 struct feature feature_of_entry(const struct example_entry *entry);
 struct feature feature_of_message(struct span message);
 

@@ -5,6 +5,10 @@
 
 #include "common/base/alloc.h"
 
+enum {
+    SOURCE_LEVEL = 256 /* see Field.source */
+};
+
 #define METHOD(name, request_type, reply_type)                                                     \
     .path = "/millrace." name, .request = &millrace__##request_type##__descriptor,                 \
     .reply = &millrace__##reply_type##__descriptor
@@ -101,23 +105,65 @@ enum status protocol_manifest(Millrace__File *const *messages, size_t count,
     return STATUS_OK;
 }
 
+/* The first release would ignore what it does not know of, but it refuses an unknown source. */
+static uint32_t source_number(const struct field *field)
+{
+    bool is_newer = field->source > FIELD_ENCODED || field->transform ||
+                    field->default_value.data || field->varying || field->feature_list ||
+                    field->optional || field->guessed;
+    return field->source + (is_newer ? SOURCE_LEVEL : 0);
+}
+
+static Millrace__Field field_message(const struct field *field)
+{
+    Millrace__Field message = MILLRACE__FIELD__INIT;
+    message.feature = (char *)field->feature;
+    message.source = source_number(field);
+    message.raw_dtype = field->raw_dtype;
+    message.elements = field->elements;
+    message.bounded = field->bounded;
+    message.min = field->min;
+    message.max = field->max;
+    message.transform = field->transform ? (char *)field->transform : message.transform;
+    message.has_default = field->default_value.data != NULL;
+    message.default_value =
+        (ProtobufCBinaryData){field->default_value.size, (uint8_t *)field->default_value.data};
+    message.varying = field->varying;
+    message.feature_list = field->feature_list;
+    message.optional = field->optional;
+    message.guessed = field->guessed;
+    return message;
+}
+
+static struct field field_of_message(const Millrace__Field *message)
+{
+    bool is_newer = message->source / SOURCE_LEVEL == 1;
+    struct field field = {.feature = message->feature,
+                          .source =
+                              (enum field_source)(message->source - (is_newer ? SOURCE_LEVEL : 0)),
+                          .raw_dtype = (enum dtype)message->raw_dtype,
+                          .elements = message->elements,
+                          .bounded = message->bounded,
+                          .min = message->min,
+                          .max = message->max,
+                          .transform = *message->transform ? message->transform : NULL,
+                          .varying = message->varying,
+                          .feature_list = message->feature_list,
+                          .optional = message->optional,
+                          .guessed = message->guessed};
+    const ProtobufCBinaryData *value = &message->default_value;
+    if (message->has_default)
+        field.default_value =
+            (struct span){value->len ? value->data : (const uint8_t *)"", value->len};
+    return field;
+}
+
 Millrace__Field **protocol_program_messages(const struct program *program)
 {
     Millrace__Field **messages =
         protocol_message_list(program->field_count, sizeof(Millrace__Field));
-    for (size_t i = 0; i < program->field_count; i++) {
-        const struct field *field = &program->fields[i];
-        Millrace__Field *message = messages[i];
-        millrace__field__init(message);
-        message->feature = (char *)field->feature;
-        message->source = field->source;
-        message->raw_dtype = field->raw_dtype;
-        message->elements = field->elements;
-        message->bounded = field->bounded;
-        message->min = field->min;
-        message->max = field->max;
-        message->transform = field->transform ? (char *)field->transform : message->transform;
-    }
+    for (size_t i = 0; i < program->field_count; i++)
+        *messages[i] = field_message(&program->fields[i]);
     return messages;
 }
 
@@ -126,15 +172,7 @@ enum status protocol_program(Millrace__Field *const *messages, size_t count,
 {
     struct field *fields = ALLOC_ARRAY(struct field, count);
     for (size_t i = 0; i < count; i++)
-        fields[i] =
-            (struct field){.feature = messages[i]->feature,
-                           .source = (enum field_source)messages[i]->source,
-                           .raw_dtype = (enum dtype)messages[i]->raw_dtype,
-                           .elements = messages[i]->elements,
-                           .bounded = messages[i]->bounded,
-                           .min = messages[i]->min,
-                           .max = messages[i]->max,
-                           .transform = *messages[i]->transform ? messages[i]->transform : NULL};
+        fields[i] = field_of_message(messages[i]);
     struct program checked = {.fields = fields, .field_count = count};
     if (program_check(&checked, err) != STATUS_OK) {
         free(fields);
@@ -142,6 +180,14 @@ enum status protocol_program(Millrace__Field *const *messages, size_t count,
     }
     *program = checked;
     return STATUS_OK;
+}
+
+void protocol_explain_refusal(struct error *err)
+{
+    if (err->status == STATUS_INVALID && strstr(err->message, "': unknown source "))
+        error_format(err, STATUS_UNSUPPORTED,
+                     "the worker is of an older release, which cannot read features in the way "
+                     "that this job asks: upgrade it");
 }
 
 enum status protocol_check_leases(const Millrace__Leases *leases, size_t shard_count,

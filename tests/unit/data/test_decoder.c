@@ -197,7 +197,12 @@ UNIT_TEST(errors_say_what_was_found_and_what_was_expected)
 
 UNIT_TEST(bounds_hold_for_every_source)
 {
-    struct field field = {"x", FIELD_INT64, DTYPE_INT8, 1, true, 0, 9};
+    struct field field = {.feature = "x",
+                          .source = FIELD_INT64,
+                          .raw_dtype = DTYPE_INT8,
+                          .elements = 1,
+                          .bounded = true,
+                          .max = 9};
     assert_ok(try_one(field, FEATURE_INT64, "\x09", 1), &err);
     assert_refused(field, FEATURE_INT64, "\x0a", "the value 10, out of the range 0 to 9");
     assert_refused(field, FEATURE_INT64, "\xff\xff\xff\xff\xff\xff\xff\xff\xff\1", "value -1,");

@@ -1,0 +1,18 @@
+/* sample.h: takes a schema from the outlines of a sample of records. One thread. */
+#pragma once
+
+#include "client/millrace.h"
+#include "common/base/error.h"
+
+struct sample;
+
+struct sample *sample_create(void);
+void sample_destroy(struct sample *sample);
+
+/* Adds a batch of a job that job_spec_read_sample described. */
+MUST_USE enum status sample_add(struct sample *sample, const struct millrace_batch *batch,
+                                struct error *err);
+bool sample_is_enough(const struct sample *sample);
+
+/* The caller frees it with millrace_schema_free. */
+struct millrace_schema *sample_schema(const struct sample *sample);

@@ -1,0 +1,21 @@
+/* wanted.h: one field of the caller's options, copied and checked. */
+#pragma once
+
+#include "client/millrace.h"
+#include "common/data/program.h"
+#include "common/transform/transform.h"
+
+struct wanted {
+    struct millrace_field asked; /* owns what it points to; its dtype and divisor are filled in */
+    const struct transform *transform; /* borrowed, or NULL */
+};
+
+/* `size` is that of the caller's struct. */
+struct wanted wanted_copy(const void *field, size_t size);
+/* Checks the client's part of it, once the workers' has proved valid. */
+MUST_USE enum status wanted_settle(struct wanted *wanted, const struct transform *transform,
+                                   struct error *err);
+void wanted_free(struct wanted *wanted);
+
+/* The workers' part of it, which borrows from it. */
+struct field wanted_field(const struct wanted *wanted);

@@ -1,0 +1,106 @@
+#include "common/data/outline.h"
+
+#include <string.h>
+
+/* A feature's members, between its name and its shape. */
+enum {
+    IS_LIST,
+    SOURCE,
+    DTYPE,
+    CONTENT,
+    HAS_SHAPE,
+    VARYING,
+    RANK,
+    MEMBERS
+};
+
+static enum outline_content merge_content(enum outline_content a, enum outline_content b)
+{
+    if (a == b || b == OUTLINE_UNKNOWN)
+        return a;
+    if (a == OUTLINE_UNKNOWN)
+        return b;
+    return a == OUTLINE_OTHER || b == OUTLINE_OTHER ? OUTLINE_OTHER : OUTLINE_IMAGES;
+}
+
+void outline_form_merge(struct outline_form *form, const struct outline_form *other)
+{
+    if (!form->source) {
+        form->source = other->source;
+        form->dtype = other->dtype;
+    } else if (other->source && (other->source != form->source || other->dtype != form->dtype)) {
+        form->source = FIELD_ENCODED;
+    }
+    form->content = merge_content(form->content, other->content);
+    form->varying |= other->varying;
+    if (!other->has_shape)
+        return;
+    size_t shape_bytes = other->rank * sizeof *other->shape;
+    if (form->has_shape) {
+        form->varying |=
+            form->rank != other->rank || memcmp(form->shape, other->shape, shape_bytes) != 0;
+    } else {
+        form->has_shape = true;
+        form->rank = other->rank;
+        memcpy(form->shape, other->shape, shape_bytes);
+    }
+}
+
+void outline_append_head(struct bytes *outline, uint64_t record_bytes, bool is_parsed)
+{
+    bytes_append_varint(outline, record_bytes);
+    bytes_append_varint(outline, is_parsed);
+}
+
+void outline_append_feature(struct bytes *outline, const struct outline_feature *feature)
+{
+    const struct outline_form *form = &feature->form;
+    const uint64_t members[MEMBERS] = {
+        [IS_LIST] = feature->is_list, [SOURCE] = form->source,       [DTYPE] = form->dtype,
+        [CONTENT] = form->content,    [HAS_SHAPE] = form->has_shape, [VARYING] = form->varying,
+        [RANK] = form->rank};
+    bytes_append_varint(outline, feature->name.size);
+    bytes_append(outline, feature->name.data, feature->name.size);
+    for (size_t i = 0; i < MEMBERS; i++)
+        bytes_append_varint(outline, members[i]);
+    for (size_t i = 0; i < form->rank; i++)
+        bytes_append_varint(outline, form->shape[i]);
+}
+
+static bool take_varints(struct span *outline, uint64_t *values, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (!span_take_varint(outline, &values[i]))
+            return false;
+    return true;
+}
+
+bool outline_take_head(struct span *outline, uint64_t *record_bytes, bool *is_parsed)
+{
+    uint64_t parsed = 0;
+    bool ok = span_take_varint(outline, record_bytes) && span_take_varint(outline, &parsed);
+    *is_parsed = parsed != 0;
+    return ok;
+}
+
+bool outline_take_feature(struct span *outline, struct outline_feature *feature)
+{
+    uint64_t size, members[MEMBERS];
+    if (!span_take_varint(outline, &size) || size > outline->size)
+        return false;
+    const struct span name = {outline->data, size};
+    *outline = (struct span){outline->data + size, outline->size - size};
+    if (!take_varints(outline, members, MEMBERS) || members[SOURCE] > FIELD_STRINGS ||
+        members[SOURCE] == FIELD_RECORD || members[DTYPE] > UINT8_MAX ||
+        members[CONTENT] > OUTLINE_UNKNOWN || members[RANK] > OUTLINE_RANK_MAX)
+        return false;
+    *feature = (struct outline_feature){.name = name,
+                                        .is_list = members[IS_LIST] != 0,
+                                        .form = {.source = (enum field_source)members[SOURCE],
+                                                 .dtype = (enum dtype)members[DTYPE],
+                                                 .content = (enum outline_content)members[CONTENT],
+                                                 .has_shape = members[HAS_SHAPE] != 0,
+                                                 .varying = members[VARYING] != 0,
+                                                 .rank = (uint32_t)members[RANK]}};
+    return take_varints(outline, feature->form.shape, feature->form.rank);
+}

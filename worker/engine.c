@@ -361,6 +361,11 @@ enum status engine_open_file(const struct engine *engine, const char *path, stru
     return file_open(path, engine->settings.roots, out, err);
 }
 
+const struct data_roots *engine_roots(const struct engine *engine)
+{
+    return engine->settings.roots;
+}
+
 uint64_t engine_record_bytes_max(const struct engine *engine)
 {
     return engine->settings.record_bytes_max;

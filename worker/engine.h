@@ -69,6 +69,7 @@ void read_result_free(struct read_result *result);
 /* For readers of other formats, and to learn a file's size and time: under the same rules. */
 MUST_USE enum status engine_open_file(const struct engine *engine, const char *path,
                                       struct file **out, struct error *err);
+const struct data_roots *engine_roots(const struct engine *engine);
 uint64_t engine_record_bytes_max(const struct engine *engine);
 
 /* If not, whoever reads the file from end to end gains nothing from engine_read. */

@@ -101,19 +101,24 @@ static uint32_t divide_up(uint32_t size, uint32_t ratio)
     return (size + ratio - 1) / ratio;
 }
 
-static enum status choose_window(struct decoding *decoding, struct error *err)
+static uint32_t asked_ratio(const struct image_header *header, const struct decode_options *options)
 {
-    const struct decode_options *options = decoding->options;
-    const struct image_header *header = &decoding->header;
+    return header->format == IMAGE_FORMAT_JPEG && options->ratio ? options->ratio : 1;
+}
+
+enum status image_decoded_window(const struct image_header *header,
+                                 const struct decode_options *options, struct image_window *out,
+                                 struct error *err)
+{
     uint32_t frames = options->all_frames ? header->frames : 1;
     if ((uint64_t)header->height * header->width * frames > IMAGE_PIXELS_MAX)
         return error_set(err, STATUS_LIMIT,
                          "the %" PRIu32 " frames of this GIF are over the limit of %d pixels",
                          frames, IMAGE_PIXELS_MAX);
 
-    decoding->ratio = header->format == IMAGE_FORMAT_JPEG && options->ratio ? options->ratio : 1;
-    uint32_t height = divide_up(header->height * frames, decoding->ratio);
-    uint32_t width = divide_up(header->width, decoding->ratio);
+    uint32_t ratio = asked_ratio(header, options);
+    uint32_t height = divide_up(header->height * frames, ratio);
+    uint32_t width = divide_up(header->width, ratio);
     struct image_window crop = options->crop;
     if ((crop.top | crop.left | crop.height | crop.width) == 0)
         crop = (struct image_window){0, 0, height, width};
@@ -122,7 +127,7 @@ static enum status choose_window(struct decoding *decoding, struct error *err)
                          "a crop of %" PRIu32 "x%" PRIu32 " at row %" PRIu32 ", column %" PRIu32
                          " is not inside an image of %" PRIu32 "x%" PRIu32,
                          crop.height, crop.width, crop.top, crop.left, height, width);
-    decoding->window = crop;
+    *out = crop;
     return STATUS_OK;
 }
 
@@ -191,9 +196,10 @@ enum status image_decode(struct image_decoder *decoder, struct span encoded,
     if (st == STATUS_OK)
         st = choose_channels(&decoding, err);
     if (st == STATUS_OK)
-        st = choose_window(&decoding, err);
+        st = image_decoded_window(&decoding.header, options, &decoding.window, err);
     if (st != STATUS_OK)
         return st;
+    decoding.ratio = asked_ratio(&decoding.header, options);
     shrink_window(&decoding, out);
     st = codecs[decoding.header.format](&decoding, &out->image, err);
     if (st == STATUS_OK && out->image.type != options->type)

@@ -25,6 +25,7 @@ struct decode_options {
     bool fast_dct;  /* TensorFlow's INTEGER_FAST, which is its default */
     bool plain_upsampling; /* TensorFlow's fancy_upsampling=False */
     bool allow_truncated;  /* what a file that ends early lacks comes out grey */
+    float least_fraction;  /* of the rows, that such a file must still give */
     /* Looks at nothing outside the crop, as DecodeAndCropJpeg does. Its first and last columns may
      * then differ from the whole image's, and a file that ends below it passes. */
     bool bare_crop;
@@ -46,6 +47,11 @@ void image_decoder_destroy(struct image_decoder *decoder);
 
 /* The calling thread's own decoder, which is destroyed when the thread ends. */
 struct image_decoder *image_decoder_of_thread(void);
+
+/* The crop, or the whole of the image, that decoding would give without `min_height`. */
+MUST_USE enum status image_decoded_window(const struct image_header *header,
+                                          const struct decode_options *options,
+                                          struct image_window *out, struct error *err);
 
 /* Fails as image_read_header() does, or with STATUS_INVALID if the crop is not inside the image.
  * An image that cannot be had in the channels asked for is STATUS_BAD_DATA. */

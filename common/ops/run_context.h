@@ -6,12 +6,15 @@
 #include "common/base/error.h"
 #include "common/base/random.h"
 
+struct file_access;
+
 struct run_context {
     const atomic_bool *cancelled; /* or NULL */
     int64_t deadline_ms;          /* or 0 */
     struct random random;         /* for what has no seed of its own */
     int64_t share, shares;        /* for a shard hint; no shares if there may be none */
     uint64_t repetition;          /* epochs before this one, for reshuffling */
+    struct file_access *files;    /* or NULL, where ReadFile may read nothing */
 };
 
 /* STATUS_STOPPED or STATUS_LIMIT if the work should end. */

@@ -114,6 +114,9 @@ class Draw(random.Random):
 
 Drawer = Callable[[Draw], Case]
 CASES: dict[str, Drawer] = {}
+# These need files, and have their cases in test_decode_image.py.
+FILE_OPS = {f"Decode{kind}" for kind in ("AndCropJpeg", "Bmp", "Gif", "Image", "Jpeg", "Png")}
+FILE_OPS |= {"ExtractJpegShape", "ReadFile"}
 
 
 def case(ops: str) -> Callable[[Drawer], Drawer]:

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from tests.harness import records
 from tests.tensorflow import ops_client
-from tests.tensorflow.ops_cases import CASES, REALS, TYPES, Draw
+from tests.tensorflow.ops_cases import CASES, FILE_OPS, REALS, TYPES, Draw
 from tests.tensorflow.ops_client import Driver, Refusal, graph_of, inputs_of
 
 ROUNDS = collections.defaultdict(lambda: 5, Cast=13, ParseExampleV2=20, StridedSlice=30, NoOp=1)
@@ -112,7 +112,7 @@ def check_stacked(driver, draw, graph, inputs):
 
 
 def test_every_op_has_cases(driver):
-    assert sorted(driver.ops) == sorted(CASES)
+    assert sorted(driver.ops) == sorted([*CASES, *FILE_OPS])
 
 
 @pytest.mark.parametrize("op", sorted(CASES))

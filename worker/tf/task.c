@@ -6,6 +6,7 @@
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/minmax.h"
+#include "common/ops/read_file.h"
 #include "common/tensor/budget.h"
 #include "worker/stages/stage.h"
 #include "worker/tf/element_wire.h"
@@ -23,6 +24,7 @@ struct running {
     struct outlet *outlet;
     struct rpc_client *rpc;
     struct pipeline pipeline;
+    struct file_access files;
     uint64_t claims;
     int64_t claiming_ns; /* in all */
 };
@@ -106,6 +108,9 @@ static enum status open_stage(struct running *running, const Millrace__Task *tas
     struct pipeline *pipeline = &running->pipeline;
     enum sharding_policy policy = task->sharding_policy;
     pipeline->engine = running->settings->engine;
+    running->files.roots = engine_roots(pipeline->engine);
+    running->files.bytes_max = engine_record_bytes_max(pipeline->engine);
+    pipeline->run.files = &running->files;
     pipeline->job = task->graph;
     pipeline->claim = policy == SHARDING_DYNAMIC ? claim : NULL;
     pipeline->context = running;

@@ -65,7 +65,9 @@ static boolean on_end_of_input(j_decompress_ptr jpeg)
 {
     static const JOCTET end_of_image[] = {0xff, JPEG_EOI};
     struct reader *reader = (struct reader *)jpeg;
-    if (!reader->decoding->options->allow_truncated || reader->ran_out)
+    const struct decode_options *options = reader->decoding->options;
+    if (!options->allow_truncated || reader->ran_out ||
+        (float)jpeg->output_scanline < options->least_fraction * (float)jpeg->output_height)
         refuse_truncated(reader);
     reader->ran_out = true;
     reader->source.next_input_byte = end_of_image;

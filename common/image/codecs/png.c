@@ -33,7 +33,7 @@ static void take_input(png_structp png, uint8_t *to, size_t size)
 
 static bool turns_grey(const struct decoding *decoding)
 {
-    return decoding->channels < 3 && decoding->header.stored_channels >= 3;
+    return decoding->channels < 3 && decoding->header.channels >= 3;
 }
 
 /* Text and profiles may inflate to any size, and only the turn to grey heeds a profile. */
@@ -49,13 +49,9 @@ static void ignore_metadata(png_structp png, const struct decoding *decoding)
 static void choose_colours(png_structp png, png_infop info, const struct decoding *decoding)
 {
     int kind = png_get_color_type(png, info);
-    if (kind == PNG_COLOR_TYPE_PALETTE) {
-        /* One channel of a palette image is its indices, which is how label masks are stored. */
-        if (decoding->channels == 1)
-            png_set_packing(png);
-        else
-            png_set_palette_to_rgb(png);
-    } else if (turns_grey(decoding)) {
+    if (kind == PNG_COLOR_TYPE_PALETTE)
+        png_set_palette_to_rgb(png);
+    if (turns_grey(decoding)) {
         png_set_rgb_to_gray_fixed(png, PNG_ERROR_ACTION_NONE, LUMA_RED, LUMA_GREEN);
     } else if (!(kind & PNG_COLOR_MASK_COLOR)) {
         png_set_expand_gray_1_2_4_to_8(png);

@@ -20,8 +20,10 @@ enum {
 
 static const char *const shuffles[] = {"window", "none", NULL};
 static const char *const sources[] = {"int64", "float", "bytes", NULL};
+static const char *const storages[] = {"int64", "float", "bytes", "encoded", "auto", NULL};
 static const enum millrace_source source_values[] = {MILLRACE_INT64_LIST, MILLRACE_FLOAT_LIST,
-                                                     MILLRACE_RAW_BYTES};
+                                                     MILLRACE_RAW_BYTES, MILLRACE_STRINGS,
+                                                     MILLRACE_INT64_LIST};
 static const char *const raw_types[] = {"uint8", "int8",    "uint16",  "int16", "int32",
                                         "int64", "float32", "float64", NULL};
 static const enum millrace_dtype raw_type_values[] = {
@@ -44,12 +46,17 @@ static void declare_features(struct image_flags *image, struct flags *flags)
 {
     flags_section(flags, "What a record holds");
     flags_string(flags, "image_feature", "NAME", &image->image_feature, "the image's feature");
-    flags_choice(flags, "image_type", &image->image_type, sources,
-                 "its kind of list; bytes is one value of raw pixels");
+    flags_choice(flags, "image_type", &image->image_type, storages,
+                 "its kind of list; bytes is one value of raw pixels, encoded is a JPEG or PNG, "
+                 "and auto is int64 or encoded");
     flags_choice(flags, "image_raw_type", &image->image_raw_type, raw_types,
                  "the little-endian type of raw pixels");
     flags_string(flags, "image_shape", "HxWxC", &image->image_shape, "height, width and channels");
-    flags_double(flags, "divisor", &image->divisor, FLT_MIN, FLT_MAX, "divides each pixel");
+    flags_string(flags, "transform", "STEPS", &image->transform,
+                 "what the workers do to each image, such as 'random_crop(28, 28, padding=2) | "
+                 "random_flip'");
+    flags_double(flags, "divisor", &image->divisor, FLT_MIN, FLT_MAX,
+                 "divides each pixel (default 255, or 1 after a scale or normalize step)");
     flags_string(flags, "label_feature", "NAME", &image->label_feature, "the label's feature");
     flags_choice(flags, "label_type", &image->label_type, sources, "its kind of list");
     flags_choice(flags, "label_raw_type", &image->label_raw_type, raw_types,
@@ -63,7 +70,7 @@ void image_flags_declare(struct image_flags *image, struct flags *flags)
     *image = (struct image_flags){.image_feature = "image",
                                   .label_feature = "label",
                                   .image_shape = "28x28x1",
-                                  .divisor = 255,
+                                  .image_type = IMAGE_STORAGE_AUTO,
                                   .classes = 10,
                                   .buffer_size = usual.buffer_size,
                                   .cycle_length = usual.cycle_length,
@@ -113,16 +120,19 @@ static void log_notice(void *context, const char *message)
     log_info("%s", message);
 }
 
-static void describe_fields(struct image_flags *image)
+enum status image_flags_describe(const struct image_flags *image, const char *steps,
+                                 struct image_job *job, struct error *err)
 {
-    image->fields[IMAGE_FIELD] =
+    struct image_shape stored = image->stored;
+    *job = (struct image_job){.may_be_encoded = image->image_type == IMAGE_STORAGE_AUTO};
+    job->fields[IMAGE_FIELD] =
         (struct millrace_field){.feature = image->image_feature,
                                 .source = source_values[image->image_type],
                                 .raw_dtype = raw_type_values[image->image_raw_type],
-                                .elements = image->height * image->width * image->channels,
+                                .elements = stored.height * stored.width * stored.channels,
                                 .dtype = MILLRACE_FLOAT32,
                                 .divisor = (float)image->divisor};
-    image->fields[LABEL_FIELD] =
+    job->fields[LABEL_FIELD] =
         (struct millrace_field){.feature = image->label_feature,
                                 .source = source_values[image->label_type],
                                 .raw_dtype = raw_type_values[image->label_raw_type],
@@ -130,6 +140,7 @@ static void describe_fields(struct image_flags *image)
                                 .bounded = true,
                                 .max = image->classes - 1,
                                 .dtype = MILLRACE_INT32};
+    return image_job_transform(job, stored, steps, err);
 }
 
 enum status image_flags_apply(struct image_flags *image, struct millrace_options *options,
@@ -141,14 +152,15 @@ enum status image_flags_apply(struct image_flags *image, struct millrace_options
             err, STATUS_INVALID,
             "--image_shape takes sizes such as 28x28x1, of at most %d values, not '%s'",
             FIELD_ELEMENTS_MAX, image->image_shape);
-    image->height = sizes[0];
-    image->width = sizes[1];
-    image->channels = sizes[2];
-    describe_fields(image);
+    image->stored = (struct image_shape){sizes[0], sizes[1], sizes[2]};
+    if (image->divisor == 0)
+        image->divisor = image_steps_scale(image->transform) ? 1 : UINT8_MAX;
+    if (image_flags_describe(image, image->transform, &image->job, err) != STATUS_OK)
+        return error_wrap(err, image->transform ? "--transform" : "--image_shape");
 
     options->data = image->data;
-    options->fields = image->fields;
-    options->field_count = IMAGE_FLAGS_FIELDS;
+    options->fields = image->job.fields;
+    options->field_count = IMAGE_JOB_FIELDS;
     options->shuffle = image->shuffle == 0;
     options->seed = (uint64_t)image->seed;
     options->buffer_size = (uint32_t)image->buffer_size;

@@ -20,7 +20,7 @@ struct read_settings {
     const char *service, *print;
     struct image_flags image;
     int64_t epochs, rank, world_size, start_step, steps;
-    bool json;
+    bool json, keep_uint8;
 };
 
 struct totals {
@@ -51,6 +51,8 @@ static struct flags *declare_flags(struct read_settings *settings)
     flags_section(flags, "Output");
     flags_string(flags, "print", "FEATURE", &settings->print,
                  "read just this feature, of any kind, and write its values, a line for each step");
+    flags_bool(flags, "keep_uint8", &settings->keep_uint8,
+               "leave images that arrive as uint8 so, instead of making float32 of them");
     flags_bool(flags, "json", &settings->json, "end with the totals as a line of JSON");
     return flags;
 }
@@ -72,33 +74,42 @@ static enum status print_step(const struct millrace_batch *batch, struct bytes *
     return STATUS_OK;
 }
 
-static enum status read_steps(const struct read_settings *settings, struct millrace_reader *reader,
-                              struct totals *totals, struct error *err)
+static bool wants_more(const struct read_settings *settings, const struct totals *totals)
 {
-    double start = clock_now_seconds();
+    return settings->steps == 0 || totals->steps < (uint64_t)settings->steps;
+}
+
+/* STATUS_INVALID means that the options were refused. */
+static enum status read_steps(const struct read_settings *settings,
+                              const struct millrace_options *options, struct totals *totals,
+                              struct error *err)
+{
+    double began = clock_now_seconds();
+    struct image_start job = {0};
+    struct millrace_error error;
+    enum millrace_status status = image_job_start(&settings->image.job, options, &job, &error);
     struct bytes line = {0};
     enum status st = STATUS_OK;
-    enum millrace_status previous = MILLRACE_OK;
-    while (st == STATUS_OK && (settings->steps == 0 || totals->steps < (uint64_t)settings->steps)) {
-        const struct millrace_batch *batch;
-        struct millrace_error error;
-        enum millrace_status status = millrace_next(reader, &batch, &error);
-        /* If one epoch is empty, all are. */
-        if (status == MILLRACE_END || (status == MILLRACE_END_OF_EPOCH && previous == status))
+    /* If one epoch is empty, all are. */
+    for (int ends = 0; status == MILLRACE_OK || (status == MILLRACE_END_OF_EPOCH && ++ends < 2);) {
+        if (status == MILLRACE_OK) {
+            ends = 0;
+            if (totals->steps++ == 0)
+                totals->first_batch_seconds = clock_now_seconds() - began;
+            totals->records += job.batch->count;
+            st = settings->print ? print_step(job.batch, &line, err) : STATUS_OK;
+        }
+        if (st != STATUS_OK || !wants_more(settings, totals))
             break;
-        previous = status;
-        if (status < 0)
-            st = error_set(err, STATUS_IO, "%s", error.message);
-        if (status != MILLRACE_OK)
-            continue;
-        if (totals->steps++ == 0)
-            totals->first_batch_seconds = clock_now_seconds() - start;
-        totals->records += batch->count;
-        if (settings->print)
-            st = print_step(batch, &line, err);
+        status = millrace_next(job.reader, &job.batch, &error);
     }
-    totals->seconds = clock_now_seconds() - start;
+    if (status < 0)
+        st = error_set(err, status == MILLRACE_INVALID && !job.reader ? STATUS_INVALID : STATUS_IO,
+                       "%s", error.message);
+    totals->seconds = clock_now_seconds() - began;
     bytes_free(&line);
+    if (job.reader)
+        millrace_close(job.reader);
     return st;
 }
 
@@ -122,7 +133,9 @@ static int run(struct read_settings *settings, const struct flags *flags)
     if (image_flags_apply(&settings->image, &options, &err) != STATUS_OK)
         return flags_usage_error(flags, "%s", err.message);
     const struct millrace_field printed = {.feature = settings->print, .source = MILLRACE_ENCODED};
+    settings->image.job.fields[IMAGE_FIELD].keep_uint8 = settings->keep_uint8;
     if (settings->print) {
+        settings->image.job.may_be_encoded = false;
         options.fields = &printed;
         options.field_count = 1;
     }
@@ -132,18 +145,10 @@ static int run(struct read_settings *settings, const struct flags *flags)
     options.world_size = (uint32_t)settings->world_size;
     options.start_step = (uint64_t)settings->start_step;
 
-    struct millrace_reader *reader;
-    struct millrace_error error;
-    enum millrace_status status = millrace_open(&options, &reader, &error);
-    if (status == MILLRACE_INVALID)
-        return flags_usage_error(flags, "%s", error.message);
-    if (status != MILLRACE_OK) {
-        log_error("%s", error.message);
-        return EXIT_FAILURE;
-    }
     struct totals totals = {0};
-    enum status st = read_steps(settings, reader, &totals, &err);
-    millrace_close(reader);
+    enum status st = read_steps(settings, &options, &totals, &err);
+    if (st == STATUS_INVALID && totals.steps == 0)
+        return flags_usage_error(flags, "%s", err.message);
     if (st != STATUS_OK) {
         log_error("%s", err.message);
         return EXIT_FAILURE;

@@ -13,6 +13,7 @@ static const struct {
 } items[] = {
     {"--layers", RECIPE_MODEL},
     {"--image_shape", RECIPE_MODEL},
+    {"the model's input", RECIPE_MODEL},
     {"--classes", RECIPE_MODEL},
     {"--divisor", RECIPE_FEATURES},
     {"--image_feature", RECIPE_FEATURES},
@@ -21,6 +22,8 @@ static const struct {
     {"--label_feature", RECIPE_FEATURES},
     {"--label_type", RECIPE_FEATURES},
     {"--label_raw_type", RECIPE_FEATURES},
+    {"--transform", RECIPE_TRANSFORM},
+    {"--validation_transform", RECIPE_TRANSFORM},
     {"--shuffle", RECIPE_ORDER},
     {"--seed", RECIPE_ORDER},
     {"--buffer_size", RECIPE_ORDER},
@@ -62,11 +65,14 @@ json_t *recipe_describe(const struct settings *settings, uint32_t ranks, const c
             set(recipe, items[i].name, flags_text(settings->flags, flag_name(i)));
 
     /* These two flags have several spellings. */
-    struct shape input = settings->model.input;
+    struct image_shape stored = settings->image.stored;
     set(recipe, "--layers", layer_list_format(&settings->model));
     set(recipe, "--image_shape",
-        alloc_format("%zux%zux%zu", input.height, input.width, input.channels));
+        alloc_format("%ux%ux%u", stored.height, stored.width, stored.channels));
 
+    struct shape input = settings->model.input;
+    set(recipe, "the model's input",
+        alloc_format("%zux%zux%zu", input.height, input.width, input.channels));
     set(recipe, "the number of ranks", alloc_format("%u", ranks));
     set(recipe, "the global batch",
         alloc_format("%zu", (size_t)ranks * settings->reading.batch_size));
@@ -80,6 +86,20 @@ const char *recipe_value(const json_t *recipe, const char *name)
     return value ? value : "";
 }
 
+static bool is_covered_by_auto(const char *type)
+{
+    return strcmp(type, "int64") == 0 || strcmp(type, "encoded") == 0;
+}
+
+static bool is_same(const char *name, const char *was, const char *is)
+{
+    if (strcmp(name, "--image_type") == 0 &&
+        (strcmp(was, "auto") == 0 || strcmp(is, "auto") == 0) &&
+        (is_covered_by_auto(was) || is_covered_by_auto(is)))
+        return true;
+    return strcmp(was, is) == 0;
+}
+
 char *recipe_compare(const json_t *then, const json_t *now, unsigned parts)
 {
     char *list = NULL;
@@ -87,7 +107,7 @@ char *recipe_compare(const json_t *then, const json_t *now, unsigned parts)
         const char *name = items[i].name;
         const char *was = recipe_value(then, name), *is = recipe_value(now, name);
         /* An older release's checkpoint lacks the settings that were added since. */
-        if (!(items[i].part & parts) || !json_object_get(then, name) || strcmp(was, is) == 0)
+        if (!(items[i].part & parts) || !json_object_get(then, name) || is_same(name, was, is))
             continue;
         char *longer =
             alloc_format("%s%s%s was %s and is now %s", list ? list : "", list ? "; " : "", name,
@@ -102,8 +122,8 @@ enum status recipe_adopt(const json_t *recipe, struct settings *settings, struct
 {
     for (size_t i = 0; i < COUNT_OF(items); i++) {
         const char *value = recipe_value(recipe, items[i].name);
-        if (items[i].part & (RECIPE_MODEL | RECIPE_FEATURES) && *value &&
-            flags_assume(settings->flags, flag_name(i), value, err) != STATUS_OK)
+        if (items[i].part & (RECIPE_MODEL | RECIPE_FEATURES | RECIPE_TRANSFORM) && flag_name(i) &&
+            *value && flags_assume(settings->flags, flag_name(i), value, err) != STATUS_OK)
             return error_status(err);
     }
     return settings_apply(settings, err);

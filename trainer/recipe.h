@@ -8,12 +8,13 @@
 
 /* What changing a setting would change. */
 enum recipe_part {
-    RECIPE_MODEL = 1,     /* what the weights mean */
-    RECIPE_FEATURES = 2,  /* what is read from a record */
-    RECIPE_ORDER = 4,     /* which record comes when */
-    RECIPE_OPTIMIZER = 8, /* what its state means */
-    RECIPE_TUNING = 16,   /* how training goes on from here */
-    RECIPE_PLACE = 32,    /* where things are and run, which may also differ from rank to rank */
+    RECIPE_MODEL = 1,      /* what the weights mean */
+    RECIPE_FEATURES = 2,   /* what is read from a record */
+    RECIPE_ORDER = 4,      /* which record comes when */
+    RECIPE_OPTIMIZER = 8,  /* what its state means */
+    RECIPE_TUNING = 16,    /* how training goes on from here */
+    RECIPE_PLACE = 32,     /* where things are and run, which may also differ from rank to rank */
+    RECIPE_TRANSFORM = 64, /* what is done to the images, which may change as training goes on */
 };
 
 json_t *recipe_describe(const struct settings *settings, uint32_t ranks, const char *device);
@@ -25,7 +26,7 @@ char *recipe_compare(const json_t *then, const json_t *now, unsigned parts);
 /* "" for a setting that it lacks. */
 const char *recipe_value(const json_t *recipe, const char *name);
 
-/* Takes the model and the features from `recipe`, except what the command line gave. The settings
- * then borrow from it. */
+/* Takes the model, the features and the transforms from `recipe`, except what the command line
+ * gave. The settings then borrow from it. */
 MUST_USE enum status recipe_adopt(const json_t *recipe, struct settings *settings,
                                   struct error *err);

@@ -21,6 +21,9 @@ static void declare_training(struct flags *flags, struct settings *settings)
     flags_section(flags, "Training");
     flags_string(flags, "validation", "DATA", &settings->validation,
                  "records to score after each epoch");
+    flags_string(flags, "validation_transform", "STEPS", &settings->validation_transform,
+                 "takes the place of --transform when scoring. Either way random crops are then "
+                 "centred, and other random steps left out");
     flags_string(flags, "service", "HOST:PORT", &settings->service,
                  "the dispatcher; without it, each host starts a private tier");
     flags_int(flags, "epochs", &settings->epochs, 1, EPOCHS_MAX,
@@ -84,19 +87,45 @@ static void declare_scoring(struct flags *flags, struct settings *settings)
                  "the one to use, or a folder for its newest (default --model_dir)");
 }
 
+static enum status describe_scored(struct settings *settings, struct error *err)
+{
+    const struct image_flags *image = &settings->image;
+    const char *steps =
+        settings->validation_transform ? settings->validation_transform : image->transform;
+    if (image_flags_describe(image, steps, &settings->scored, err) != STATUS_OK)
+        return error_wrap(err, "--validation_transform");
+    if (image->job.channels_first || settings->scored.channels_first)
+        return error_set(err, STATUS_INVALID, "the model takes no channels_first images");
+    struct image_shape a = image->job.shape, b = settings->scored.shape;
+    if (a.height != b.height || a.width != b.width || a.channels != b.channels)
+        return error_set(
+            err, STATUS_INVALID,
+            "--validation_transform gives %ux%ux%u images, but the model takes %ux%ux%u", b.height,
+            b.width, b.channels, a.height, a.width, a.channels);
+    if (image_steps_scale(steps) != image_steps_scale(image->transform))
+        return error_set(
+            err, STATUS_INVALID,
+            "only one of --transform and --validation_transform has a scale or "
+            "normalize step, so the model would be scored on other values than it learnt");
+    return STATUS_OK;
+}
+
 enum status settings_apply(struct settings *settings, struct error *err)
 {
     struct image_flags *image = &settings->image;
-    if (image_flags_apply(image, &settings->reading, err) != STATUS_OK)
+    if (image_flags_apply(image, &settings->reading, err) != STATUS_OK ||
+        describe_scored(settings, err) != STATUS_OK)
         return error_status(err);
-    image->fields[IMAGE_FIELD].keep_uint8 = true;
+    image->job.fields[IMAGE_FIELD].keep_uint8 = true;
+    settings->scored.fields[IMAGE_FIELD].keep_uint8 = true;
     settings->reading.service = settings->service;
     settings->reading.epochs = (uint64_t)settings->epochs;
     settings->optimizer.kind = (enum optimizer_kind)settings->optimizer_kind;
     settings->device.device = settings->max_gpus == 0 ? DEVICE_CPU : settings->device_kind;
     settings->device.max_gpus = (size_t)max_i64(settings->max_gpus, 0);
 
-    struct shape input = {image->height, image->width, image->channels};
+    struct shape input = {image->job.shape.height, image->job.shape.width,
+                          image->job.shape.channels};
     if (layer_list_parse(settings->layers, input, (size_t)image->classes, &settings->model, err) !=
         STATUS_OK)
         return error_wrap(err, "--layers");
@@ -190,6 +219,16 @@ void settings_free(struct settings *settings)
 {
     flags_destroy(settings->flags);
     settings->flags = NULL;
+}
+
+struct millrace_options settings_scoring(const struct settings *settings, const char *data)
+{
+    struct millrace_options options = settings->reading;
+    options.data = data;
+    options.fields = settings->scored.fields;
+    options.shuffle = false;
+    options.no_augment = true;
+    return options;
 }
 
 size_t settings_threads(const struct settings *settings, size_t cores)

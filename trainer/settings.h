@@ -9,6 +9,7 @@ struct settings {
     struct flags *flags;
     struct image_flags image;
     const char *validation, *service; /* either may be NULL */
+    const char *validation_transform; /* may be NULL */
     const char *layers;
     int optimizer_kind, device_kind, overlap;
     int64_t epochs, max_gpus;
@@ -25,6 +26,7 @@ struct settings {
 
     /* Completed by settings_apply. */
     struct millrace_options reading; /* the training data's, for a lone rank */
+    struct image_job scored;         /* the images of validation and prediction */
     struct model model;
     struct optimizer optimizer;
     struct device_request device;
@@ -44,6 +46,9 @@ static inline bool settings_score_only(const struct settings *settings)
 {
     return settings->evaluate || settings->predict;
 }
+
+/* How to read `data` once through, for validation or prediction: in order, and unaugmented. */
+struct millrace_options settings_scoring(const struct settings *settings, const char *data);
 
 /* The back end's threads, for a rank that has that many cores. */
 size_t settings_threads(const struct settings *settings, size_t cores);

@@ -130,6 +130,18 @@ static enum status take_subfolder(struct walk *walk, const struct listing *listi
     return STATUS_OK;
 }
 
+/* TensorFlow Datasets keeps every split in one folder, which must not be read as one data set. */
+static enum status refuse_splits(const struct listing *listing, const char *name, struct error *err)
+{
+    const char *folder = listing->branch->path;
+    if (listing->glob || !listing->takes_files || strcmp(name, "dataset_info.json") != 0)
+        return STATUS_OK;
+    return error_set(err, STATUS_INVALID,
+                     "%s: is a TensorFlow Datasets folder, which holds all of its splits; name one "
+                     "with a quoted glob, such as '%s/*-train.tfrecord*'",
+                     folder, folder);
+}
+
 static bool selects(const char *glob, const char *name)
 {
     if (!glob)
@@ -142,6 +154,8 @@ static bool selects(const char *glob, const char *name)
 static enum status take_entry(struct walk *walk, const struct listing *listing, DIR *folder,
                               const char *name, struct error *err)
 {
+    if (refuse_splits(listing, name, err) != STATUS_OK)
+        return error_status(err);
     char *path = path_join(listing->branch->path, name, strlen(name));
     struct stat found;
     enum status st = STATUS_OK;
@@ -178,6 +192,8 @@ static enum status take_object(void *context, const char *name, const struct sto
     enum status st = count_name(walk, listing->branch->path, err);
     if (st != STATUS_OK || !*name || !selects(listing->glob, name))
         return st;
+    if (refuse_splits(listing, name, err) != STATUS_OK)
+        return error_status(err);
     char *path = path_join(listing->branch->path, name, strlen(name));
     if (object->is_folder)
         st = take_subfolder(walk, listing, path, name, err);

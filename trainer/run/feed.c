@@ -1,6 +1,5 @@
 #include "trainer/run/feed.h"
 
-#include "client/image_flags.h"
 #include "common/base/alloc.h"
 #include "trainer/stop.h"
 
@@ -27,17 +26,22 @@ static enum status reader_error(enum millrace_status status, const struct millra
     return error_status(err);
 }
 
-static enum status fetch(struct feed *feed, struct error *err)
+/* A signal that came before the wait must end it too. */
+static void wait_on(struct millrace_reader *reader)
 {
-    const struct millrace_batch *next = NULL;
-    struct millrace_error error;
-    stop_interrupts(feed->reader);
-    enum millrace_status status = stop_check(err) == STATUS_OK
-                                      ? millrace_next(feed->reader, &next, &error)
-                                      : MILLRACE_INTERRUPTED;
-    stop_interrupts(NULL);
+    struct error unused;
+    stop_interrupts(reader);
+    if (reader && stop_check(&unused) != STATUS_OK)
+        millrace_interrupt(reader);
+}
+
+/* Takes in what millrace_next gave. */
+static enum status take(struct feed *feed, enum millrace_status status,
+                        const struct millrace_batch *next, const struct millrace_error *error,
+                        struct error *err)
+{
     if (status < MILLRACE_OK)
-        return reader_error(status, &error, err);
+        return reader_error(status, error, err);
 
     feed->epoch_ended = status != MILLRACE_OK;
     if (feed->epoch_ended)
@@ -52,7 +56,18 @@ static enum status fetch(struct feed *feed, struct error *err)
     return STATUS_OK;
 }
 
-enum status feed_open(const struct millrace_options *options, struct feed **out, struct error *err)
+static enum status fetch(struct feed *feed, struct error *err)
+{
+    const struct millrace_batch *next = NULL;
+    struct millrace_error error;
+    wait_on(feed->reader);
+    enum millrace_status status = millrace_next(feed->reader, &next, &error);
+    wait_on(NULL);
+    return take(feed, status, next, &error, err);
+}
+
+enum status feed_open(const struct image_job *job, const struct millrace_options *options,
+                      struct feed **out, struct error *err)
 {
     struct feed *feed = ALLOC(struct feed);
     float divisor = options->fields[IMAGE_FIELD].divisor;
@@ -61,11 +76,13 @@ enum status feed_open(const struct millrace_options *options, struct feed **out,
     feed->holding = true;
 
     struct millrace_error error;
-    enum millrace_status status = millrace_open(options, &feed->reader, &error);
-    enum status st = status == MILLRACE_OK ? fetch(feed, err) : reader_error(status, &error, err);
+    struct image_start start = {.waiting_on = wait_on};
+    enum millrace_status status = image_job_start(job, options, &start, &error);
+    feed->reader = start.reader;
+    enum status st = take(feed, status, start.batch, &error, err);
     bool resuming = options->position_size > 0;
     /* The options passed millrace_open, so what is invalid now is the position. */
-    if (st == STATUS_INVALID && status == MILLRACE_OK && resuming)
+    if (st == STATUS_INVALID && feed->reader && resuming)
         st = err->status = STATUS_CHANGED;
     if (st == STATUS_OK && feed->epoch_ended && !resuming)
         st = error_set(err, STATUS_BAD_DATA, "%s has no records", options->data);

@@ -1,16 +1,16 @@
 /* feed.h: one data set's batches from the tier, as a back end takes them. */
 #pragma once
 
-#include "client/millrace.h"
+#include "client/image_job.h"
 #include "trainer/backend/backend.h"
 
 struct feed;
 
-/* `options` describes an image and a label, as image_flags.h does, or the image alone. This waits
+/* `options` has the job's image and label, or the image alone. This waits
  * for the first batch, so that a wrong path or an empty data set is found before any training.
  * STATUS_CHANGED means that the options' position is for other data. */
-MUST_USE enum status feed_open(const struct millrace_options *options, struct feed **out,
-                               struct error *err);
+MUST_USE enum status feed_open(const struct image_job *job, const struct millrace_options *options,
+                               struct feed **out, struct error *err);
 void feed_close(struct feed *feed);
 
 /* *batch holds until the next call. It is NULL at the end of each epoch. */

@@ -86,6 +86,7 @@ void resume_announce(const struct rig *rig, const struct checkpoint *checkpoint,
 bool resume_score_holds(const struct rig *rig, const struct checkpoint *checkpoint)
 {
     return !run_state_is_mid_epoch(&checkpoint->state) &&
+           !differs(rig, checkpoint, RECIPE_TRANSFORM) &&
            strcmp(recipe_value(checkpoint->recipe, "--validation"),
                   recipe_value(rig->recipe, "--validation")) == 0;
 }

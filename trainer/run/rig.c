@@ -133,8 +133,9 @@ static enum status check_same_data(const struct ranks *ranks, struct feed *feed,
     return ranks_agree(ranks, st, err);
 }
 
-enum status rig_open_feed(const struct rig *rig, struct millrace_options options, const char *flag,
-                          struct feed **feed, struct error *err)
+enum status rig_open_feed(const struct rig *rig, const struct image_job *job,
+                          struct millrace_options options, const char *flag, struct feed **feed,
+                          struct error *err)
 {
     options.service = (const char *)rig->service.data;
     options.token = (const char *)rig->token.data;
@@ -142,7 +143,7 @@ enum status rig_open_feed(const struct rig *rig, struct millrace_options options
     options.world_size = rig->ranks->size;
     options.notice = log_notice;
     options.notice_context = (void *)rig->ranks;
-    if (ranks_agree(rig->ranks, feed_open(&options, feed, err), err) != STATUS_OK ||
+    if (ranks_agree(rig->ranks, feed_open(job, &options, feed, err), err) != STATUS_OK ||
         check_same_data(rig->ranks, *feed, err) != STATUS_OK)
         return err->status == STATUS_STOPPED ? STATUS_STOPPED : error_wrap(err, "%s", flag);
     return STATUS_OK;

@@ -29,8 +29,9 @@ MUST_USE enum status rig_reach_tier(struct rig *rig, const char *const *data, si
 
 /* Opens this rank's share, and checks that every rank sees the same files. Messages name `flag`.
  * The caller closes *feed whatever the result. */
-MUST_USE enum status rig_open_feed(const struct rig *rig, struct millrace_options options,
-                                   const char *flag, struct feed **feed, struct error *err);
+MUST_USE enum status rig_open_feed(const struct rig *rig, const struct image_job *job,
+                                   struct millrace_options options, const char *flag,
+                                   struct feed **feed, struct error *err);
 
 /* Gives every rank the checkpoint that rank 0 has loaded, or none if it has none. */
 MUST_USE enum status rig_spread_checkpoint(const struct rig *rig, struct checkpoint *checkpoint,

@@ -82,15 +82,14 @@ static enum status open_model(struct scoring *scoring, struct settings *settings
 static enum status open_feed(struct scoring *scoring, struct error *err)
 {
     const struct settings *settings = scoring->rig.settings;
-    struct millrace_options options = settings->reading;
-    options.data = settings->validation ? settings->validation : options.data;
-    options.shuffle = false;
+    struct millrace_options options = settings_scoring(
+        settings, settings->validation ? settings->validation : settings->reading.data);
     options.epochs = 1;
     if (!settings->evaluate)
         options.field_count = LABEL_FIELD; /* all before it: the records need no labels */
     if (rig_reach_tier(&scoring->rig, &options.data, 1, err) != STATUS_OK)
         return error_status(err);
-    return rig_open_feed(&scoring->rig, options,
+    return rig_open_feed(&scoring->rig, &settings->scored, options,
                          settings->validation ? "--validation" : "--images_labels", &scoring->feed,
                          err);
 }

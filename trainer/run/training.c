@@ -107,7 +107,8 @@ static enum status open_training_feed(struct training *training, struct error *e
     struct millrace_options options = training->rig.settings->reading;
     options.position = loop->state.position;
     options.position_size = loop->state.position_size;
-    enum status st = rig_open_feed(loop->rig, options, "--images_labels", &loop->training, err);
+    enum status st = rig_open_feed(loop->rig, &loop->rig->settings->image.job, options,
+                                   "--images_labels", &loop->training, err);
     if (st != STATUS_CHANGED)
         return st;
     error_append(err, "; it was trained on %s",
@@ -125,11 +126,10 @@ static enum status open_feeds(struct training *training, struct error *err)
         return error_status(err);
     if (!settings->validation || is_finished(training))
         return STATUS_OK;
-    struct millrace_options options = settings->reading;
-    options.data = settings->validation;
-    options.shuffle = false;
+    struct millrace_options options = settings_scoring(settings, settings->validation);
     options.epochs -= loop->state.history.count;
-    return rig_open_feed(loop->rig, options, "--validation", &loop->validation, err);
+    return rig_open_feed(loop->rig, &settings->scored, options, "--validation", &loop->validation,
+                         err);
 }
 
 /* The files that follow a checkpoint may be behind it after a crash, or ahead after damage. */

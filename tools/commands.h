@@ -7,6 +7,7 @@ int command_convert(int argc, char **argv);
 int command_hosts(int argc, char **argv);
 int command_inspect(int argc, char **argv);
 int command_muster(int argc, char **argv);
+int command_preview(int argc, char **argv);
 int command_read(int argc, char **argv);
 int command_serve(int argc, char **argv);
 int command_shutdown(int argc, char **argv);

@@ -20,6 +20,7 @@ static const struct command commands[] = {
     {"status", command_status, "show a tier's workers, jobs and rates, and whether it keeps up"},
     {"shutdown", command_shutdown, "stop a whole tier"},
     {"read", command_read, "pull batches from a tier, as a trainer would"},
+    {"preview", command_preview, "draw a batch of images, after their transforms, as a PNG"},
     {"convert", command_convert, "turn IDX images and labels into TFRecord files"},
     {"inspect", command_inspect, "check every record of TFRecord files, and list their features"},
     {"cat", command_cat, "print records as JSON lines"},

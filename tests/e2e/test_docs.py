@@ -10,7 +10,7 @@ from tests.harness.paths import BUILD, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SUBCOMMANDS = ["serve", "shutdown", "status", "read", "convert", "inspect", "cat", "hosts", "unit"]
-SUBCOMMANDS += ["train"]
+SUBCOMMANDS += ["train", "preview"]
 COMMANDS = ["millrace-dispatcher", "millrace-worker", "millrace-trainer", "millrace-launch"]
 COMMANDS += [f"millrace {name}" for name in SUBCOMMANDS]
 

@@ -72,6 +72,39 @@ static char *type_text(const struct survey_feature *feature)
     return (char *)text.data;
 }
 
+/* Values that are no images at all count too. */
+static uint64_t unreadable_images(const struct survey_feature *feature)
+{
+    return feature->strings - feature->images.count + feature->images.unreadable;
+}
+
+static json_t *formats_json(const struct survey_images *images)
+{
+    json_t *names = json_array();
+    for (unsigned format = 0; images->formats >> format; format++)
+        if (images->formats >> format & 1)
+            json_array_append_new(names, json_string(image_format_name(format)));
+    return names;
+}
+
+static json_t *shape_json(const uint32_t sizes[3])
+{
+    return sizes[0] ? json_pack("[III]", (json_int_t)sizes[0], (json_int_t)sizes[1],
+                                (json_int_t)sizes[2])
+                    : NULL;
+}
+
+/* NULL if it holds none. */
+static json_t *images_json(const struct survey_feature *feature)
+{
+    const struct survey_images *images = &feature->images;
+    if (!survey_holds_images(feature))
+        return NULL;
+    return json_pack("{so so* so* sI}", "formats", formats_json(images), "min_shape",
+                     shape_json(images->least), "max_shape", shape_json(images->most), "unreadable",
+                     (json_int_t)unreadable_images(feature));
+}
+
 static json_t *features_json(const struct survey *survey, bool lists)
 {
     json_t *all = json_array();
@@ -80,11 +113,11 @@ static json_t *features_json(const struct survey *survey, bool lists)
         if (feature->is_list != lists)
             continue;
         char *type = type_text(feature);
-        json_array_append_new(all,
-                              json_pack("{so ss sI sI sI}", "name", shown_name(feature->name),
-                                        "type", type, "min_length", (json_int_t)feature->length_min,
-                                        "max_length", (json_int_t)feature->length_max, "records",
-                                        (json_int_t)feature->records));
+        json_array_append_new(
+            all, json_pack("{so ss sI sI sI so*}", "name", shown_name(feature->name), "type", type,
+                           "min_length", (json_int_t)feature->length_min, "max_length",
+                           (json_int_t)feature->length_max, "records", (json_int_t)feature->records,
+                           "images", images_json(feature)));
         free(type);
     }
     return all;
@@ -103,6 +136,28 @@ static void print_json(const struct inspection *job)
     json_decref(report);
 }
 
+/* Such as ", JPEG and PNG images of 333..500 x 500 x 1..3". */
+static void print_images(const struct survey_feature *feature)
+{
+    const struct survey_images *images = &feature->images;
+    const char *lead = ", ";
+    for (unsigned format = 0; images->formats >> format; format++) {
+        if (images->formats >> format & 1) {
+            printf("%s%s", lead, image_format_name(format));
+            lead = " and ";
+        }
+    }
+    fputs(" images", stdout);
+    for (size_t i = 0; i < COUNT_OF(images->least) && images->least[i]; i++) {
+        printf(" %s %u", i ? "x" : "of", images->least[i]);
+        if (images->most[i] > images->least[i])
+            printf("..%u", images->most[i]);
+    }
+    uint64_t unreadable = unreadable_images(feature);
+    if (unreadable)
+        printf(" (%" PRIu64 " with no readable header)", unreadable);
+}
+
 static void print_feature(const struct survey_feature *feature, uint64_t records)
 {
     char *name = shown_text(feature->name), *type = type_text(feature);
@@ -110,6 +165,8 @@ static void print_feature(const struct survey_feature *feature, uint64_t records
     if (feature->length_max > feature->length_min)
         printf("..%" PRIu64, feature->length_max);
     fputs(feature->is_list ? " steps]" : "]", stdout);
+    if (survey_holds_images(feature))
+        print_images(feature);
     if (feature->records < records)
         printf(", in only %" PRIu64 " of the records", feature->records);
     putchar('\n');

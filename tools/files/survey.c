@@ -54,6 +54,42 @@ static void note_label(struct survey *survey, struct feature values)
     survey->has_last_label = true;
 }
 
+static void note_image(struct survey_images *images, struct span value)
+{
+    enum image_format format = image_sniff(value);
+    if (format == IMAGE_FORMAT_UNKNOWN)
+        return;
+    bool first = images->count++ == images->unreadable;
+    images->formats |= 1U << format;
+    struct image_header header;
+    struct error ignored;
+    if (image_read_header(value, &header, &ignored) != STATUS_OK) {
+        images->unreadable++;
+        return;
+    }
+    const uint32_t sizes[] = {header.height, header.width, header.channels};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        images->least[i] = first ? sizes[i] : (uint32_t)min_u64(images->least[i], sizes[i]);
+        images->most[i] = (uint32_t)max_u64(images->most[i], sizes[i]);
+    }
+}
+
+static void note_strings(struct survey_feature *feature, struct feature values)
+{
+    for (struct span value; values.kind == FEATURE_BYTES && feature_next_run(&values, &value);) {
+        feature->strings++;
+        note_image(&feature->images, value);
+    }
+}
+
+bool survey_holds_images(const struct survey_feature *feature)
+{
+    /* Raw pixels and text may begin like an image by chance. */
+    const struct survey_images *images = &feature->images;
+    bool only_bitmaps = images->formats == 1U << IMAGE_FORMAT_BMP;
+    return images->count - (only_bitmaps ? images->unreadable : 0) > feature->strings / 2;
+}
+
 void survey_add(struct survey *survey, struct span payload)
 {
     if (!parsed_read(&survey->parsed, payload)) {
@@ -71,6 +107,8 @@ void survey_add(struct survey *survey, struct span payload)
             feature->records++;
             feature->length_min = min_u64(feature->length_min, found->length);
             feature->length_max = max_u64(feature->length_max, found->length);
+            if (!found->is_list)
+                note_strings(feature, feature_of_entry(&found->entry));
         }
     }
 }

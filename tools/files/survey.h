@@ -2,6 +2,7 @@
  * Zeroed, with `label` set, it is ready. */
 #pragma once
 
+#include "common/image/header.h"
 #include "tools/files/parsed.h"
 
 enum {
@@ -9,11 +10,20 @@ enum {
     SURVEY_LABEL_BUCKETS = 4096,
 };
 
+/* The values of a feature that begin as an image does. */
+struct survey_images {
+    uint64_t count, unreadable; /* the second are those whose header is damaged or unsupported */
+    unsigned formats;           /* a bit for each image_format */
+    uint32_t least[3], most[3]; /* height, width and channels, of the readable ones */
+};
+
 struct survey_feature {
     struct span name; /* owned */
     bool is_list;
     unsigned kinds; /* as in parsed_feature */
     uint64_t records, length_min, length_max;
+    uint64_t strings; /* bytes values, outside feature lists */
+    struct survey_images images;
 };
 
 struct survey {
@@ -33,6 +43,9 @@ struct survey {
 void survey_begin_file(struct survey *survey);
 void survey_add(struct survey *survey, struct span payload);
 void survey_free(struct survey *survey);
+
+/* Whether most of its values are encoded images. */
+bool survey_holds_images(const struct survey_feature *feature);
 
 /* Whether neighbouring records share their label far more often than shuffled ones would. */
 bool survey_sorted_by_label(const struct survey *survey);

@@ -15,9 +15,9 @@ test-sanitize: ## run the unit and end-to-end tests under ASan and UBSan, with l
 	@$(MAKE) --no-print-directory test BUILD=$(BUILD)/asan SANITIZE=address,undefined \
 		TESTS='$(filter-out tests/tensorflow,$(TESTS))'
 
-# PyTorch is large, and only the training part uses it.
-NEEDS_TORCH = $(or $(findstring training,$(BENCH_FLAGS)),$(if $(filter --only% --help,$(BENCH_FLAGS)),,yes))
-bench: setup-test $(if $(NEEDS_TORCH),setup-torch)
+# PyTorch and the image loaders are large, and are set up only for the parts that use them.
+benches = $(or $(findstring $1,$(BENCH_FLAGS)),$(if $(filter --only% --help,$(BENCH_FLAGS)),,yes))
+bench: setup-test $(if $(call benches,training),setup-torch) $(if $(call benches,images),setup-images)
 bench: ## measure against TensorFlow and PyTorch; BENCH_FLAGS=--help lists the options
 	@$(MAKE) $(REMAKE_FLAGS) all $(C_BENCHMARKS) $(SIM_PROGRAMS)
 	@$(VENV)/bin/python -m tests.bench $(BENCH_FLAGS)

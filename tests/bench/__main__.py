@@ -17,7 +17,7 @@ from tests.harness.paths import BUILD, ROOT
 from tests.harness.processes import Processes
 
 SCRIPTS = ROOT / "tools/scripts"
-PARTS = ("tier", "tensorflow", "limits", "scale", "storage", "training", "ranks")
+PARTS = ("tier", "tensorflow", "limits", "scale", "storage", "images", "training", "ranks")
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -58,6 +58,10 @@ def run_part(part: str, processes: Processes, source: Path, rounds: int) -> None
         scale.measure(processes, source, rounds)
     elif part == "storage":
         print(report.table(storage.compare(processes, source, rounds)))
+    elif part == "images":
+        from tests.bench import images  # which loads TensorFlow too
+
+        print(report.table(images.compare(processes, rounds)))
     elif part == "training":
         print(training.compare(processes, source, rounds))
     else:

@@ -30,6 +30,10 @@ class Sample:
         return self.records / self.client_cpu_s
 
     @property
+    def per_cpu_s(self) -> float:
+        return self.records / (self.server_cpu_s + self.client_cpu_s)
+
+    @property
     def per_second(self) -> float:
         return self.records / self.seconds
 

@@ -19,12 +19,16 @@ LONGER = 10
 class Rounds:
     """Takes every measurement once a round, so that a slow spell of the machine hits both sides."""
 
-    def __init__(self, measurements: Mapping[str, Callable[[], Sample]], count: int) -> None:
+    def __init__(
+        self, measurements: Mapping[str, Callable[[], Sample]], count: int, whose: str = "server"
+    ) -> None:
+        """Progress is given per CPU-second of the `server`, or else of every process."""
         self._samples: dict[str, list[Sample]] = {name: [] for name in measurements}
         for number in range(count):
             for name in list(measurements)[:: -1 if number % 2 else 1]:
                 self._samples[name].append(sample := measurements[name]())
-                rate = f"{sample.per_server_cpu_s:,.0f} records per server CPU-second"
+                figure = sample.per_server_cpu_s if whose == "server" else sample.per_cpu_s
+                rate = f"{figure:,.0f} records per {whose} CPU-second"
                 print(f"round {number + 1} of {count}: {name}: {rate}", file=sys.stderr)
 
     def values(self, name: str, figure: str) -> list[float]:

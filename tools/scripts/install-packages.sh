@@ -18,6 +18,7 @@ declare -A PACKAGES=(
         clang debhelper git lintian mmdebstrap libwrap0
         openjdk-17-jre-headless openssh-client systemd"
     [torch]="g++ python3-dev"
+    [photographs]="mate-backgrounds"
     [download]="ca-certificates curl"
     [fashion-mnist]="dataset-fashion-mnist"
 )

@@ -14,9 +14,11 @@
 
 enum {
     BLOCK_ROWS_MAX = PROTOCOL_STRIPE_RECORDS,
-    /* A block ends at a stripe's end, or early at this size. Either depends on the file alone, so
-     * every scan cuts the same blocks. */
+    /* A block ends at a stripe's end, or early at this size, or after a large record, whose memory
+     * can then go as soon as it has been served. All depend on the file alone, so every scan cuts
+     * the same blocks. */
     BLOCK_PAYLOAD_BYTES = 4 << 20,
+    BLOCK_LARGE_RECORD_BYTES = 32 << 10,
 };
 
 /* Never changes once added. */
@@ -27,6 +29,7 @@ struct block {
     struct column *columns;
     size_t column_count;
     struct flaws flaws;
+    bool is_cheap; /* to read again */
 };
 
 /* One job's one epoch, over all of its ranks. */

@@ -27,6 +27,7 @@ struct engine {
     struct shards *shards;
     struct blocks *blocks;
     struct restarts *restarts;
+    struct bookmarks *bookmarks;
     atomic_uint_least64_t records_served, inflated_bytes, sent_bytes, refused_reads;
     atomic_uint_least64_t scan_ns, element_busy_ns, element_wait_ns;
 
@@ -55,8 +56,10 @@ struct engine *engine_create(const struct engine_settings *settings)
     pthread_mutex_init(&engine->busy_lock, NULL);
     engine->shards = shards_create(IDLE_SHARDS_MAX);
     engine->blocks = blocks_create(settings->cache_bytes, settings->window_bytes);
-    engine->restarts = restarts_create(
-        max_u64(RESTART_BYTES_LEAST, settings->window_bytes / RESTART_SHARE_OF_WINDOWS));
+    uint64_t restart_bytes =
+        max_u64(RESTART_BYTES_LEAST, settings->window_bytes / RESTART_SHARE_OF_WINDOWS);
+    engine->restarts = restarts_create(restart_bytes);
+    engine->bookmarks = bookmarks_create(restart_bytes / 2);
     return engine;
 }
 
@@ -64,6 +67,7 @@ void engine_destroy(struct engine *engine)
 {
     if (!engine)
         return;
+    bookmarks_destroy(engine->bookmarks);
     restarts_destroy(engine->restarts);
     blocks_destroy(engine->blocks);
     shards_destroy(engine->shards);
@@ -328,7 +332,8 @@ enum status engine_read(struct engine *engine, const struct read_request *reques
                  .shard = shard_id_of(&request->file, &request->program),
                  .record_bytes_max = engine->settings.record_bytes_max,
                  .blocks = engine->blocks,
-                 .restarts = engine->restarts},
+                 .restarts = engine->restarts,
+.bookmarks = engine->bookmarks},
         .deadline_ms = clock_now_ms() + engine->settings.slice_ms,
     };
     note_busy(&reading, 1);

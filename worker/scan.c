@@ -5,6 +5,7 @@
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
 #include "common/data/decoder.h"
+#include "common/storage/remote/url.h"
 
 enum {
     /* Going back costs at most this much inflating; a waypoint takes about 0.5% of it to keep. */
@@ -20,37 +21,58 @@ static void close_reader(struct scan *scan)
     scan->reader = NULL;
 }
 
+static struct restart place_reached(const struct scan *scan)
+{
+    return (struct restart){.shard = scan->shard,
+                            .record = scan->reached.records,
+                            .since_waypoint = scan->since_waypoint,
+                            .flaw_count = scan->flaw_count,
+                            .mark = record_reader_mark(scan->reader)};
+}
+
 static void leave_restart(struct scan *scan)
 {
     if (!scan->reader || scan->reached.exact || scan->reached.records == 0)
         return;
-    restarts_put(scan->restarts, &(struct restart){.shard = scan->shard,
-                                                   .record = scan->reached.records,
-                                                   .since_waypoint = scan->since_waypoint,
-                                                   .flaw_count = scan->flaw_count,
-                                                   .mark = record_reader_mark(scan->reader)});
+    /* Reads of single records would crowd out the points that nothing else can stand in for. */
+    if (scan->since_waypoint > 0 &&
+        bookmarks_have(scan->bookmarks, scan->shard, scan->reached.records))
+        return;
+    const struct restart here = place_reached(scan);
+    restarts_put(scan->restarts, &here);
+}
+
+static enum status move_to(struct scan *scan, const struct restart *from, struct error *err)
+{
+    leave_restart(scan);
+    close_reader(scan);
+    scan->reached = (struct shard_length){from->record, false};
+    scan->since_waypoint = from->since_waypoint;
+    scan->flaw_count = from->flaw_count;
+    if (!from->mark) /* Opening at the front reads the file, so it is left until after scan_await. */
+        return STATUS_OK;
+    return record_reader_open(scan->file, from->mark, scan->record_bytes_max, &scan->reader, err);
 }
 
 enum status scan_seek(struct scan *scan, uint64_t record, struct error *err)
 {
     bool on_the_way = scan->reader && scan->reached.records <= record;
+    struct bookmark bookmark;
+    if (bookmarks_take(scan->bookmarks, scan->shard, record, &bookmark)) {
+        bool is_there = on_the_way && scan->reached.records == bookmark.start.record;
+        enum status st = is_there ? STATUS_OK : move_to(scan, &bookmark.start, err);
+        bookmarks_put(scan->bookmarks, &bookmark);
+        return st;
+    }
     struct restart from = {0};
     if (!restarts_take(scan->restarts, scan->shard, on_the_way ? scan->reached.records + 1 : 0,
                        record, &from) &&
         on_the_way)
         return STATUS_OK;
 
-    leave_restart(scan);
-    close_reader(scan);
-    scan->reached = (struct shard_length){from.record, false};
-    scan->since_waypoint = from.since_waypoint;
-    scan->flaw_count = from.flaw_count;
-    if (!from.mark) /* Opening at the front reads the file, so it is left until after scan_await. */
-        return STATUS_OK;
-    enum status st =
-        record_reader_open(scan->file, from.mark, scan->record_bytes_max, &scan->reader, err);
+    enum status st = move_to(scan, &from, err);
     /* Waypoints stay. Any other point is where a read stopped, and moves on with this one. */
-    if (from.since_waypoint == 0)
+    if (from.mark && from.since_waypoint == 0)
         restarts_put(scan->restarts, &from);
     else
         record_mark_destroy(from.mark);
@@ -110,11 +132,9 @@ static enum status read_record(struct scan *scan, struct decoder *decoder, uint3
     return STATUS_OK;
 }
 
-static enum status read_records(struct scan *scan, struct decoder *decoder, struct error *err)
+static enum status read_records(struct scan *scan, struct decoder *decoder, bool *ends_large,
+                                struct error *err)
 {
-    if (!scan->reader && record_reader_open(scan->file, NULL, scan->record_bytes_max, &scan->reader,
-                                            err) != STATUS_OK)
-        return error_status(err);
     uint64_t payload_bytes = 0;
     uint32_t row = 0;
     do {
@@ -122,11 +142,29 @@ static enum status read_records(struct scan *scan, struct decoder *decoder, stru
         enum status st = read_record(scan, decoder, row++, &record, err);
         if (st != STATUS_OK || scan->reached.exact)
             return st;
+        *ends_large = record.payload.size >= BLOCK_LARGE_RECORD_BYTES;
         payload_bytes += record.payload.size;
         scan->inflated_bytes += record.payload.size + FRAME_BYTES;
         scan->since_waypoint += record.payload.size + FRAME_BYTES;
-    } while (++scan->reached.records % BLOCK_ROWS_MAX != 0 && payload_bytes < BLOCK_PAYLOAD_BYTES);
+    } while (++scan->reached.records % BLOCK_ROWS_MAX != 0 && payload_bytes < BLOCK_PAYLOAD_BYTES && !*ends_large);
     return STATUS_OK;
+}
+
+static enum status read_block(struct scan *scan, struct decoder *decoder, struct error *err)
+{
+    if (!scan->reader && record_reader_open(scan->file, NULL, scan->record_bytes_max, &scan->reader,
+                                            err) != STATUS_OK)
+        return error_status(err);
+    bool can_seek = record_reader_compression(scan->reader) == COMPRESSION_NONE, ends_large = false;
+    struct restart start = can_seek ? place_reached(scan) : (struct restart){0};
+    enum status st = read_records(scan, decoder, &ends_large, err);
+    scan->is_bookmarked = st == STATUS_OK && can_seek && ends_large;
+    if (scan->is_bookmarked)
+        bookmarks_put(scan->bookmarks,
+                      &(struct bookmark){start, scan->reached.records - start.record});
+    else
+        record_mark_destroy(start.mark);
+    return st;
 }
 
 static const struct block *store_block(struct scan *scan, uint64_t first)
@@ -137,7 +175,8 @@ static const struct block *store_block(struct scan *scan, uint64_t first)
                                 .rows = (uint32_t)(scan->reached.records - first),
                                 .columns = ALLOC_ARRAY(struct column, column_count),
                                 .column_count = column_count,
-                                .flaws = scan->flaws};
+                                .flaws = scan->flaws,
+.is_cheap = scan->is_bookmarked && !url_has_scheme(file_path(scan->file))};
     scan->flaws = (struct flaws){0};
     decoder_finish(scan->decoder, block.columns);
     return blocks_add(scan->blocks, &block, scan->request->pass, clock_now_ms());
@@ -161,7 +200,7 @@ enum status scan_block(struct scan *scan, uint64_t record, const struct block **
     if (decode && !scan->decoder)
         scan->decoder = decoder_create(program, BLOCK_ROWS_MAX);
 
-    enum status st = read_records(scan, decode ? scan->decoder : NULL, err);
+    enum status st = read_block(scan, decode ? scan->decoder : NULL, err);
     scan->flaw_count += *held ? (*held)->flaws.count : scan->flaws.count;
     if (st == STATUS_OK && decode && wanted && scan->reached.records > first)
         *held = store_block(scan, first);

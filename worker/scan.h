@@ -3,8 +3,8 @@
 #pragma once
 
 #include "common/format/record_reader.h"
+#include "worker/bookmarks.h"
 #include "worker/engine.h"
-#include "worker/restarts.h"
 
 /* Set the first group, and zero the rest. */
 struct scan {
@@ -14,6 +14,7 @@ struct scan {
     uint64_t record_bytes_max;
     struct blocks *blocks;
     struct restarts *restarts;
+    struct bookmarks *bookmarks;
 
     struct shard_length reached; /* `records` is the next to be read */
     char *breakage;              /* why that is the end, if it is early */
@@ -22,7 +23,10 @@ struct scan {
     struct record_reader *reader;
     struct decoder *decoder;
     uint64_t since_waypoint, flaw_count;
-    struct flaws flaws; /* of the block being decoded */
+
+    /* Of the block being read. */
+    struct flaws flaws;
+    bool is_bookmarked;
 };
 
 /* Moves to the best place at or before `record`. */

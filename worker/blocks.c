@@ -133,7 +133,8 @@ static void trim_live(struct blocks *blocks, int64_t now_ms)
     while (blocks->live.bytes > blocks->live.bytes_max) {
         struct kept *victim = oldest(&blocks->live);
         ASSERT(victim);
-        if (!victim->block.is_cheap && now_ms - victim->used_ms < RECENT_MS && now_ms >= blocks->next_warning_ms) {
+        if (!victim->block.is_cheap && now_ms - victim->used_ms < RECENT_MS &&
+            now_ms >= blocks->next_warning_ms) {
             log_warning("the open windows do not fit in memory, so records are decoded more than "
                         "once; raise --window_mb, or lower the job's --buffer_size");
             blocks->next_warning_ms = now_ms + WARNING_INTERVAL_MS;

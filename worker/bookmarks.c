@@ -7,10 +7,10 @@
 #include "common/base/list.h"
 
 enum {
-    ENTRY_BYTES = 384 /* with its mark, its node of the tree, and what malloc adds to each */
+    HELD_BYTES = 384 /* with its mark, its node of the tree, and what malloc adds to each */
 };
 
-struct entry {
+struct held {
     struct bookmark bookmark; /* first, so that a bookmark is a key */
     struct list link;
 };
@@ -18,7 +18,7 @@ struct entry {
 struct bookmarks {
     pthread_mutex_t lock;
     void *tree;
-    struct list entries;
+    struct list by_age;
     uint64_t count, count_max;
 };
 
@@ -41,28 +41,28 @@ struct bookmarks *bookmarks_create(uint64_t bytes_max)
 {
     struct bookmarks *bookmarks = ALLOC(struct bookmarks);
     pthread_mutex_init(&bookmarks->lock, NULL);
-    list_init(&bookmarks->entries);
-    bookmarks->count_max = bytes_max / ENTRY_BYTES;
+    list_init(&bookmarks->by_age);
+    bookmarks->count_max = bytes_max / HELD_BYTES;
     return bookmarks;
 }
 
-static struct bookmark remove_entry(struct bookmarks *bookmarks, struct entry *entry)
+static struct bookmark remove_held(struct bookmarks *bookmarks, struct held *held)
 {
-    struct bookmark bookmark = entry->bookmark;
-    tdelete(entry, &bookmarks->tree, compare);
-    list_remove(&entry->link);
+    struct bookmark bookmark = held->bookmark;
+    tdelete(held, &bookmarks->tree, compare);
+    list_remove(&held->link);
     bookmarks->count--;
-    free(entry);
+    free(held);
     return bookmark;
 }
 
 static void trim(struct bookmarks *bookmarks, uint64_t count_max)
 {
-    LIST_EACH (link, &bookmarks->entries) {
+    LIST_EACH (link, &bookmarks->by_age) {
         if (bookmarks->count <= count_max)
             break;
-        struct entry *oldest = LIST_ITEM(link, struct entry, link);
-        record_mark_destroy(remove_entry(bookmarks, oldest).start.mark);
+        struct held *oldest = LIST_ITEM(link, struct held, link);
+        record_mark_destroy(remove_held(bookmarks, oldest).start.mark);
     }
 }
 
@@ -75,25 +75,25 @@ void bookmarks_destroy(struct bookmarks *bookmarks)
     free(bookmarks);
 }
 
-static struct entry *find(struct bookmarks *bookmarks, struct shard_id shard, uint64_t record)
+static struct held *find(struct bookmarks *bookmarks, struct shard_id shard, uint64_t record)
 {
     const struct bookmark key = {.start = {.shard = shard, .record = record}, .rows = 1};
-    struct entry **node = tfind(&key, &bookmarks->tree, compare);
+    struct held **node = tfind(&key, &bookmarks->tree, compare);
     return node ? *node : NULL;
 }
 
 void bookmarks_put(struct bookmarks *bookmarks, const struct bookmark *bookmark)
 {
-    struct entry *entry = ALLOC(struct entry);
-    entry->bookmark = *bookmark;
-    list_init(&entry->link);
+    struct held *held = ALLOC(struct held);
+    held->bookmark = *bookmark;
+    list_init(&held->link);
 
     pthread_mutex_lock(&bookmarks->lock);
-    for (struct entry **twin; (twin = tfind(entry, &bookmarks->tree, compare));)
-        record_mark_destroy(remove_entry(bookmarks, *twin).start.mark);
-    const void *node = tsearch(entry, &bookmarks->tree, compare);
+    for (struct held **twin; (twin = tfind(held, &bookmarks->tree, compare));)
+        record_mark_destroy(remove_held(bookmarks, *twin).start.mark);
+    const void *node = tsearch(held, &bookmarks->tree, compare);
     ASSERT(node);
-    list_move_last(&bookmarks->entries, &entry->link);
+    list_move_last(&bookmarks->by_age, &held->link);
     bookmarks->count++;
     trim(bookmarks, bookmarks->count_max);
     pthread_mutex_unlock(&bookmarks->lock);
@@ -103,10 +103,10 @@ bool bookmarks_take(struct bookmarks *bookmarks, struct shard_id shard, uint64_t
                     struct bookmark *out)
 {
     pthread_mutex_lock(&bookmarks->lock);
-    struct entry *entry = find(bookmarks, shard, record);
-    bool found = entry != NULL;
+    struct held *held = find(bookmarks, shard, record);
+    bool found = held != NULL;
     if (found)
-        *out = remove_entry(bookmarks, entry);
+        *out = remove_held(bookmarks, held);
     pthread_mutex_unlock(&bookmarks->lock);
     return found;
 }

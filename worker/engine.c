@@ -333,7 +333,7 @@ enum status engine_read(struct engine *engine, const struct read_request *reques
                  .record_bytes_max = engine->settings.record_bytes_max,
                  .blocks = engine->blocks,
                  .restarts = engine->restarts,
-.bookmarks = engine->bookmarks},
+                 .bookmarks = engine->bookmarks},
         .deadline_ms = clock_now_ms() + engine->settings.slice_ms,
     };
     note_busy(&reading, 1);

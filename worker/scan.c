@@ -49,7 +49,8 @@ static enum status move_to(struct scan *scan, const struct restart *from, struct
     scan->reached = (struct shard_length){from->record, false};
     scan->since_waypoint = from->since_waypoint;
     scan->flaw_count = from->flaw_count;
-    if (!from->mark) /* Opening at the front reads the file, so it is left until after scan_await. */
+    if (!from->mark) /* Opening at the front reads the file, so it is left until after scan_await.
+                      */
         return STATUS_OK;
     return record_reader_open(scan->file, from->mark, scan->record_bytes_max, &scan->reader, err);
 }
@@ -146,7 +147,8 @@ static enum status read_records(struct scan *scan, struct decoder *decoder, bool
         payload_bytes += record.payload.size;
         scan->inflated_bytes += record.payload.size + FRAME_BYTES;
         scan->since_waypoint += record.payload.size + FRAME_BYTES;
-    } while (++scan->reached.records % BLOCK_ROWS_MAX != 0 && payload_bytes < BLOCK_PAYLOAD_BYTES && !*ends_large);
+    } while (++scan->reached.records % BLOCK_ROWS_MAX != 0 && payload_bytes < BLOCK_PAYLOAD_BYTES &&
+             !*ends_large);
     return STATUS_OK;
 }
 
@@ -176,7 +178,8 @@ static const struct block *store_block(struct scan *scan, uint64_t first)
                                 .columns = ALLOC_ARRAY(struct column, column_count),
                                 .column_count = column_count,
                                 .flaws = scan->flaws,
-.is_cheap = scan->is_bookmarked && !url_has_scheme(file_path(scan->file))};
+                                .is_cheap =
+                                    scan->is_bookmarked && !url_has_scheme(file_path(scan->file))};
     scan->flaws = (struct flaws){0};
     decoder_finish(scan->decoder, block.columns);
     return blocks_add(scan->blocks, &block, scan->request->pass, clock_now_ms());

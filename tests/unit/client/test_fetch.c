@@ -38,6 +38,7 @@ struct rank {
     struct fetch *fetch;
     struct fetch_request calls[CALLS_MAX];
     size_t call_count;
+    size_t request_records_max;
     bool touched[RANDOM_JOB_SHARDS_MAX];
     uint64_t epoch, consumed; /* where it should be */
     const char *stuck;        /* a worker that never answers, or NULL */
@@ -71,6 +72,7 @@ static uint64_t pick(struct rank *rank, uint64_t bound)
 static void note_request(struct rank *rank, const struct fetch_request *request)
 {
     check(rank, rank->call_count < CALLS_MAX && request->lane < request->lanes);
+    check(rank, request->record_count <= rank->request_records_max);
     for (size_t i = 1; i < request->record_count; i++)
         check(rank, request->records[i - 1] < request->records[i]);
     struct fetch_request *call = &rank->calls[rank->call_count++];
@@ -118,8 +120,11 @@ static struct rank *rank_create(struct world *world, uint32_t batch_size, uint32
                                             world_size,
                                             EPOCHS};
     size_t prefetch_bytes = pick(rank, 3) == 0 ? pick(rank, 30000) : 1 << 20;
+    size_t transformed_bytes = pick(rank, 3) == 0 ? 150000 : 0;
+    rank->request_records_max = transformed_bytes ? 7 : SIZE_MAX;
     rank->fetch = fetch_create(&(struct fetch_settings){.plan = rank->settings,
                                                         .prefetch_bytes = prefetch_bytes,
+                                                        .transformed_bytes = transformed_bytes,
                                                         .send = on_send,
                                                         .hang_up = on_hang_up,
                                                         .context = rank});

@@ -57,14 +57,15 @@ static struct bytes example_of(uint64_t record, size_t pad_bytes)
     return out;
 }
 
-static struct shard_file write_shard(uint64_t records, size_t pad_bytes)
+static struct shard_file write_shard_as(enum compression compression, uint64_t records,
+                                        size_t pad_bytes)
 {
     struct shard_file shard = {.file.path = (char *)scratch_path("part.gz"), .records = records};
     struct output_file *output;
     struct file *file;
     struct error err;
     assert_ok(output_file_create(shard.file.path, &output, &err), &err);
-    struct record_writer *writer = record_writer_create(output, COMPRESSION_GZIP);
+    struct record_writer *writer = record_writer_create(output, compression);
     for (uint64_t record = 0; record < records; record++) {
         struct bytes example = example_of(record, pad_bytes);
         assert_ok(record_writer_add(writer, bytes_span(&example), &err), &err);
@@ -79,6 +80,11 @@ static struct shard_file write_shard(uint64_t records, size_t pad_bytes)
     shard.file.info = file_info(file);
     file_close(file);
     return shard;
+}
+
+static struct shard_file write_shard(uint64_t records, size_t pad_bytes)
+{
+    return write_shard_as(COMPRESSION_GZIP, records, pad_bytes);
 }
 
 static struct engine *engine_with(uint64_t cache_bytes, uint64_t window_bytes, int64_t slice_ms)
@@ -246,6 +252,92 @@ UNIT_TEST(going_back_starts_from_a_waypoint_and_large_records_make_small_blocks)
     engine_destroy(engine);
 }
 
+UNIT_TEST(large_records_of_a_plain_file_are_read_again_singly_if_the_window_does_not_fit)
+{
+    /* Of every seven, the first few are just too small to end a block. */
+    const struct shard_file shard =
+        write_shard_as(COMPRESSION_NONE, 300, BLOCK_LARGE_RECORD_BYTES - 38);
+    struct engine *engine = engine_with(0, MIB, 1000);
+    struct read_request request = request_for(&shard, 1, 0);
+    assert_true(count_to(engine, request, 200).records < 210);
+    assert_int_equal(count_to(engine, request, UINT64_MAX).records, shard.records);
+    assert_int_equal(engine_counters(engine).inflated_bytes, shard.inflated_bytes);
+    for (uint64_t i = 0; i < shard.records; i++) {
+        uint64_t record = i * 77 % shard.records;
+        assert_true(read_range(engine, request, record, record + 1, 1));
+    }
+    assert_in_range(engine_counters(engine).inflated_bytes, shard.inflated_bytes * 3 / 2,
+                    shard.inflated_bytes * 5);
+    engine_destroy(engine);
+}
+
+/* Reads the id, the id transformed, and the pad. */
+static struct read_request transforming(const struct shard_file *shard, struct field three[3],
+                                        const char *transform)
+{
+    struct read_request request = request_for(shard, 1, 0);
+    struct error err;
+    three[0] = three[1] = fields[0];
+    three[2] = fields[1];
+    three[1].transform = transform;
+    request.program = (struct program){three, 3, 0};
+    assert_ok(transform_set_parse(&request.program, &request.transforms, &err), &err);
+    return request;
+}
+
+UNIT_TEST(transforms_keep_to_a_replys_time_and_size_and_lose_no_block)
+{
+    const struct shard_file shard = write_shard(20, 1);
+    uint64_t records[20];
+    for (size_t i = 0; i < COUNT_OF(records); i++)
+        records[i] = i;
+    for (int64_t slice_ms = 0; slice_ms <= 60000; slice_ms += 60000) {
+        struct engine *engine = engine_with(0, MIB, slice_ms);
+        struct field three[3];
+        struct read_request request = transforming(&shard, three, "one_hot(1000000)");
+        for (size_t done = 0; done < COUNT_OF(records);) {
+            struct read_result result;
+            struct error err;
+            request.records = records + done;
+            request.record_count = COUNT_OF(records) - done;
+            assert_ok(engine_read(engine, &request, &result, &err), &err);
+            assert_int_equal(result.rows, slice_ms ? 5 : 1);
+            for (size_t row = 0; row < result.rows; row++, done++) {
+                struct span pad = column_row(&result.columns[2], row);
+                assert_true(*column_row(&result.columns[0], row).data == done &&
+                            column_row(&result.columns[1], row).data[done] == 1 &&
+                            pad.data[pad.size - 1] == done);
+            }
+            read_result_free(&result);
+        }
+        assert_int_equal(engine_counters(engine).inflated_bytes, shard.inflated_bytes);
+        assert_int_equal(engine_counters(engine).usage.live_bytes, 0);
+        transform_set_free(&request.transforms);
+        engine_destroy(engine);
+    }
+}
+
+UNIT_TEST(a_record_that_cannot_be_transformed_is_named_or_left_out)
+{
+    const struct shard_file shard = write_shard(20, 1);
+    struct engine *engine = engine_with(MIB, MIB, 60000);
+    struct field three[3];
+    struct read_request request = transforming(&shard, three, "one_hot(10)");
+    request.records = (const uint64_t[]){3, 12, 13};
+    request.record_count = 3;
+    struct read_result result;
+    struct error err;
+    assert_fails(engine_read(engine, &request, &result, &err), &err, STATUS_BAD_DATA,
+                 "part.gz: record 12: feature 'id': one_hot: 12 is not a whole number from 0 to 9");
+    request.program.skip_corrupt = 1;
+    assert_ok(engine_read(engine, &request, &result, &err), &err);
+    assert_true(result.rows == 3 && result.flaws.count == 2 && result.columns[2].rows == 1);
+    assert_contains(result.flaws.items[1].cause, "record 13");
+    read_result_free(&result);
+    transform_set_free(&request.transforms);
+    engine_destroy(engine);
+}
+
 UNIT_TEST(a_record_past_the_end_or_a_changed_size_is_an_error)
 {
     const struct shard_file shard = write_shard(256, 1);
@@ -271,6 +363,10 @@ int main(void)
         scratch_unit_test(blocks_live_until_every_rank_has_had_its_rows),
         scratch_unit_test(a_cache_too_small_for_an_epoch_still_hits_and_yields_to_other_jobs),
         scratch_unit_test(going_back_starts_from_a_waypoint_and_large_records_make_small_blocks),
+        scratch_unit_test(
+            large_records_of_a_plain_file_are_read_again_singly_if_the_window_does_not_fit),
+        scratch_unit_test(transforms_keep_to_a_replys_time_and_size_and_lose_no_block),
+        scratch_unit_test(a_record_that_cannot_be_transformed_is_named_or_left_out),
         scratch_unit_test(a_record_past_the_end_or_a_changed_size_is_an_error),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -182,6 +182,14 @@ struct millrace_batch {
     const uint64_t *places; /* each record's in the epoch: from `first` on, but for those */
 };
 
+/* Checks a field as millrace_open would; field_size is its sizeof. For one with a transform, it
+ * gives the dtype and shape of the rows. */
+MILLRACE_API enum millrace_status millrace_check_field(const struct millrace_field *field,
+                                                       size_t field_size,
+                                                       enum millrace_dtype *dtype, uint32_t *rank,
+                                                       uint64_t shape[MILLRACE_RANK_MAX],
+                                                       struct millrace_error *error);
+
 struct millrace_reader;
 
 /* Checks and copies the options, and returns without waiting for the tier. */
@@ -269,8 +277,10 @@ MILLRACE_API enum millrace_status millrace_position_place(const void *position, 
  * Safe from any thread and from a signal handler. */
 MILLRACE_API void millrace_interrupt(struct millrace_reader *reader);
 
-/* Stops the library's threads, so that a forked child can open readers. False if one is still open.
- * In a child forked without it, once any reader has been opened, calls give MILLRACE_FORKED. */
+/* In a child forked after any reader was opened, calls give MILLRACE_FORKED. To avoid that, call
+ * millrace_allow_fork before opening the first, and before each fork close them all and call
+ * millrace_prepare_fork, which stops the library's threads. It is false if it could not. */
+MILLRACE_API void millrace_allow_fork(void);
 MILLRACE_API bool millrace_prepare_fork(void);
 
 /* A dispatcher and a worker of the caller's own: child processes on loopback, with a token, that

@@ -84,6 +84,11 @@ static enum millrace_status refuse_fork(struct millrace_error *error)
     return MILLRACE_FORKED;
 }
 
+void millrace_allow_fork(void)
+{
+    rpc_client_allow_fork();
+}
+
 bool millrace_prepare_fork(void)
 {
     return rpc_client_stop_library();

@@ -4,15 +4,18 @@
 #include <grpc/byte_buffer_reader.h>
 #include <pthread.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "common/base/alloc.h"
+#include "common/base/clock.h"
 
 enum {
     WIRE_VARINT = 0,
     WIRE_FIXED64 = 1,
     WIRE_BYTES = 2,
     WIRE_FIXED32 = 5,
-    ALIGNMENT = 8
+    ALIGNMENT = 8,
+    STOP_TIMEOUT_MS = 5000,
 };
 enum {
     ATTACHMENT_TAG = RPC_ATTACHMENT_FIELD << 3 | WIRE_BYTES
@@ -33,6 +36,7 @@ static struct {
     pthread_mutex_t lock;
     size_t users;
     bool running;
+    bool wants_poll, uses_poll; /* only then does stopping leave nothing for a child to share */
     bool forked; /* while running: its threads are gone, and its descriptors are the parent's */
 } library = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -50,16 +54,49 @@ static void configure_library(void)
     pthread_atfork(NULL, NULL, note_fork);
 }
 
+/* gRPC makes one epoll set, and keeps it even when stopped, so a forked child would steal its
+ * parent's events. It has no such state with poll(2). It reads the choice when it first starts;
+ * other copies of gRPC in the process, such as TensorFlow's, keep their own. */
+static void start_with_poll(void)
+{
+    static const char name[] = "GRPC_POLL_STRATEGY";
+    const char *given = getenv(name);
+    char *before = given ? alloc_string(given) : NULL;
+    setenv(name, "poll", 1);
+    grpc_init();
+    if (before)
+        setenv(name, before, 1);
+    else
+        unsetenv(name);
+    free(before);
+}
+
+static void start_library(void)
+{
+    library.running = true;
+    if (library.wants_poll && !library.uses_poll && !grpc_is_initialized()) {
+        library.uses_poll = true;
+        start_with_poll();
+    } else {
+        grpc_init();
+    }
+}
+
+void glue_allow_fork(void)
+{
+    pthread_mutex_lock(&library.lock);
+    library.wants_poll |= !library.running;
+    pthread_mutex_unlock(&library.lock);
+}
+
 void glue_init(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, configure_library);
     pthread_mutex_lock(&library.lock);
     library.users++;
-    if (!library.running) {
-        library.running = true;
-        grpc_init();
-    }
+    if (!library.running)
+        start_library();
     pthread_mutex_unlock(&library.lock);
 }
 
@@ -70,15 +107,24 @@ void glue_done(void)
     pthread_mutex_unlock(&library.lock);
 }
 
+/* Despite that function's name, one of gRPC's own threads may be the one to finish the job. */
+static void stop_library(void)
+{
+    grpc_shutdown_blocking();
+    int64_t deadline_ms = clock_now_ms() + STOP_TIMEOUT_MS;
+    while ((library.running = grpc_is_initialized()) && clock_now_ms() < deadline_ms)
+        usleep(1000);
+    if (library.running)
+        grpc_init();
+}
+
 bool glue_stop_if_unused(void)
 {
     if (library.forked)
         return false;
     pthread_mutex_lock(&library.lock);
-    if (library.running && library.users == 0) {
-        grpc_shutdown_blocking();
-        library.running = false;
-    }
+    if (library.running && library.uses_poll && library.users == 0)
+        stop_library();
     bool stopped = !library.running;
     pthread_mutex_unlock(&library.lock);
     return stopped;

@@ -19,6 +19,7 @@
 void glue_init(void);
 /* Ends one glue_init's use of gRPC, which stays running until it is stopped. */
 void glue_done(void);
+void glue_allow_fork(void);
 bool glue_stop_if_unused(void);
 bool glue_is_forked(void);
 

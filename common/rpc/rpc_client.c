@@ -336,6 +336,11 @@ void rpc_client_destroy(struct rpc_client *client)
     glue_done();
 }
 
+void rpc_client_allow_fork(void)
+{
+    glue_allow_fork();
+}
+
 bool rpc_client_stop_library(void)
 {
     return glue_stop_if_unused();

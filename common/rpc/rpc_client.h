@@ -21,8 +21,9 @@ struct rpc_client *rpc_client_create(const struct credentials *credentials);
 /* Cancels the calls in flight, and drops their results. */
 void rpc_client_destroy(struct rpc_client *client);
 
-/* gRPC does not survive a fork. This stops it until the next client is made, unless it is in use.
- */
+/* gRPC does not survive a fork. If the first was called before any client was made, and none is
+ * left, the second stops it until the next is made. */
+void rpc_client_allow_fork(void);
 bool rpc_client_stop_library(void);
 /* Whether this process was forked while it ran. No client may then be made or used. */
 bool rpc_client_is_forked(void);

@@ -24,15 +24,26 @@ from ._errors import (
     TierTimeoutError,
     UntrustedError,
 )
+from ._features import Encoded, Feature, Fixed, Padded, Ragged, Record
+from ._tier import PrivateTier
+
+__version__ = "0.1.0"
 
 __all__ = [
     "ArraySpec",
     "Batch",
     "DataError",
     "Dataset",
+    "Encoded",
     "Error",
+    "Feature",
+    "Fixed",
     "ForkError",
     "InvalidArgumentError",
+    "Padded",
+    "PrivateTier",
+    "Ragged",
+    "Record",
     "SkippedDataWarning",
     "TierShutDownError",
     "TierTimeoutError",

@@ -1,13 +1,21 @@
 """The dataset: a job's settings, and one rank's place in it."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Literal, Self
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Self
 
+from . import _place
 from ._batch import ArraySpec, Batch
-from .transforms import Transform
+from ._checks import Path, whole
+from ._errors import DataError
+from ._job import Job, LastStep
+from ._schema import Features, Request, Steps
+from ._stream import Stream
 
-Path = str | os.PathLike[str]
+# The arguments that each thing a dataset has learnt depends on.
+_ORDER_ARGUMENTS = {"files", "shuffle", "seed", "buffer_size", "cycle_length"}
+_COLUMN_ARGUMENTS = {"files", "features", "transforms"}
+_COUNT_ARGUMENTS = {"files", "skip_corrupt"}
 
 
 class Dataset:
@@ -15,37 +23,40 @@ class Dataset:
 
     Over all ranks, every record comes exactly once an epoch, and every rank takes the same number
     of steps. Like a file, a dataset keeps its place: after `break`, the next loop goes on from
-    there. Making one starts nothing. It pickles as its settings and its place.
-
-    A process forked while nothing was open may read. One forked while any dataset of its parent's
-    was reading gets ForkError, so `close()` first, or use the "spawn" start method. `len()` and
-    `spec` leave nothing open.
+    there. Making one starts nothing. It pickles as its settings and its place, and a forked child
+    reads on from that place by itself.
 
     Args:
         files: A file, folder, glob, URL or `@list`, or several.
-        features: The names to read, or a dict from each name to how it is read (None to take
-            that from the data). By default all of them, as the data has them.
+        features: The names to read, or a dict from each name to its `Fixed`, `Ragged`, `Padded`,
+            `Encoded` or `Record`, or to None to take that from the data. By default all of them,
+            as the data has them.
         transforms: For each name, the steps that workers run on it, such as
-            `[T.decode_image(channels=3), T.random_resized_crop(224, 224), T.random_flip()]`,
-            or the same as text.
+            `[T.decode_image(), T.random_resized_crop(224, 224), T.random_flip()]`, or their text.
+        augment: False, for validation, centres random crops and turns other random steps off.
         batch_size: Records in a step for each rank.
         last_step: What to do with an epoch's last step if it is short. "short" spreads it over
             the ranks, so a batch may be empty. "pad" fills it with zeros, and gives every batch a
             bool array "mask". "drop" leaves it out.
+        shuffle, seed, buffer_size, cycle_length: With the files, these alone decide the order.
         service: The dispatcher, as HOST:PORT. By default a private tier is started.
         rank, world_size: By default from torch.distributed, JAX or mpi4py if in use, or else from
             the launcher's variables.
+        skip_corrupt: How many bad records to tolerate in each file, with a SkippedDataWarning.
         timeout: Seconds without progress before TierTimeoutError, or None to wait for ever.
+        prefetch_bytes: About the most to fetch ahead.
+        token, token_file, tls_ca, tls_cert, tls_key, tls_name: For a service with a token or TLS.
     """
 
     def __init__(
         self,
-        files: Path | Sequence[Path],
-        features: Sequence[str] | Mapping[str, Any] | None = None,
+        files: Path | Iterable[Path],
+        features: Features = None,
         *,
-        transforms: Mapping[str, Transform | str | Sequence[Transform | str]] | None = None,
+        transforms: Mapping[str, Steps] | None = None,
+        augment: bool = True,
         batch_size: int = 64,
-        last_step: Literal["short", "pad", "drop"] = "short",
+        last_step: LastStep = "short",
         shuffle: bool = True,
         seed: int = 0,
         buffer_size: int = 10_000,
@@ -55,79 +66,151 @@ class Dataset:
         world_size: int | None = None,
         skip_corrupt: int = 0,
         timeout: float | None = 300,
+        prefetch_bytes: int = 64 << 20,
+        token: str | None = None,
+        token_file: Path | None = None,
+        tls_ca: Path | None = None,
+        tls_cert: Path | None = None,
+        tls_key: Path | None = None,
+        tls_name: str | None = None,
     ) -> None:
-        raise NotImplementedError
+        arguments = {name: value for name, value in locals().items() if name != "self"}
+        job, request = Job(arguments), Request(features, transforms)
+        # These three may be iterators, or be changed by the caller later.
+        self._arguments: dict[str, Any] = arguments | {
+            "files": [os.fsdecode(argument) for argument in job.data],
+            "features": request.features,
+            "transforms": request.transforms,
+        }
+        self._stream = Stream(job, request)
 
     def __iter__(self) -> Iterator[Batch]:
         """Yields the rest of the current epoch."""
-        raise NotImplementedError
+        self._stream.follow_ranks()
+        return _Epoch(self._stream)
 
     def __len__(self) -> int:
         """The exact number of steps in a whole epoch."""
-        raise NotImplementedError
+        steps, rest = divmod(self.records, self.batch_size * self.world_size)
+        return steps + (rest > 0 and self.last_step != "drop")
+
+    def __bool__(self) -> bool:
+        return True  # or `if dataset:` would count it
 
     @property
     def records(self) -> int:
-        """The exact number of records in an epoch, over all ranks."""
-        raise NotImplementedError
+        """The exact number of records in an epoch, over all ranks. The tier may have to count."""
+        return self._stream.records()
 
     @property
     def spec(self) -> dict[str, ArraySpec]:
-        """Each array's shape and dtype. The first size is None if last_step is "short"."""
-        raise NotImplementedError
+        """Each array's shape and dtype. The first size is None where a batch may be short."""
+        return self._stream.specs()
 
     @property
     def epoch(self) -> int:
-        """The epoch that the next loop is in: `for epoch in range(dataset.epoch, 10)` resumes."""
-        raise NotImplementedError
+        """Goes up as each loop ends, so `for epoch in range(dataset.epoch, 10)` resumes."""
+        return self._stream.place().epoch
 
     @property
     def consumed(self) -> int:
         """Records of that epoch that all ranks together have been given."""
-        raise NotImplementedError
+        return self._stream.place().consumed
 
     @property
     def rank(self) -> int:
-        raise NotImplementedError
+        return self._stream.ranks().rank
 
     @property
     def world_size(self) -> int:
-        raise NotImplementedError
+        return self._stream.ranks().world_size
 
     @property
     def batch_size(self) -> int:
-        raise NotImplementedError
+        return self._stream.job.numbers["batch_size"]
 
     @property
-    def last_step(self) -> Literal["short", "pad", "drop"]:
-        raise NotImplementedError
+    def last_step(self) -> LastStep:
+        return self._stream.job.last_step
 
     def peek(self) -> Batch:
         """The next batch, without consuming it."""
-        raise NotImplementedError
+        self._stream.follow_ranks()
+        if (batch := self._stream.peek()) is None:
+            raise DataError("there is no batch to peek at: the data has too few records")
+        return batch
 
     def set_epoch(self, epoch: int) -> None:
-        """Goes to the start of `epoch`, unless it is in that epoch already. Never needed."""
-        raise NotImplementedError
+        """Goes to the start of `epoch`, unless it is in that epoch already. Loops need no call."""
+        if whole("epoch", epoch, 0, _place.EPOCH_MAX) != self.epoch:
+            self._stream.seek(_place.Place(int(epoch)))
 
     def state_dict(self) -> dict[str, Any]:
-        """The place after the last batch yielded: small, JSON-safe, the same on every rank."""
-        raise NotImplementedError
+        """The place after the last batch yielded. It is small and JSON-safe; any rank's will do."""
+        return _place.to_state(self._stream.place())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Goes on from a state of any rank, saved with any world size and batch size."""
-        raise NotImplementedError
+        """Goes on from a state saved with any world size and batch size.
+
+        The next read raises InvalidArgumentError if it is for other files, or another order.
+        """
+        self._stream.seek(_place.from_state(state))
 
     def replace(self, **changes: Any) -> Self:
-        """A new dataset at the same place, with some of the constructor's arguments changed."""
-        raise NotImplementedError
+        """A new dataset with some arguments changed. It is at the same place if its order is."""
+        copy = type(self).__new__(type(self))
+        copy.__setstate__(self.__getstate__(), changes)
+        return copy
+
+    def __getstate__(self) -> dict[str, Any]:
+        stream = self._stream
+        stream.ranks()
+        known = (stream.known_columns, stream.known_records, stream.known_ranks)
+        return {"arguments": self._arguments, "state": self.state_dict(), "known": known}
+
+    def __setstate__(self, saved: Mapping[str, Any], changes: Mapping[str, Any] = {}) -> None:
+        Dataset.__init__(self, **{**saved["arguments"], **changes})
+        before = saved["arguments"]
+        changed = {name for name in changes if self._arguments[name] != before[name]}
+        stream = self._stream
+        columns, records, stream.known_ranks = saved["known"]
+        stream.known_columns = None if changed & _COLUMN_ARGUMENTS else columns
+        stream.known_records = None if changed & _COUNT_ARGUMENTS else records
+        if not changed & _ORDER_ARGUMENTS:
+            self.load_state_dict(saved["state"])
 
     def close(self) -> None:
-        """Frees connections and prefetched data. The place is kept, and reading opens it again."""
-        raise NotImplementedError
+        """Frees the connections, prefetched data and private tier. Reading opens them again."""
+        self._stream.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def __repr__(self) -> str:
+        first, *rest = self._arguments["files"]
+        more = f" and {len(rest)} more" if rest else ""
+        return f"<millrace.Dataset of {first!r}{more}, in batches of {self.batch_size}>"
+
+
+class _Epoch(Iterator[Batch]):
+    """Not a generator, which would pass for finished once it had raised an exception."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+        self._has_ended = False
+        # A loop of exactly len() steps never asks for its epoch's end, so that is left over.
+        self._may_skip_an_end = stream.is_under_way
+
+    def __next__(self) -> Batch:
+        batch = None if self._has_ended else self._stream.next()
+        if self._may_skip_an_end:
+            self._may_skip_an_end = False
+            if batch is None:
+                batch = self._stream.next()
+        if batch is None:
+            self._has_ended = True
+            raise StopIteration
+        return batch

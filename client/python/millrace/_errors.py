@@ -26,7 +26,7 @@ class UntrustedError(Error):
 
 
 class ForkError(Error, RuntimeError):
-    """This process was forked while its parent was reading, so it cannot read."""
+    """This process was forked while a thread of its parent's was waiting for a tier."""
 
 
 class SkippedDataWarning(UserWarning):

@@ -1,0 +1,41 @@
+/* millrace_check_field, which needs no reader. */
+#include "client/millrace.h"
+#include "client/report.h"
+#include "client/wanted.h"
+#include "common/transform/transform_set.h"
+
+static void describe_row(const struct wanted *wanted, enum millrace_dtype *dtype, uint32_t *rank,
+                         uint64_t shape[MILLRACE_RANK_MAX])
+{
+    *dtype = wanted->asked.dtype;
+    *rank = 0;
+    if (!wanted->transform)
+        return;
+    const struct transform_output *result = transform_output(wanted->transform);
+    *rank = result->rank;
+    for (uint32_t i = 0; i < result->rank; i++)
+        shape[i] = result->shape[i];
+}
+
+enum millrace_status millrace_check_field(const struct millrace_field *field, size_t field_size,
+                                          enum millrace_dtype *dtype, uint32_t *rank,
+                                          uint64_t shape[MILLRACE_RANK_MAX],
+                                          struct millrace_error *error)
+{
+    struct wanted wanted = wanted_copy(field, field_size);
+    const struct field workers_part = wanted_field(&wanted);
+    const struct program program = {.fields = &workers_part, .field_count = 1};
+    struct transform_set transforms = {0};
+    struct error err;
+    enum status st = program_check(&program, &err);
+    if (st == STATUS_OK)
+        st = transform_set_parse(&program, &transforms, &err);
+    if (st == STATUS_OK &&
+        wanted_settle(&wanted, transform_set_at(&transforms, 0), &err) != STATUS_OK)
+        st = error_wrap(&err, "feature '%s'", workers_part.feature);
+    if (st == STATUS_OK)
+        describe_row(&wanted, dtype, rank, shape);
+    transform_set_free(&transforms);
+    wanted_free(&wanted);
+    return st == STATUS_OK ? MILLRACE_OK : report(&err, error);
+}

@@ -1,0 +1,63 @@
+"""One open millrace_reader."""
+
+import ctypes as c
+import logging
+import sys
+import warnings
+import weakref
+from collections.abc import Callable
+
+from . import _abi
+from ._errors import SkippedDataWarning
+from ._library import call, decode, exception, library, quick_library
+
+# Python runs signal handlers only between calls, so this is about how long Ctrl-C takes.
+_PATIENCE_MS = 50
+
+_log = logging.getLogger("millrace")
+
+
+class Reader:
+    def __init__(self, options: _abi.Options, opener: Callable[..., int]) -> None:
+        # A callback written in Python would swallow a Ctrl-C. These are list.insert, and the
+        # context that the library passes them is an index past any end.
+        self._notices: list[bytes] = []
+        self._warnings: list[bytes] = []
+        options.notice = _abi.Callback(self._notices.insert)
+        options.warning = _abi.Callback(self._warnings.insert)
+        options.notice_context = sys.maxsize
+        options.patience_ms = _PATIENCE_MS
+        self._options = options  # keeps the callbacks alive
+        self._error = _abi.Error()
+        self._error_address = c.byref(self._error)
+
+        self.handle = c.c_void_p()
+        self.close = weakref.finalize(self, library().millrace_close, self.handle)
+        self.close.atexit = False  # a daemon thread may still be using it
+        call(opener, c.byref(options), c.byref(self.handle))
+
+    def wait(self, function: Callable[..., int], result: object) -> int:
+        """Calls a function that waits for the tier. Gives OK or END_OF_EPOCH, or raises."""
+        while True:
+            status = function(self.handle, result, self._error_address)
+            if self._notices or self._warnings:
+                self._pass_on_messages()
+            if status >= 0:
+                return status
+            if status != _abi.NOT_YET:
+                raise exception(status, self._error)
+
+    def _pass_on_messages(self) -> None:
+        while self._notices:
+            text = decode(self._notices.pop(0))
+            _log.log(logging.WARNING if text.startswith("waiting") else logging.INFO, "%s", text)
+        while self._warnings:
+            warnings.warn(decode(self._warnings.pop(0)), SkippedDataWarning, stacklevel=1)
+
+    def put_back(self) -> None:
+        quick_library().millrace_put_back(self.handle)
+
+    def position(self) -> bytes:
+        position = c.create_string_buffer(_abi.POSITION_BYTES_MAX)
+        size = library().millrace_position(self.handle, position)
+        return position.raw[:size]

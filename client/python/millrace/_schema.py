@@ -1,0 +1,136 @@
+"""Turns the caller's features and transforms, and what the data shows, into columns."""
+
+import ctypes as c
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+
+from . import _abi
+from ._column import Column
+from ._errors import DataError, InvalidArgumentError
+from ._features import Feature
+from ._library import library
+from ._reader import Reader
+from .transforms import Transform
+
+Features = Iterable[str] | Mapping[str, Feature | None] | None
+Steps = Transform | str | Iterable[Transform | str]
+Columns = dict[str, Column]
+
+_NAMES_SHOWN = 30
+
+
+def _declared(name: str, feature: Feature | None) -> Column | None:
+    if not isinstance(name, str) or not isinstance(feature, Feature | None):
+        raise InvalidArgumentError(
+            "features maps names to Fixed, Ragged, Padded, Encoded, Record or None, "
+            f"not {name!r} to {feature!r}"
+        )
+    try:
+        return feature._column(name) if feature else None
+    except InvalidArgumentError as cause:
+        raise InvalidArgumentError(f"feature {name!r}: {cause}") from None
+
+
+def _text(steps: Steps) -> str:
+    parts = list(steps) if isinstance(steps, Iterable) and not isinstance(steps, str) else [steps]
+    for part in parts:
+        if not isinstance(part, Transform | str):
+            raise InvalidArgumentError(
+                "a transform is text, or steps of millrace.transforms such as random_flip(), "
+                f"not {part!r}: workers cannot run Python"
+            )
+    return " | ".join(map(str, parts))
+
+
+def _list(names: Iterable[str]) -> str:
+    shown = [repr(name) for name in names]
+    return ", ".join(shown[:_NAMES_SHOWN]) + (", ..." if len(shown) > _NAMES_SHOWN else "")
+
+
+class Request:
+    """What the caller asked for. Whatever can be checked without the data is checked at once."""
+
+    def __init__(self, features: Features, transforms: Mapping[str, Steps] | None) -> None:
+        if not isinstance(transforms, Mapping | None):
+            raise InvalidArgumentError('transforms maps names to steps: {"image": [...]}')
+        self.transforms = {name: _text(steps) for name, steps in (transforms or {}).items()}
+        self.features: dict[str, Feature | None] | None = None
+        self._declared: dict[str, Column | None] | None = None
+        if features is None:
+            return
+        if not isinstance(features, Mapping):
+            features = dict.fromkeys([features] if isinstance(features, str) else features)
+        if not features:
+            raise InvalidArgumentError("features is empty; None reads them all")
+        self.features = dict(features)
+        self._declared = {name: _declared(name, how) for name, how in features.items()}
+        self._check_transformed(self._declared)
+        for name, column in self._declared.items():
+            if column:
+                self._transformed(name, column).item()
+
+    def _check_transformed(self, names: Iterable[str]) -> None:
+        if strays := self.transforms.keys() - names:
+            raise InvalidArgumentError(
+                f"transforms names {_list(sorted(strays))}, but the features are {_list(names)}"
+            )
+
+    def _transformed(self, name: str, column: Column) -> Column:
+        return replace(column, transform=self.transforms.get(name) or None)
+
+    def columns(self, sample: Callable[[], Columns]) -> Columns:
+        """Looks at the data only if something was left undeclared."""
+        needs_sample = self._declared is None or None in self._declared.values()
+        found = sample() if needs_sample else {}
+        wanted = self._declared or found
+        self._check_transformed(wanted)
+        columns = {}
+        for name, declared in wanted.items():
+            if (column := declared or found.get(name)) is None:
+                raise DataError(
+                    f"feature {name!r} is in none of the records sampled, which have "
+                    f"{_list(found)}; if it is rare, declare it"
+                )
+            columns[name] = self._transformed(name, column)
+        return columns
+
+
+def _guessed(feature: _abi.Feature) -> Column:
+    field = feature.field[0]
+    has_strings = field.source in (_abi.STRINGS, _abi.ENCODED)
+    shape = tuple(feature.shape[: feature.rank])
+    return Column(
+        os.fsdecode(feature.name),
+        field.source,
+        "bytes" if has_strings else _abi.DTYPE_NAMES[field.dtype],
+        shape if field.elements > 1 or not field.varying else (),
+        raw_dtype=_abi.DTYPE_NAMES.get(field.raw_dtype),
+        varying=field.varying,
+        feature_list=field.feature_list,
+        optional=field.optional,
+        guessed=True,
+    )
+
+
+def _columns_of(schema: _abi.Schema) -> Columns:
+    columns: Columns = {}
+    for feature in schema.features[: schema.feature_count]:
+        column = _guessed(feature[0])
+        name = column.feature
+        while name in columns:  # a SequenceExample's context and its lists may share a name
+            name += "_list"
+        columns[name] = column
+    return columns or {"record": Column("record", _abi.RECORD, "bytes")}
+
+
+def sample(options: _abi.Options) -> Columns:
+    """The features of the first records of several files. Records with none are read whole."""
+    schema = c.POINTER(_abi.Schema)()
+    reader = Reader(options, library().millrace_open_sample)
+    try:
+        reader.wait(library().millrace_describe, c.byref(schema))
+        return _columns_of(schema[0])
+    finally:
+        reader.close()
+        library().millrace_schema_free(schema)

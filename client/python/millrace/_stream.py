@@ -1,0 +1,193 @@
+"""A stream: one rank's place in a job, and the reader and private tier that serve it.
+
+Both can be closed at any time, and are opened again at that place when they are next needed. That
+is all there is to seeking, to retrying after an error, and to forking.
+"""
+
+import ctypes as c
+import threading
+
+from . import _abi, _arrays, _place, _process, _ranks, _schema
+from ._batch import ArraySpec, Batch
+from ._errors import Error, TierTimeoutError
+from ._job import Job
+from ._library import library
+from ._place import Place
+from ._reader import Reader
+from ._tier import PrivateTier
+
+
+class _Source:
+    """An open reader of batches."""
+
+    def __init__(
+        self, options: _abi.Options, columns: _schema.Columns, last_step: str, start: Place
+    ) -> None:
+        options.fields = (_abi.Field * len(columns))(*(each.field() for each in columns.values()))
+        options.field_count = len(columns)
+        options.position, options.position_size = start.position, len(start.position)
+        options.start_epoch = 0 if start.position else start.epoch
+        self.ranks = _ranks.Ranks(options.rank, options.world_size)
+        self.reader = Reader(options, library().millrace_open)
+        pad_to = options.batch_size if last_step == "pad" else None
+        self._build = _arrays.Builder(self.reader.handle, columns, pad_to).build
+        self._least = options.batch_size * options.world_size if last_step == "drop" else 0
+        self._next = library().millrace_next
+        self._address = c.c_void_p()
+        self._result = c.byref(self._address)
+
+    def next(self) -> Batch | None:
+        """None ends an epoch. If anything is raised, even by Ctrl-C, the batch is not consumed."""
+        try:
+            while True:
+                self._address.value = None
+                if self.reader.wait(self._next, self._result) != _abi.OK:
+                    return None
+                source = _abi.Batch.from_address(self._address.value)  # type: ignore[arg-type]
+                if source.global_count >= self._least:
+                    return self._build(source)
+        except BaseException:
+            if self._address:
+                self.reader.put_back()
+            raise
+
+
+class Stream:
+    def __init__(self, job: Job, request: _schema.Request) -> None:
+        self.job = job
+        self.request = request
+        self.is_under_way = False  # the last thing given was a batch
+        self.lock = threading.RLock()  # a signal handler may ask for the place
+        self._is_busy = False
+        self._source: _Source | None = None
+        self._tier: PrivateTier | None = None
+        self._place = Place()  # while there is no source, or it has given nothing
+
+        # Learnt once, and passed on to copies.
+        self.known_columns: _schema.Columns | None = None
+        self.known_records: int | None = None
+        self.known_ranks: _ranks.Ranks | None = None
+        _process.watch(self)
+
+    def ranks(self) -> _ranks.Ranks:
+        """A process group may begin after the dataset does, and a spawned child cannot see it."""
+        job = self.job
+        if job.rank is None or job.world_size is None:
+            self.known_ranks = _ranks.from_framework() or self.known_ranks
+        return _ranks.settle(job.rank, job.world_size, self.known_ranks)
+
+    def _options(self) -> _abi.Options:
+        if self.job.is_private and not self._tier:
+            self._tier = PrivateTier(self.job.data)  # type: ignore[arg-type]
+        return self.job.options(self._tier)
+
+    def _columns(self) -> _schema.Columns:
+        if self.known_columns is None:
+            self.known_columns = self.request.columns(lambda: _schema.sample(self._options()))
+        return self.known_columns
+
+    def specs(self) -> dict[str, ArraySpec]:
+        numbers, last_step = self.job.numbers, self.job.last_step
+        is_full = last_step == "pad" or (last_step == "drop" and not numbers["skip_corrupt"])
+        with self.lock:
+            rows = numbers["batch_size"] if is_full else None
+            return _arrays.specs(self._columns(), rows, masked=last_step == "pad")
+
+    def _open(self) -> _Source:
+        self.specs()  # refuses names that clash
+        options = self._options()
+        options.rank, options.world_size = self.ranks()
+        self._source = _Source(options, self._columns(), self.job.last_step, self._place)
+        return self._source
+
+    def follow_ranks(self) -> None:
+        with self.lock:
+            if self._source and self._source.ranks != self.ranks():
+                self.suspend()
+
+    def next(self) -> Batch | None:
+        """None ends an epoch."""
+        with self.lock:
+            self._refuse_reentry()
+            try:
+                self._is_busy = True
+                batch = (self._source or self._open()).next()
+            except Error as error:
+                if not isinstance(error, TierTimeoutError):
+                    self._close_source()
+                raise
+            finally:
+                self._is_busy = False
+            self.is_under_way = batch is not None
+            return batch
+
+    def peek(self) -> Batch | None:
+        """None if epochs have no batch."""
+        with self.lock:
+            place, was_under_way = self.place(), self.is_under_way
+            batch = self.next()
+            if batch is not None and self._source:
+                self._source.reader.put_back()
+            else:
+                try:
+                    batch = self.next()
+                finally:
+                    self.seek(place)
+            self.is_under_way = was_under_way
+            return batch
+
+    def records(self) -> int:
+        with self.lock:
+            if self.known_records is None:
+                self._refuse_reentry()
+                records = c.c_uint64()
+                try:
+                    self._is_busy = True
+                    reader = (self._source or self._open()).reader
+                    reader.wait(library().millrace_count, c.byref(records))
+                finally:
+                    self._is_busy = False
+                self.known_records = records.value
+            return self.known_records
+
+    def place(self) -> Place:
+        with self.lock:
+            position = self._source and self._source.reader.position()
+            return _place.from_position(position) if position else self._place
+
+    def seek(self, place: Place) -> None:
+        with self.lock:
+            self.suspend()
+            self._place = place
+            self.is_under_way = False
+
+    def _refuse_reentry(self) -> None:
+        if self._is_busy:
+            raise Error("a signal handler may not read, move or close a dataset that is reading")
+
+    def _close_source(self) -> None:
+        self._place = self.place()
+        source, self._source = self._source, None
+        if source:
+            source.reader.close()
+
+    def suspend(self) -> None:
+        """Closes the reader. A private tier keeps running, with its cache."""
+        with self.lock:
+            self._refuse_reentry()
+            self._close_source()
+
+    def close(self) -> None:
+        with self.lock:
+            self.suspend()
+            tier, self._tier = self._tier, None
+            if tier:
+                tier.close()
+
+    def after_fork_in_child(self) -> None:
+        """The parent may stop its private tier at any time, so the child starts its own."""
+        self.lock = threading.RLock()
+        self._is_busy = False
+        tier, self._tier = self._tier, None
+        if tier:
+            tier.close()

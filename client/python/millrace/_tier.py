@@ -1,0 +1,44 @@
+"""A tier of the caller's own."""
+
+import ctypes as c
+import weakref
+from collections.abc import Iterable
+from typing import Self
+
+from ._checks import Path, data_arguments
+from ._library import call, library, native_folder
+
+
+class PrivateTier:
+    """A dispatcher and a worker on loopback, which may read `files` and end with this process.
+
+    A dataset with no `service` starts one. To share one between datasets or processes, give them
+    `service=tier.service, token=tier.token`.
+    """
+
+    service: str
+    token: str
+
+    def __init__(self, files: Path | Iterable[Path]) -> None:
+        data = data_arguments(files)
+        handle = c.c_void_p()
+        call(
+            library().millrace_tier_start,
+            (c.c_char_p * len(data))(*data),
+            c.c_size_t(len(data)),
+            bytes(native_folder() / "bin"),
+            c.byref(handle),
+        )
+        self._stop = weakref.finalize(self, library().millrace_tier_stop, handle)
+        self.service = library().millrace_tier_service(handle).decode()
+        self.token = library().millrace_tier_token(handle).decode()
+
+    def close(self) -> None:
+        """Stops it. In a forked child, it leaves it to the parent."""
+        self._stop()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

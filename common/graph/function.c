@@ -114,7 +114,7 @@ static enum status gather_inputs(struct frame *frame, const struct step *step, b
 
 static enum status run_step(struct frame *frame, const struct step *step, struct error *err)
 {
-    bool stacked = false;
+    bool stacked = step->is_random && frame->rows > 0;
     if (run_context_check(frame->context, err) != STATUS_OK ||
         gather_inputs(frame, step, &stacked, err) != STATUS_OK)
         return error_status(err);

@@ -16,6 +16,7 @@ struct step {
     uint32_t *inputs;
     bool *last_use;
     size_t input_count, first_output, output_count;
+    bool is_random; /* its op, or a function that it names */
 };
 
 struct function {
@@ -26,7 +27,7 @@ struct function {
     size_t step_count;
     uint32_t *results;
     size_t result_count;
-    bool reads_files; /* by itself, or through the functions that it names */
+    bool reads_files, is_random; /* by itself, or through the functions that it names */
 };
 
 /* Frees what it holds. */

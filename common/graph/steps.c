@@ -128,13 +128,16 @@ static enum status connect_functions(const struct making *making, const Tf__Node
                                      struct step *step, struct error *err)
 {
     making->function->reads_files |= step->op->reads_files;
+    step->is_random = step->op->is_random;
     for (size_t i = 0; i < OP_FUNCTIONS_MAX && step->op->functions[i]; i++) {
         const Tf__FunctionName *named = attribute(node, step->op->functions[i])->function;
         if (!named)
             return error_set(err, STATUS_INVALID, "it has no %s", step->op->functions[i]);
         step->functions[i] = making->library->find(making->library->context, named->name);
         making->function->reads_files |= step->functions[i]->reads_files;
+        step->is_random |= step->functions[i]->is_random;
     }
+    making->function->is_random |= step->is_random;
     return STATUS_OK;
 }
 

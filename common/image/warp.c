@@ -5,6 +5,7 @@
 #include "common/image/pixels/values.h"
 
 #define INLINE static inline __attribute__((always_inline))
+#define FAR_OUTSIDE 0x1p22F
 
 struct warping {
     struct image from;
@@ -40,14 +41,14 @@ static float wrap(float place, float length)
     return place - length * (truncf(place / (length - 1)) - (place < 0 ? 1.0F : 0));
 }
 
-/* The result is never NaN, and never far outside the image. */
+/* The result is never NaN, and never too far outside the image to be an integer. */
 INLINE float fold(float place, uint32_t size, enum image_fill_mode mode)
 {
     float length = (float)size;
     if (place >= 0 && place <= length - 1)
         return place;
     if (mode == IMAGE_FILL_CONSTANT)
-        return place > -2 && place < length + 1 ? place : -2;
+        return fabsf(place) < length + FAR_OUTSIDE ? place : -2;
     if (mode != IMAGE_FILL_NEAREST && size > 1)
         place = mode == IMAGE_FILL_WRAP ? wrap(place, length) : reflect(place, length);
     return place > 0 ? place < length - 1 ? place : length - 1 : 0;

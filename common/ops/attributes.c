@@ -28,3 +28,10 @@ bool attribute_flag_or(const Tf__Node *node, const char *name, bool otherwise)
 {
     return attribute_is_set(node, name) ? attribute(node, name)->flag : otherwise;
 }
+
+bool attribute_is(const Tf__Node *node, const char *name, const char *text)
+{
+    ProtobufCBinaryData value = attribute(node, name)->string;
+    return value.len == strlen(text) &&
+           (value.len == 0 || memcmp(value.data, text, value.len) == 0);
+}

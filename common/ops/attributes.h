@@ -10,5 +10,6 @@ const Tf__Value *attribute(const Tf__Node *node, const char *name);
 const Tf__ValueList *attribute_list(const Tf__Node *node, const char *name);
 
 bool attribute_is_set(const Tf__Node *node, const char *name);
+bool attribute_is(const Tf__Node *node, const char *name, const char *text);
 /* For those whose default is not false. */
 bool attribute_flag_or(const Tf__Node *node, const char *name, bool otherwise);

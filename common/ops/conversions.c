@@ -1,16 +1,18 @@
 /* Ops that make values of one type from those of another. */
 #include <string.h>
 
+#include "common/base/cpu.h"
 #include "common/base/minmax.h"
 #include "common/data/convert.h"
 #include "common/ops/attributes.h"
-#include "common/ops/numbers.h"
+#include "common/ops/formulas.h"
 #include "common/ops/op_table.h"
 #include "common/ops/operands.h"
 
 struct cast {
     enum tensor_type to;
     struct converter to_floats;
+    bool has_avx2;
 };
 
 struct decode_raw {
@@ -33,6 +35,7 @@ static enum status prepare_cast(const Tf__Node *node, void *settings, struct err
     if (attribute(node, "Truncate")->flag)
         return error_set(err, STATUS_UNSUPPORTED, "Truncate is not supported");
     cast->to_floats = converter_make(DTYPE_FLOAT32, 1);
+    cast->has_avx2 = cpu_level() >= CPU_AVX2;
     return read_type(node, "DstT", &cast->to, err);
 }
 
@@ -80,7 +83,12 @@ static enum status run_cast(const struct op_call *call, struct error *err)
         converter_run(&cast->to_floats, out->data, in->data, DTYPE_UINT8, total);
         return STATUS_OK;
     }
-    for (size_t at = 0; at < total; at += NUMBERS_CHUNK) {
+    size_t at = 0;
+#ifdef __x86_64__
+    if (in->type == TENSOR_FLOAT32 && cast->to == TENSOR_UINT8 && cast->has_avx2)
+        at = formula_floats_to_bytes_avx2(out->data, in->data, total);
+#endif
+    for (; at < total; at += NUMBERS_CHUNK) {
         union number values[NUMBERS_CHUNK];
         size_t count = min_u64(NUMBERS_CHUNK, total - at);
         numbers_load(values, in, at, count);

@@ -85,12 +85,6 @@ static enum status prepare_image(const Tf__Node *node, void *settings, struct er
     return prepare_any(node, settings, err);
 }
 
-static bool is_text(ProtobufCBinaryData value, const char *text)
-{
-    return value.len == strlen(text) &&
-           (value.len == 0 || memcmp(value.data, text, value.len) == 0);
-}
-
 static enum status prepare_jpeg(const Tf__Node *node, void *settings, struct error *err)
 {
     struct decode_options *options = &((struct decode *)settings)->options;
@@ -99,9 +93,9 @@ static enum status prepare_jpeg(const Tf__Node *node, void *settings, struct err
     int64_t ratio = attribute_is_set(node, "ratio") ? attribute(node, "ratio")->integer : 1;
     if (ratio != 1 && ratio != 2 && ratio != 4 && ratio != 8)
         return error_set(err, STATUS_INVALID, "ratio must be 1, 2, 4 or 8, not %" PRId64, ratio);
-    ProtobufCBinaryData method = attribute(node, "dct_method")->string;
-    options->fast_dct = is_text(method, "") || is_text(method, "INTEGER_FAST");
-    if (!options->fast_dct && !is_text(method, "INTEGER_ACCURATE"))
+    options->fast_dct =
+        attribute_is(node, "dct_method", "") || attribute_is(node, "dct_method", "INTEGER_FAST");
+    if (!options->fast_dct && !attribute_is(node, "dct_method", "INTEGER_ACCURATE"))
         return error_set(err, STATUS_INVALID,
                          "dct_method must be INTEGER_FAST or INTEGER_ACCURATE");
     options->ratio = (uint32_t)ratio;

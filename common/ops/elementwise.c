@@ -208,6 +208,43 @@ static enum status run_formula(const struct op_call *call, struct error *err)
     return st;
 }
 
+static enum status prepare_clip(const Tf__Node *node, void *settings, struct error *err)
+{
+    (void)node;
+    (void)err;
+    for (size_t i = 0; i < 2; i++)
+        ((struct elementwise *)settings)[i] =
+            (struct elementwise){.formula = formula_find(i ? "Maximum" : "Minimum"),
+                                 .has_avx2 = cpu_level() >= CPU_AVX2};
+    return STATUS_OK;
+}
+
+/* A Minimum with the upper bound, and then a Maximum with the lower, over its result. */
+static enum status run_clip(const struct op_call *call, struct error *err)
+{
+    struct tensor capped = {0}, inputs[] = {call->inputs[0], call->inputs[2]};
+    bool last_use[] = {call->last_use[0], false};
+    bool stacked[] = {operand_is_stacked(call, 0), operand_is_stacked(call, 2)};
+    struct op_call half = *call;
+    half.inputs = inputs;
+    half.input_count = COUNT_OF(inputs);
+    half.last_use = last_use;
+    half.stacked = call->stacked ? stacked : NULL;
+    half.outputs = &capped;
+    enum status st = run_formula(&half, err);
+
+    inputs[0] = capped;
+    inputs[1] = call->inputs[1];
+    last_use[0] = stacked[0] = true;
+    stacked[1] = operand_is_stacked(call, 1);
+    half.settings = (const struct elementwise *)call->settings + 1;
+    half.outputs = call->outputs;
+    if (st == STATUS_OK)
+        st = run_formula(&half, err);
+    tensor_release(&capped);
+    return st;
+}
+
 static void choose(const struct tensor *operands, const struct tensor *out)
 {
     const uint8_t *conditions = operands[0].data;
@@ -250,6 +287,10 @@ const struct op elementwise_ops[] = {
     {"Abs", UNARY},
     {"Add", BINARY},
     {"AddV2", BINARY},
+    {"Ceil", UNARY},
+    {"ClipByValue", "output", 3, 3, OP_SETTINGS(struct elementwise[2], prepare_clip),
+     OP_WITH_ROWS(run_clip)},
+    {"Cos", UNARY},
     {"Div", BINARY},
     {"Equal", BINARY},
     {"Exp", UNARY},
@@ -274,6 +315,7 @@ const struct op elementwise_ops[] = {
     {"Round", UNARY},
     {"Rsqrt", UNARY},
     {"SelectV2", "output", 3, 3, OP_WITH_ROWS(run_select)},
+    {"Sin", UNARY},
     {"Sqrt", UNARY},
     {"Square", UNARY},
     {"Sub", BINARY},

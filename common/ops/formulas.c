@@ -97,6 +97,9 @@ KERNEL(inverse_root_reals, real, real, 1 / sqrt(x))
 KERNEL(exp_reals, real, real, exp(x))
 KERNEL(log_reals, real, real, log(x))
 KERNEL(floor_reals, real, real, floor(x))
+KERNEL(ceil_reals, real, real, ceil(x))
+KERNEL(sine_reals, real, real, sin(x))
+KERNEL(cosine_reals, real, real, cos(x))
 KERNEL(round_reals, real, real, rint(x))
 KERNEL(keep_bits, bits, bits, x)
 
@@ -104,6 +107,8 @@ static const struct formula formulas[] = {
     {"Abs", {absolute_reals, absolute_wholes, keep_bits}, 0, 0},
     {"Add", {add_reals, add_bits, add_bits}, FORMULA_JOINS_STRINGS, '+'},
     {"AddV2", {add_reals, add_bits, add_bits}, 0, '+'},
+    {"Ceil", {ceil_reals}, 0, 0},
+    {"Cos", {cosine_reals}, 0, 0},
     {"Div", {divide_reals, divide_wholes, divide_bits}, FORMULA_DIVIDES, '/'},
     {"Equal", {equal_reals, equal_bits, equal_bits}, FORMULA_COMPARES | FORMULA_ON_ANY_TYPE, 0},
     {"Exp", {exp_reals}, 0, 0},
@@ -118,8 +123,8 @@ static const struct formula formulas[] = {
     {"LogicalAnd", {NULL, least_bits}, FORMULA_ON_BOOLS, 0},
     {"LogicalNot", {NULL, negate_bools}, FORMULA_ON_BOOLS, 0},
     {"LogicalOr", {NULL, most_bits}, FORMULA_ON_BOOLS, 0},
-    {"Maximum", {most_reals, most_wholes, most_bits}, 0, 0},
-    {"Minimum", {least_reals, least_wholes, least_bits}, 0, 0},
+    {"Maximum", {most_reals, most_wholes, most_bits}, 0, '>'},
+    {"Minimum", {least_reals, least_wholes, least_bits}, 0, '<'},
     {"Mul", {multiply_reals, multiply_bits, multiply_bits}, 0, '*'},
     {"Neg", {negate_reals, negate_bits, negate_bits}, 0, 0},
     {"NotEqual", {unequal_reals, unequal_bits, unequal_bits},
@@ -128,6 +133,7 @@ static const struct formula formulas[] = {
     {"RealDiv", {divide_reals}, 0, '/'},
     {"Round", {round_reals}, 0, 0},
     {"Rsqrt", {inverse_root_reals}, 0, 0},
+    {"Sin", {sine_reals}, 0, 0},
     {"Sqrt", {root_reals}, 0, 0},
     {"Square", {square_reals, square_bits, square_bits}, 0, 0},
     {"Sub", {subtract_reals, subtract_bits, subtract_bits}, 0, '-'},

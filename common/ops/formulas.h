@@ -28,6 +28,9 @@ const struct formula *formula_find(const char *op);
 /* NULL if it does not take that type. */
 formula_kernel *formula_kernel_for(const struct formula *formula, enum tensor_type type);
 
-/* `symbol` is one of + - * /. An operand that `repeats` has one value. `out` may be an operand. */
+/* `symbol` is one of + - * /, or < > for the lesser and the greater. An operand that `repeats` has
+ * one value. `out` may be an operand. */
 void formula_floats_avx2(char symbol, float *out, const float *a, bool a_repeats, const float *b,
                          bool b_repeats, size_t count);
+/* Casts as many as make whole vectors, and returns how many. */
+size_t formula_floats_to_bytes_avx2(uint8_t *out, const float *in, size_t count);

@@ -1,4 +1,7 @@
 /* Ops that put tensors side by side, or inside a border. */
+#include <string.h>
+
+#include "common/ops/attributes.h"
 #include "common/ops/op_table.h"
 #include "common/ops/view.h"
 
@@ -81,28 +84,79 @@ static enum status read_borders(const struct op_call *call, const struct tensor_
     return operand_check_rank(call, 2, RANKS_SCALAR, err);
 }
 
-static enum status run_pad(const struct op_call *call, struct error *err)
+/* Leaves the border unset unless it `fills`. */
+static enum status pad(const struct op_call *call, bool fills, struct integers *borders,
+                       struct error *err)
 {
     struct tensor_shape shape = operand_shape(call, 0), padded = shape;
-    struct integers borders = {0};
-    if (read_borders(call, &shape, &borders, err) != STATUS_OK)
+    if (read_borders(call, &shape, borders, err) != STATUS_OK)
         return error_status(err);
     for (int i = 0; i < shape.rank; i++)
-        padded.dims[i] += borders.values[2 * i] + borders.values[2 * i + 1];
+        padded.dims[i] += borders->values[2 * i] + borders->values[2 * i + 1];
     if (result_create(call, call->inputs->type, &padded, call->outputs, err) != STATUS_OK)
         return error_status(err);
-    view_fill(call->outputs, call->input_count == 3 ? call->inputs[2].data : NULL);
+    if (fills)
+        view_fill(call->outputs, call->input_count == 3 ? call->inputs[2].data : NULL);
     struct view view = view_of(&padded);
     for (int i = 0; i < shape.rank; i++) {
-        view.start += borders.values[2 * i] * view.steps[i];
+        view.start += borders->values[2 * i] * view.steps[i];
         view.sizes[i] = shape.dims[i];
     }
     view_put(call, 0, &view);
     return STATUS_OK;
 }
 
+static enum status run_pad(const struct op_call *call, struct error *err)
+{
+    return pad(call, true, &(struct integers){0}, err);
+}
+
+/* The settings say how many values at the edge are left out of the mirror image. */
+static enum status prepare_mirror(const Tf__Node *node, void *skipped, struct error *err)
+{
+    *(int64_t *)skipped = attribute_is(node, "mode", "REFLECT");
+    if (!*(int64_t *)skipped && !attribute_is(node, "mode", "SYMMETRIC"))
+        return error_set(err, STATUS_INVALID, "mode must be REFLECT or SYMMETRIC");
+    return STATUS_OK;
+}
+
+static void mirror(const struct tensor *out, int axis, const int64_t border[2], int64_t skipped)
+{
+    size_t bytes =
+        shape_count_between(&out->shape, axis + 1, out->shape.rank) * tensor_type_size(out->type);
+    int64_t size = (int64_t)bytes, length = out->shape.dims[axis];
+    uint8_t *end = (uint8_t *)out->data + tensor_bytes(out);
+    for (uint8_t *line = out->data; line < end; line += length * size) {
+        uint8_t *first = line + border[0] * size, *last = line + (length - border[1] - 1) * size;
+        for (int64_t i = 0; i < border[0]; i++)
+            memcpy(first - (i + 1) * size, first + (i + skipped) * size, bytes);
+        for (int64_t i = 0; i < border[1]; i++)
+            memcpy(last + (i + 1) * size, last - (i + skipped) * size, bytes);
+    }
+}
+
+static enum status run_mirror_pad(const struct op_call *call, struct error *err)
+{
+    struct tensor_shape shape = operand_shape(call, 0);
+    struct integers borders = {0};
+    int64_t skipped = *(const int64_t *)call->settings;
+    if (pad(call, false, &borders, err) != STATUS_OK)
+        return error_status(err);
+    for (int i = 0; i < shape.rank; i++) {
+        const int64_t *border = &borders.values[2 * i];
+        if (border[0] + skipped > shape.dims[i] || border[1] + skipped > shape.dims[i])
+            return error_set(err, STATUS_INVALID, "axis %d of %s is too short to mirror so far", i,
+                             tensor_shape_text(&shape));
+        if (border[0] || border[1])
+            mirror(call->outputs, i + (call->stacked != NULL), border, skipped);
+    }
+    return STATUS_OK;
+}
+
 const struct op join_ops[] = {
     {"ConcatV2", "output", 3, OP_INPUTS_MAX, OP_WITH_ROWS(run_concat)},
+    {"MirrorPad", "output", 2, 2, OP_SETTINGS(int64_t, prepare_mirror),
+     OP_WITH_ROWS(run_mirror_pad)},
     {"Pack", "output", 1, OP_INPUTS_MAX, OP_SETTINGS(int64_t, axis_prepare),
      OP_WITH_ROWS(run_pack)},
     {"Pad", "output", 2, 2, OP_WITH_ROWS(run_pad)},

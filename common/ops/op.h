@@ -25,7 +25,8 @@ struct op_call {
     size_t output_count;
 
     /* For run_rows: the inputs marked `stacked` have a first dimension of `rows`, at least 1, and
-     * the others are the same for every row. At least one is stacked. */
+     * the others are the same for every row. At least one is stacked, unless the op or a function
+     * that it is given is random. */
     const bool *stacked;
     size_t rows;
 
@@ -45,6 +46,7 @@ struct op {
     const char *functions[OP_FUNCTIONS_MAX];
     bool takes_narrow; /* it looks at each input's `stored`; others get them widened */
     bool reads_files;
+    bool is_random; /* each row needs a run of its own, even on the same inputs */
 
     /* Optional. Reads the attributes into `settings_size` zeroed bytes, keeping no pointer into the
      * node. `forget`, also optional, then frees what they hold, even after a failure. */

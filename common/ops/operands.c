@@ -84,6 +84,28 @@ enum status operand_integer(const struct op_call *call, size_t input, int64_t *o
     return STATUS_OK;
 }
 
+enum status operand_float(const struct op_call *call, size_t input, float *out, struct error *err)
+{
+    if (call->inputs[input].type != TENSOR_FLOAT32)
+        return operand_refuse_type(&call->inputs[input], err);
+    enum status st = operand_check_rank(call, input, RANKS_SCALAR, err);
+    if (st == STATUS_OK)
+        *out = *(const float *)call->inputs[input].data;
+    return st;
+}
+
+enum status operand_seed(const struct op_call *call, size_t input, struct philox *out,
+                         struct error *err)
+{
+    struct integers list;
+    if (operand_integers(call, input, RANKS_VECTOR, &list, err) != STATUS_OK)
+        return error_status(err);
+    if (list.count != 2)
+        return error_set(err, STATUS_INVALID, "a seed has two values, not %d", list.count);
+    *out = draws_stateless((uint64_t)list.values[0], (uint64_t)list.values[1]);
+    return STATUS_OK;
+}
+
 enum status operand_sizes(const struct op_call *call, size_t input, struct tensor_shape *out,
                           struct error *err)
 {

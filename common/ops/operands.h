@@ -50,6 +50,12 @@ MUST_USE enum status operand_integers(const struct op_call *call, size_t input, 
 /* A scalar, or a vector of one. */
 MUST_USE enum status operand_integer(const struct op_call *call, size_t input, int64_t *out,
                                      struct error *err);
+/* A float32 scalar. */
+MUST_USE enum status operand_float(const struct op_call *call, size_t input, float *out,
+                                   struct error *err);
+/* The generator that a stateless op's pair of integers stands for. */
+MUST_USE enum status operand_seed(const struct op_call *call, size_t input, struct philox *out,
+                                  struct error *err);
 /* The sizes are not checked. */
 MUST_USE enum status operand_sizes(const struct op_call *call, size_t input,
                                    struct tensor_shape *out, struct error *err);

@@ -109,6 +109,27 @@ static enum status run_unpack(const struct op_call *call, struct error *err)
     return st;
 }
 
+static enum status run_split(const struct op_call *call, struct error *err)
+{
+    struct tensor_shape shape = operand_shape(call, 1);
+    int64_t asked, parts = (int64_t)call->output_count;
+    int axis;
+    if (operand_integer(call, 0, &asked, err) != STATUS_OK ||
+        axis_resolve(asked, shape.rank, &axis, err) != STATUS_OK)
+        return error_status(err);
+    if (parts == 0 || shape.dims[axis] % parts != 0)
+        return error_set(err, STATUS_INVALID, "axis %d of %s does not have %zu equal parts", axis,
+                         tensor_shape_text(&shape), call->output_count);
+    struct view view = view_of(&shape);
+    view.sizes[axis] = shape.dims[axis] /= parts;
+    enum status st = STATUS_OK;
+    for (size_t i = 0; i < call->output_count && st == STATUS_OK; i++) {
+        st = view_take(call, 1, &view, &shape, &call->outputs[i], err);
+        view.start += view.sizes[axis] * view.steps[axis];
+    }
+    return st;
+}
+
 static enum status prepare_gather(const Tf__Node *node, void *batch_rank, struct error *err)
 {
     (void)err;
@@ -175,6 +196,7 @@ const struct op slice_ops[] = {
     {"GatherV2", "output", 3, 3, OP_SETTINGS(int64_t, prepare_gather), OP_WITH_ROWS(run_gather)},
     {"ReverseV2", "output", 2, 2, .takes_narrow = true, OP_WITH_ROWS(run_reverse)},
     {"Slice", "output", 3, 3, .takes_narrow = true, OP_WITH_ROWS(run_slice)},
+    {"Split", "output*num_split", 2, 2, .takes_narrow = true, OP_WITH_ROWS(run_split)},
     {"Tile", "output", 2, 2, .takes_narrow = true, OP_WITH_ROWS(run_tile)},
     {"Transpose", "y", 2, 2, .takes_narrow = true, OP_WITH_ROWS(run_transpose)},
     {"Unpack", "output*num", 1, 1, .takes_narrow = true, OP_SETTINGS(int64_t, axis_prepare),

@@ -42,25 +42,26 @@ static struct view simplify(const struct view *view, size_t rows, size_t row_ste
 
 #define COPY_EACH(bytes)                                                                           \
     for (int64_t i = 0; i < count; i++)                                                            \
-        memcpy(to + i * to_step * (bytes), from + i * from_step * (bytes), (bytes));               \
+        memcpy(to + i * to_step, from + i * from_step, (bytes));                                   \
     break
 
+/* Items of `size` bytes, with steps in bytes too. The odd sizes are those of RGB pixels. */
 static void copy_run(uint8_t *to, int64_t to_step, const uint8_t *from, int64_t from_step,
                      int64_t count, int64_t size)
 {
-    if (to_step == 1 && from_step == 1) {
-        memcpy(to, from, (size_t)(count * size));
-        return;
-    }
     switch (size) {
     case 1:
         COPY_EACH(1);
     case 2:
         COPY_EACH(2);
+    case 3:
+        COPY_EACH(3);
     case 4:
         COPY_EACH(4);
     case 8:
         COPY_EACH(8);
+    case 12:
+        COPY_EACH(12);
     default:
         COPY_EACH(size);
     }
@@ -71,14 +72,18 @@ static void copy(const struct view *view, const struct tensor *tensor, enum dire
                  uint8_t *ordered)
 {
     int last = view->rank - 1;
-    int64_t size = (int64_t)tensor_type_size(tensor->stored), at = view->start;
-    int64_t count = view->sizes[last], step = view->steps[last], index[VIEW_RANK_MAX] = {0};
-    for (int axis = 0; axis >= 0; ordered += count * size) {
+    int64_t size = (int64_t)tensor_type_size(tensor->stored), at = view->start, item = size;
+    if (view->steps[last] == 1) /* values that lie together move as one item */
+        item *= view->sizes[last--];
+    int64_t count = last < 0 ? 1 : view->sizes[last],
+            step = last < 0 ? 0 : view->steps[last] * size;
+    int64_t index[VIEW_RANK_MAX] = {0};
+    for (int axis = 0; axis >= 0; ordered += count * item) {
         uint8_t *viewed = (uint8_t *)tensor->data + at * size;
         if (direction == FROM_VIEW)
-            copy_run(ordered, 1, viewed, step, count, size);
+            copy_run(ordered, item, viewed, step, count, item);
         else
-            copy_run(viewed, step, ordered, 1, count, size);
+            copy_run(viewed, step, ordered, item, count, item);
         for (axis = last - 1; axis >= 0; axis--) {
             at += view->steps[axis];
             if (++index[axis] < view->sizes[axis])
@@ -120,8 +125,8 @@ void view_put(const struct op_call *call, size_t input, const struct view *view)
 void view_fill(const struct tensor *tensor, const void *value)
 {
     static const struct span zero;
-    copy_run(tensor->data, 1, value ? value : &zero, 0, (int64_t)tensor_count(tensor),
-             (int64_t)tensor_type_size(tensor->stored));
+    int64_t size = (int64_t)tensor_type_size(tensor->stored);
+    copy_run(tensor->data, size, value ? value : &zero, 0, (int64_t)tensor_count(tensor), size);
 }
 
 /* Shapes line up at their ends. */

@@ -82,9 +82,13 @@ void assignment_update(struct ledger *ledger, struct tf_iteration *iteration,
         listed += tier->worker_count > 0 ? assign_shares(ledger, iteration, tier) : 0;
     } else if (terms->consumers > 0 ? listed == 0
                                     : terms->policy == SHARDING_DYNAMIC || !iteration->any_done) {
-        for (size_t i = 0; i < tier->worker_count; i++)
-            if (!is_busy[i])
-                listed += ledger_add_task(ledger, iteration, &tier->workers[i].report)->is_listed;
+        for (size_t i = 0; i < tier->worker_count; i++) {
+            if (is_busy[i])
+                continue;
+            ledger_add_task(ledger, iteration, &tier->workers[i].report)->share =
+                iteration->numbered++;
+            listed++;
+        }
     }
     /* A client with no task at all would wait for one. */
     if (listed == 0 && tier->worker_count > 0) {

@@ -61,6 +61,7 @@ struct tf_iteration {
     struct list tasks;
     uint64_t workers_version; /* of the tier, when its tasks were last assigned */
     uint32_t shares;
+    uint32_t numbered; /* tasks, where there are no shares */
     bool any_done, any_lost;
     struct deal_point *points;
     size_t point_count;

@@ -143,9 +143,21 @@ def _no_op(draw: Draw) -> Case:
     return {}
 
 
-@case("Abs Exp Floor Log LogicalNot Neg OnesLike Rsqrt Sqrt Square ZerosLike")
+@case("Abs Ceil Exp Floor Log LogicalNot Neg OnesLike Rsqrt Sqrt Square ZerosLike")
 def _unary(draw: Draw) -> Case:
     return {"x": draw.tensor(draw.shape())}
+
+
+@case("Cos Sin")
+def _of_angles(draw: Draw) -> Case:
+    return {"x": draw.tensor(draw.shape(), least=-9)}
+
+
+@case("ClipByValue")
+def _clip(draw: Draw) -> Case:
+    shape = draw.shape()
+    t, low, high = (draw.tensor(s, least=-9) for s in (shape, *[draw.choice([[], shape])] * 2))
+    return {"t": t, "clip_value_min": low, "clip_value_max": high}
 
 
 @case("Round")
@@ -361,6 +373,14 @@ def _unpack(draw: Draw) -> Case:
     }
 
 
+@case("Split")
+def _split(draw: Draw) -> Case:
+    shape, parts = draw.shape(1, 3), draw.randint(1, 3)
+    axis = draw.axis(len(shape))
+    shape[axis % len(shape)] = parts * draw.randint(0, 3) + draw.rarely()
+    return {"axis": draw.integers(axis, np.int32), "value": draw.tensor(shape), "num_split": parts}
+
+
 @case("GatherV2")
 def _gather(draw: Draw) -> Case:
     shape = draw.shape(1)
@@ -408,6 +428,15 @@ def _pad(draw: Draw) -> Case:
 @case("PadV2")
 def _pad_with(draw: Draw) -> Case:
     return {**_pad(draw), "constant_values": draw.tensor([2] * draw.rarely())}
+
+
+@case("MirrorPad")
+def _mirror_pad(draw: Draw) -> Case:
+    dtype = tf.float32 if draw.dtype == tf.bool else draw.dtype
+    shape = [size + 1 for size in draw.shape(1)]
+    borders = [[draw.randint(0, min(size, 3) - 1) + draw.rarely() for _ in "ab"] for size in shape]
+    mode = draw.choice(["REFLECT", "SYMMETRIC"])
+    return {"input": draw.tensor(shape, dtype), "paddings": draw.integers(borders), "mode": mode}
 
 
 @case("Fill")

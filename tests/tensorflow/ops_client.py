@@ -16,7 +16,7 @@ from tensorflow.python.framework import op_def_library, op_def_registry
 STATUS_INVALID, STATUS_LIMIT, STATUS_UNSUPPORTED = 1, 6, 10
 
 # What tf.raw_ops calls them.
-RENAMED = {"dim": "axis", "squeeze_dims": "axis", "reduction_indices": "axis"}
+RENAMED = {"dim": "axis", "squeeze_dims": "axis", "reduction_indices": "axis", "split_dim": "axis"}
 
 Arguments = Mapping[str, Any]
 

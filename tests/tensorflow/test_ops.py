@@ -12,12 +12,13 @@ from tests.harness import records
 from tests.tensorflow import ops_client
 from tests.tensorflow.ops_cases import CASES, FILE_OPS, REALS, TYPES, Draw
 from tests.tensorflow.ops_client import Driver, Refusal, graph_of, inputs_of
+from tests.tensorflow.ops_image_cases import ABSOLUTE_TOLERANCES, STATEFUL
 
 ROUNDS = collections.defaultdict(lambda: 5, Cast=13, ParseExampleV2=20, StridedSlice=30, NoOp=1)
 # TensorFlow's own results depend on the processor: it approximates, or sums in another order.
-INEXACT = {"Exp", "Log", "Pow", "Rsqrt", "Sum", "Mean", "Prod"}
+INEXACT = {"Exp", "Log", "Pow", "Rsqrt", "Sum", "Mean", "Prod", "Sin", "Cos"}
 # Which of 0 and -0 it picks depends on the place in the tensor.
-EITHER_ZERO = {"Maximum", "Minimum", "Max", "Min", *INEXACT}
+EITHER_ZERO = {"Maximum", "Minimum", "Max", "Min", "ClipByValue", *INEXACT, *ABSOLUTE_TOLERANCES}
 TOLERANCES = {"float64": 1e-13, "float32": 1e-5, "float16": 1e-2, "bfloat16": 5e-2}
 NO_KERNEL = re.compile(
     "Could not find device|not in the list of allowed values|type is not supported"
@@ -68,7 +69,8 @@ def assert_same(ours, expected, op=None):
         tolerance = TOLERANCES[mine.dtype.name] if op in INEXACT else 0
         with np.errstate(invalid="ignore"):
             mine, theirs = mine.astype(np.float64), theirs.astype(np.float64)
-        np.testing.assert_allclose(mine, theirs, rtol=tolerance, atol=tolerance * 1e-2)
+        absolute = ABSOLUTE_TOLERANCES.get(op, tolerance * 1e-2)
+        np.testing.assert_allclose(mine, theirs, rtol=tolerance, atol=absolute)
         if op not in EITHER_ZERO:
             np.testing.assert_array_equal(*(np.signbit(a[a == 0]) for a in (mine, theirs)))
 
@@ -128,7 +130,7 @@ def test_an_op_does_what_tensorflows_does(driver, plain_driver, op):
             ours = driver.run(graph, inputs, narrow=narrow)
             compared += check_plainly(op, arguments, ours)
             check_without_vectors(ours, plain_driver.run(graph, inputs, narrow=narrow))
-            if inputs:
+            if inputs and op not in STATEFUL:
                 check_stacked(driver, draw, graph, inputs)
         except AssertionError as failure:
             failure.add_note(f"case {number}: {arguments}")
@@ -185,6 +187,17 @@ def test_every_short_real_and_every_tie_between_two(driver, short):
 def test_reals_that_do_not_fit_an_integer_wrap_around(driver):
     reals = np.array([-1, 256, 300.9, np.nan, np.inf, -1e30])
     assert run_ours(driver, "Cast", x=reals, DstT=tf.uint8)[0].tolist() == [255, 0, 44, 0, 0, 0]
+    many = np.tile(np.float32([*reals, 2**31 + 256, -2.5]), 5)
+    assert run_ours(driver, "Cast", x=many, DstT=tf.uint8)[0].tolist() == 5 * [
+        255,
+        0,
+        44,
+        0,
+        0,
+        0,
+        0,
+        254,
+    ]
     assert run_ours(driver, "Cast", x=reals, DstT=tf.int64)[0].tolist()[3:] == [-(2**63)] * 3
 
 

@@ -149,9 +149,12 @@ static enum status next_batch(struct stage *stage, struct element **out, struct 
     }
     if (st != STATUS_OK || unmapped->count < (stage->dataset->as.batch.drops_remainder ? size : 1))
         return drop_unmapped(self, st, err);
+    draws_mark(&stage->pipeline->run.draws);
     if (self->misses >= MISSES_MAX || stack(unmapped, out, err) != STATUS_OK ||
-        apply_maps(self, unmapped->count, out, err) != STATUS_OK)
+        apply_maps(self, unmapped->count, out, err) != STATUS_OK) {
+        draws_rewind(&stage->pipeline->run.draws);
         return map_one_by_one(self, out, err);
+    }
     self->misses = 0;
     element_queue_clear(unmapped);
     return STATUS_OK;

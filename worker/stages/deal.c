@@ -94,7 +94,11 @@ static enum status leap(struct dealing *self, struct error *err)
 static enum status walk_on(struct dealing *self, struct element **out, struct error *err)
 {
     self->place++;
-    return stage_next_apart(self->stage.input, &self->random, out, err);
+    struct draws *draws = &self->stage.pipeline->run.draws;
+    draws->in_step++;
+    enum status st = stage_next_apart(self->stage.input, &self->random, out, err);
+    draws->in_step--;
+    return st;
 }
 
 static enum status next_claimed(struct stage *stage, struct element **out, struct error *err)

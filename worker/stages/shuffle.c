@@ -1,11 +1,8 @@
 /* The stage that shuffles through a buffer. It draws as TensorFlow does, so that a seed picks the
  * same order there and here, and a split made with take() and skip() agrees between the two. */
 #include "common/base/minmax.h"
+#include "common/base/philox.h"
 #include "worker/stages/kinds.h"
-
-enum {
-    PHILOX_ROUNDS = 10
-};
 
 struct shuffling {
     struct stage stage;
@@ -15,22 +12,12 @@ struct shuffling {
     struct element_queue buffer;
 };
 
-/* Number `index` of the Philox4x32 stream (Salmon and others, 2011) that the seeds name. */
+/* Number `index` of the stream that the seeds name. */
 static uint32_t philox(const uint64_t seeds[2], uint64_t index)
 {
-    uint32_t key[2] = {(uint32_t)seeds[0], (uint32_t)(seeds[0] >> 32)};
-    uint32_t x[4] = {(uint32_t)(index / 4), (uint32_t)(index / 4 >> 32), (uint32_t)seeds[1],
-                     (uint32_t)(seeds[1] >> 32)};
-    for (int round = 0; round < PHILOX_ROUNDS; round++) {
-        uint64_t first = (uint64_t)0xD2511F53 * x[0], second = (uint64_t)0xCD9E8D57 * x[2];
-        x[0] = (uint32_t)(second >> 32) ^ x[1] ^ key[0];
-        x[1] = (uint32_t)second;
-        x[2] = (uint32_t)(first >> 32) ^ x[3] ^ key[1];
-        x[3] = (uint32_t)first;
-        key[0] += 0x9E3779B9;
-        key[1] += 0xBB67AE85;
-    }
-    return x[index % 4];
+    struct philox stream = {.key = seeds[0], .counter = {index / PHILOX_BLOCK, seeds[1]}};
+    philox_fill(&stream);
+    return stream.block[index % PHILOX_BLOCK];
 }
 
 static void seed(struct shuffling *self)

@@ -89,17 +89,21 @@ class Batch:
 
 
 class Reader:
+    _open = "millrace_open"
+
     def __init__(self, service: str, data: object, fields: Sequence[Field], **more: Any) -> None:
         usual = {"shuffle": True, "buffer_size": 10000, "cycle_length": 16, "batch_size": 64}
         usual |= {"world_size": 1, "epochs": 1, "timeout_ms": 30000, "prefetch_bytes": 64 << 20}
-        options = _Options(c.sizeof(_Options), c.sizeof(Field), **(usual | more))
+        layout = type(fields[0]) if fields else Field
+        options = _Options(c.sizeof(_Options), c.sizeof(layout), **(usual | more))
         options.service, options.data = service.encode(), str(data).encode()
-        options.fields, options.field_count = (Field * len(fields))(*fields), len(fields)
+        options.fields = c.cast((layout * len(fields))(*fields), c.POINTER(Field))
+        options.field_count = len(fields)
         options.position_size = len(more.get("position", b""))
         self._fields = fields
         self._error = c.create_string_buffer(2048)
         self._handle = c.c_void_p()
-        self._check(_library().millrace_open(c.byref(options), c.byref(self._handle), self._error))
+        self._check(_library()[self._open](c.byref(options), c.byref(self._handle), self._error))
 
     def _check(self, status: int) -> int:
         if status < 0:

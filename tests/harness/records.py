@@ -75,6 +75,15 @@ def example(features: Mapping[str, Values], packed: bool = True) -> bytes:
     return field(1, b"".join(entries))
 
 
+def sequence_example(context: Mapping[str, Values], lists: Mapping[str, Sequence[Values]]) -> bytes:
+    """A serialized tf.train.SequenceExample."""
+    entries = (
+        entry(name, b"".join(field(1, feature(step)) for step in steps))
+        for name, steps in lists.items()
+    )
+    return example(context) + field(2, b"".join(entries))
+
+
 def compress(content: bytes, compression: str) -> bytes:
     if compression == "GZIP":
         return gzip.compress(content, compresslevel=6, mtime=0)

@@ -2,7 +2,44 @@
  *
  * A reader gives one rank its share of every step. Over all ranks, each record comes exactly once
  * an epoch, in an order that depends only on the files, seed, buffer_size, cycle_length and
- * shuffle. It fetches ahead on a thread of its own. Use a reader from one thread at a time. */
+ * shuffle. It fetches ahead on a thread of its own. Use a reader from one thread at a time.
+ *
+ * This reads an epoch of augmented images, as `./example HOST:PORT DATA`:
+ *
+ *     #include <millrace.h>
+ *     #include <stdio.h>
+ *
+ *     int main(int argc, char **argv)
+ *     {
+ *         const struct millrace_field fields[] = {
+ *             {.feature = "image", .source = MILLRACE_STRINGS, .elements = 1,
+ *              .transform = "decode_image | random_resized_crop(224, 224) | random_flip"},
+ *             {.feature = "label", .source = MILLRACE_INT64_LIST, .elements = 1,
+ *              .dtype = MILLRACE_INT32},
+ *         };
+ *         struct millrace_options options = MILLRACE_OPTIONS_INIT;
+ *         options.service = argc > 1 ? argv[1] : "localhost:6000";
+ *         options.data = argc > 2 ? argv[2] : "train";
+ *         options.fields = fields;
+ *         options.field_count = 2;
+ *
+ *         struct millrace_reader *reader = NULL;
+ *         struct millrace_error error;
+ *         const struct millrace_batch *batch;
+ *         enum millrace_status status = millrace_open(&options, &reader, &error);
+ *         while (status == MILLRACE_OK &&
+ *                (status = millrace_next(reader, &batch, &error)) == MILLRACE_OK) {
+ *             const uint8_t *pixels = batch->arrays[0]->data; // [count][224][224][3]
+ *             const int32_t *labels = batch->arrays[1]->data; // [count]
+ *             for (size_t i = 0; i < batch->count; i++)
+ *                 printf("label %d, first pixel's red %d\n", labels[i], pixels[i * 224 * 224 * 3]);
+ *         }
+ *         millrace_close(reader);
+ *         if (status < 0)
+ *             fprintf(stderr, "%s\n", error.message);
+ *         return status < 0;
+ *     }
+ */
 #ifndef MILLRACE_H
 #define MILLRACE_H
 
@@ -78,7 +115,7 @@ struct millrace_field {
 
     bool varying;      /* a record has any number of items */
     bool feature_list; /* of a SequenceExample: each step has an item, or if `varying` any number */
-    bool optional;     /* with either: a record that lacks the feature is empty, not an error */
+    bool optional;     /* with either, or if encoded: a missing feature is empty, not an error */
     bool padded;       /* with just one of them: fill the rows up to one length */
     bool truncate;     /* cut a row that is longer than pad_to, which is otherwise an error */
     bool guessed;      /* from a sample, so an error says how to declare the feature instead */

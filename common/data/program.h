@@ -40,7 +40,7 @@ struct field {
     struct span default_value;
     bool varying;      /* any number of items, of `elements` values each */
     bool feature_list; /* of a SequenceExample; the rest describes each of its steps */
-    bool optional;     /* with either of those, a missing feature is an empty one */
+    bool optional;     /* with either, or if encoded, a missing feature is an empty one */
     bool guessed;      /* from a sample, so a record that does not fit is not a corrupt one */
 };
 

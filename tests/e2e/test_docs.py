@@ -3,9 +3,10 @@
 import re
 import shlex
 
+import numpy as np
 import pytest
 
-from tests.harness import records
+from tests.harness import png, records
 from tests.harness.paths import BUILD, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -34,13 +35,31 @@ def test_links_lead_somewhere(page):
         assert target.exists() and (not anchor or anchor in anchors(target)), f"{path}#{anchor}"
 
 
-def test_the_library_example_runs(tier, run, tmp_path):
+def compile_example(run, tmp_path, source):
+    """Builds ./sum with the manual's command."""
     page = (ROOT / "docs/library.md").read_text()
-    (tmp_path / "sum.c").write_text(re.search(r"(?s)```c\n(.*?)```", page)[1])
+    (tmp_path / "sum.c").write_text(source)
     command = re.search(r"(?m)^cc .*", page)[0].replace("-Iclient", f"-I'{ROOT}/client'")
     words = [re.sub(r"(\$PWD/)?build/lib", str(BUILD / "lib"), w) for w in shlex.split(command)]
     if b"__asan_init" in (BUILD / "lib/libmillrace.so").read_bytes():
         words.append("-fsanitize=address,undefined")
     run(*words, "-Wall", "-Werror")
-    records.write_shards(tmp_path / "train", [70, 30], pixels=1)
+
+
+def test_the_library_examples_run(tier, run, tmp_path):
+    adding, describing = re.findall(r"(?s)```c\n(.*?)```", (ROOT / "docs/library.md").read_text())
+    records.write_shards(tmp_path / "train", [70, 30], pixels=3)
+    compile_example(run, tmp_path, adding)
     assert run("./sum", tier.address).stdout == "the labels add up to 450\n"
+    compile_example(run, tmp_path, describing)
+    assert run("./sum", tier.address).stdout == "id: 1\nimage: 3\nlabel: 1\n"
+
+
+def test_the_headers_example_runs(tier, run, tmp_path):
+    lines = re.findall(r"(?m)^ \*     (.*\n)", (ROOT / "client/millrace.h").read_text())
+    compile_example(run, tmp_path, "".join(lines))
+    images = [png.encode(np.full((20 + i, 30, 3), 2 * i, np.uint8)) for i in range(70)]
+    examples = (records.example({"image": [image], "label": [i]}) for i, image in enumerate(images))
+    records.write_records(tmp_path / "train/a", examples)
+    expected = [f"label {i}, first pixel's red {2 * i}" for i in range(70)]
+    assert sorted(run("./sum", tier.address).stdout.splitlines()) == sorted(expected)

@@ -134,7 +134,9 @@ def test_a_field_that_makes_no_sense_is_refused_at_once(wanted, cause):
 
 
 def summary(feature):
-    flags = [name for name in ("feature_list", "varying", "may_be_missing") if getattr(feature, name)]
+    flags = [
+        name for name in ("feature_list", "varying", "may_be_missing") if getattr(feature, name)
+    ]
     return (feature.source, feature.shape[: feature.rank], feature.content, *flags)
 
 
@@ -146,7 +148,9 @@ def test_a_schema_covers_several_files(tier, tmp_path):
         context |= {"rare": [7]} if part == 3 else {}
         lists = {"frames": [[JPEG]] * part, "words": [[1], [1, 2]]}
         overridden = example({"label": [b"a", b"b"], "nul\0": [1]})
-        write_records(tmp_path / f"data/{part}", [overridden + sequence_example(context, lists)] * 600)
+        write_records(
+            tmp_path / f"data/{part}", [overridden + sequence_example(context, lists)] * 600
+        )
     schema = describe(tier.address, tmp_path / "data", rank=1, world_size=2, seed=9, shuffle=False)
     assert (schema.records, schema.unparsed_records) == (1024, 0)
     assert [(name, summary(feature)) for name, feature in schema.by_name().items()] == [

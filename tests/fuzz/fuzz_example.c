@@ -1,10 +1,14 @@
 /* tf.Example. The input is a program and then records. The parser must read what protobuf-c reads;
- * the worker's decoder, with its shortcuts, and the text form must agree with the parser. */
+ * the worker's decoder, with its shortcuts, and the text form must agree with the parser; and a
+ * record must fit the schema that is taken from it. */
 #include <math.h>
 #include <string.h>
 
+#include "client/sample.h"
+#include "client/wanted.h"
 #include "common/base/alloc.h"
 #include "common/data/decoder.h"
+#include "common/data/row.h"
 #include "common/format/feature_text.h"
 #include "common/format/shown.h"
 #include "common/format/wire.h"
@@ -15,6 +19,15 @@
 
 enum {
     FIELDS_MAX = 4
+};
+
+/* The bits of a field's second byte. */
+enum {
+    MORE_SOURCES = 1,
+    MORE_VARYING = 2,
+    MORE_LIST = 4,
+    MORE_OPTIONAL = 8,
+    MORE_DEFAULT = 16,
 };
 
 static const char *const names[] = {"a", "b", "image", ""};
@@ -127,93 +140,197 @@ static long double number_at(const uint8_t *at, enum dtype dtype)
     return (long double)((int64_t)(value.bits << unused) >> unused);
 }
 
-static enum dtype widest_dtype(const struct field *field)
+/* Numbers as they are stored; strings each after its size. */
+static struct span flat_values(const struct field *field, const struct values *values)
 {
-    return field->source == FIELD_INT64   ? DTYPE_INT64
-           : field->source == FIELD_FLOAT ? DTYPE_FLOAT32
-                                          : field->raw_dtype;
+    size_t length = field->source == FIELD_BYTES && values->count > 0 ? sizeof(size_t) : 0;
+    return values->flat.size ? (struct span){values->flat.data + length, values->flat.size - length}
+                             : (struct span){0};
 }
 
-static struct span row_of(const struct field *field, const struct values *values)
+static bool is_in_bounds(const struct field *field, struct span flat)
 {
-    size_t length = field->source == FIELD_BYTES ? sizeof(size_t) : 0;
-    return (struct span){values->flat.data + length, values->flat.size - length};
-}
-
-static bool fits(const struct field *field, const struct values *values)
-{
-    static const enum feature_kind kinds[] = {[FIELD_INT64] = FEATURE_INT64,
-                                              [FIELD_FLOAT] = FEATURE_FLOAT,
-                                              [FIELD_BYTES] = FEATURE_BYTES};
-    if (field->source == FIELD_ENCODED)
-        return true;
-    size_t size = dtype_size(widest_dtype(field));
-    if (values->kind != kinds[field->source] ||
-        values->count != (field->source == FIELD_BYTES ? 1 : field->elements) ||
-        row_of(field, values).size != field->elements * size)
-        return false;
-    for (size_t i = 0; field->bounded && i < field->elements; i++) {
-        long double value = number_at(row_of(field, values).data + i * size, widest_dtype(field));
+    enum dtype dtype = field_stored_dtype(field);
+    for (size_t at = 0; field->bounded && !field_has_strings(field) && at < flat.size;
+         at += dtype_size(dtype)) {
+        long double value = number_at(flat.data + at, dtype);
         if (!(value >= field->min && value <= field->max && value == floorl(value)))
             return false;
     }
     return true;
 }
 
-/* Whether the record has a fitting value for the field. The caller frees values->flat. */
-static bool find_values(const struct field *field, struct span payload, struct values *values)
+/* Adds the values of a feature or of a step to the row. False if they do not fit the field. */
+static bool expect_values(const struct field *field, struct feature feature, struct bytes *row)
 {
-    struct example example = example_open(payload);
+    enum feature_kind kind = field->source == FIELD_INT64   ? FEATURE_INT64
+                             : field->source == FIELD_FLOAT ? FEATURE_FLOAT
+                                                            : FEATURE_BYTES;
+    struct values values;
+    bool fits =
+        read_values(feature, &values) && (values.kind == kind || values.kind == FEATURE_NONE);
+    struct span flat = fits ? flat_values(field, &values) : (struct span){0};
+    size_t size = dtype_size(field_stored_dtype(field));
+    uint64_t count = field->source == FIELD_BYTES ? flat.size / size : values.count;
+    fits = fits && (field->source != FIELD_BYTES || (values.count <= 1 && flat.size % size == 0)) &&
+           (field->varying ? count % field->elements == 0 : count == field->elements) &&
+           is_in_bounds(field, flat);
+    bytes_append(row, &count, row_has_steps(field) ? sizeof count : 0);
+    if (fits && row_is_one_string(field))
+        row_take_count(&flat);
+    bytes_append(row, flat.data, flat.size);
+    bytes_free(&values.flat);
+    return fits;
+}
+
+static bool expect_steps(const struct field *field, const struct example_entry *entry,
+                         struct bytes *row)
+{
+    struct feature_list list = feature_list_of_entry(entry);
+    bool fits = true;
+    for (struct span step; fits && feature_list_next(&list, &step);) {
+        uint64_t size = step.size, count;
+        if (field->source != FIELD_ENCODED) {
+            fits = expect_values(field, feature_of_message(step), row);
+            continue;
+        }
+        fits = feature_count(feature_of_message(step), &count);
+        bytes_append(row, &size, sizeof size);
+        bytes_append(row, step.data, step.size);
+    }
+    return fits && !list.malformed;
+}
+
+static bool expect_default(const struct field *field, struct bytes *row)
+{
+    uint64_t size = field->default_value.size;
+    for (size_t i = 0; i < field->elements; i++) {
+        if (field_has_strings(field) && field->elements > 1)
+            bytes_append(row, &size, sizeof size);
+        bytes_append(row, field->default_value.data, size);
+    }
+    return is_in_bounds(field, bytes_span(row));
+}
+
+/* The row that the record should give, before any narrowing. False if it should be refused. */
+static bool expect_row(const struct field *field, struct span payload, struct bytes *row)
+{
+    if (field_is_whole(field)) {
+        bytes_append(row, payload.data, payload.size);
+        return true;
+    }
+    struct example example = (field->feature_list ? example_open_lists : example_open)(payload);
     struct example_entry last = {0};
     for (struct example_entry entry; example_next(&example, &entry);)
         if (spans_equal(entry.name, shown_span(field->feature)))
             last = entry;
-    *values = (struct values){0};
-    return !example.malformed && last.body.data && read_values(feature_of_entry(&last), values) &&
-           fits(field, values);
+    if (example.malformed)
+        return false;
+    struct feature feature = feature_of_entry(&last);
+    if (field->default_value.data && feature.kind == FEATURE_NONE && !feature.malformed)
+        return expect_default(field, row);
+    if (!last.body.data)
+        return field->optional;
+    if (field->feature_list)
+        return expect_steps(field, &last, row);
+    if (field->source != FIELD_ENCODED)
+        return expect_values(field, feature, row);
+    struct values values;
+    bool sound = read_values(feature, &values);
+    example_entry_serialize(&last, row);
+    if (sound)
+        assert_values(feature_of_message(bytes_span(row)), &values);
+    bytes_free(&values.flat);
+    return sound;
 }
 
 static bool fits_program(const struct program *program, struct span payload)
 {
     bool all = true;
     for (size_t i = 0; all && i < program->field_count; i++) {
-        struct values values;
-        all = find_values(&program->fields[i], payload, &values);
-        bytes_free(&values.flat);
+        struct bytes row = {0};
+        all = expect_row(&program->fields[i], payload, &row);
+        bytes_free(&row);
     }
     return all;
+}
+
+/* Clients take the outline, and then the same bytes as if a worker had sent them for one. */
+static void check_outline(struct span outline, struct span payload)
+{
+    struct error err;
+    struct sample *sample = sample_create();
+    uint64_t offsets[] = {0, outline.size};
+    struct millrace_array array = {.data = outline.data, .offsets = offsets};
+    const struct millrace_batch batch = {.count = 1,
+                                         .arrays = &(const struct millrace_array *){&array}};
+    ASSERT(sample_add(sample, &batch, &err) == STATUS_OK);
+    struct millrace_schema *schema = sample_schema(sample);
+    for (size_t i = 0; i < schema->feature_count; i++) {
+        const struct field field =
+            wanted_field(&(struct wanted){*schema->features[i]->field, NULL});
+        const struct program program = {.fields = &field, .field_count = 1};
+        ASSERT(program_check(&program, &err) == STATUS_OK && fits_program(&program, payload));
+    }
+    millrace_schema_free(schema);
+    array.data = payload.data;
+    offsets[1] = payload.size;
+    if (sample_add(sample, &batch, &err) == STATUS_OK)
+        millrace_schema_free(sample_schema(sample));
+    sample_destroy(sample);
 }
 
 static void check_row(const struct field *field, struct span payload, const struct column *column,
                       size_t index)
 {
-    struct values values;
+    struct bytes expected = {0};
+    struct row_extent extent;
     struct span row = column_row(column, index);
-    ASSERT(find_values(field, payload, &values));
-    if (field->source == FIELD_ENCODED)
-        assert_values(feature_of_message(row), &values);
-    else if (field->source != FIELD_INT64)
-        ASSERT(column->dtype == widest_dtype(field) && spans_equal(row, row_of(field, &values)));
-    for (size_t i = 0; field->source == FIELD_INT64 && i < field->elements; i++)
-        ASSERT(number_at(row.data + i * dtype_size(column->dtype), column->dtype) ==
-               ((const int64_t *)values.flat.data)[i]);
-    bytes_free(&values.flat);
+    size_t size = dtype_size(column->dtype);
+    ASSERT(expect_row(field, payload, &expected) &&
+           row_measure(field, column->dtype, row, &extent));
+    if (field->source == FIELD_OUTLINE) {
+        check_outline(row, payload);
+    } else if (field->source != FIELD_INT64) {
+        ASSERT(column->dtype == field_stored_dtype(field) &&
+               spans_equal(row, bytes_span(&expected)));
+    } else {
+        ASSERT(row.size / size == expected.size / sizeof(int64_t));
+        for (size_t i = 0; i < row.size / size; i++)
+            ASSERT(number_at(row.data + i * size, column->dtype) ==
+                   ((const int64_t *)expected.data)[i]);
+    }
+    if (row_measure(field, column->dtype, payload, &extent)) /* as if a worker had sent it */
+        ASSERT(extent.string_bytes <= payload.size);
+    bytes_free(&expected);
+}
+
+static struct field take_field(struct span *part)
+{
+    static const int64_t seven = 7;
+    uint8_t form = input_byte(part), more = input_byte(part);
+    struct field field = {.feature = names[form & 3],
+                          .source = FIELD_INT64 + (form >> 2 & 3) + (more & MORE_SOURCES ? 4 : 0),
+                          .raw_dtype = raw_dtypes[form >> 4 & 7],
+                          .elements = (uint32_t)input_varint(part),
+                          .bounded = form >> 7,
+                          .varying = more & MORE_VARYING,
+                          .feature_list = more & MORE_LIST,
+                          .optional = more & MORE_OPTIONAL};
+    field.min = field.bounded ? (int64_t)-input_varint(part) : 0;
+    field.max = field.bounded ? (int64_t)input_varint(part) : 0;
+    if (more & MORE_DEFAULT)
+        field.default_value =
+            (struct span){(const uint8_t *)&seven, dtype_size(field_stored_dtype(&field))};
+    return field;
 }
 
 static size_t take_fields(struct span part, struct field *fields)
 {
     size_t count = 0;
-    do {
-        struct field *field = &fields[count++];
-        uint8_t form = input_byte(&part);
-        *field = (struct field){.feature = names[form & 3],
-                                .source = FIELD_INT64 + (form >> 2 & 3),
-                                .raw_dtype = raw_dtypes[form >> 4 & 7],
-                                .elements = (uint32_t)input_varint(&part),
-                                .bounded = form >> 7};
-        field->min = field->bounded ? (int64_t)-input_varint(&part) : 0;
-        field->max = field->bounded ? (int64_t)input_varint(&part) : 0;
-    } while (part.size > 0 && count < FIELDS_MAX);
+    do
+        fields[count++] = take_field(&part);
+    while (part.size > 0 && count < FIELDS_MAX);
     return count;
 }
 
@@ -298,25 +415,40 @@ static struct bytes sample_record(size_t integers, uint64_t step, bool loose)
         size_t first_step = wire_begin(&feature, 1);
         put_list(&feature, FEATURE_INT64, bytes_span(&run));
         wire_end(&feature, first_step);
-        put_entry(&record, 2, "steps", &feature);
+        put_entry(&record, 2, "a", &feature);
     }
     bytes_free(&run);
     return record;
 }
 
-void target_seeds(target_seed_fn *add)
+static void add_seed(target_seed_fn *add, struct span head, uint8_t integers, size_t choice)
 {
     static const uint64_t steps[] = {3, 400, 1 << 20, UINT64_MAX, (uint64_t)1 << 40};
+    struct bytes seed = {0};
+    input_put_part(&seed, head);
+    for (size_t row = 0; row < 2; row++) {
+        struct bytes record = sample_record(integers, steps[row * choice % 5], row && choice > 3);
+        input_put_part(&seed, bytes_span(&record));
+        bytes_free(&record);
+    }
+    add(&seed);
+}
+
+void target_seeds(target_seed_fn *add)
+{
+    const uint8_t list = MORE_LIST | MORE_OPTIONAL;
     for (size_t i = 0; i < COUNT_OF(raw_dtypes); i++) {
         uint8_t integers = i % 2 ? 80 : 2, raw = (uint8_t)(8 / dtype_size(raw_dtypes[i]));
-        const uint8_t head[] = {i, 0x00, integers, 0x85, 2, 0, 9, 0x8a | i << 4, raw, 1, 1, 0x0c};
-        struct bytes seed = {0};
-        input_put_part(&seed, (struct span){head, sizeof head});
-        for (size_t row = 0; row < 2; row++) {
-            struct bytes record = sample_record(integers, steps[row * i % 5], row && i > 3);
-            input_put_part(&seed, bytes_span(&record));
-            bytes_free(&record);
-        }
-        add(&seed);
+        const uint8_t fixed[] = {i, 0x00,          0, integers, 0x85, 0, 2,   0,
+                                 9, 0x8a | i << 4, 0, raw,      1,    1, 0x0c};
+        const uint8_t ragged[] = {i, 0x00, MORE_VARYING, 2, 0x00, list | MORE_VARYING,
+                                  1, 0x0c, list,         1, 0x08, MORE_SOURCES};
+        const uint8_t strings[] = {i, 0x06, MORE_SOURCES | (i % 2 ? MORE_VARYING : 0),
+                                   1, 0x07, MORE_SOURCES | MORE_DEFAULT,
+                                   2, 0x03, MORE_DEFAULT,
+                                   3, 0x00, MORE_SOURCES};
+        add_seed(add, (struct span){fixed, sizeof fixed}, integers, i);
+        add_seed(add, (struct span){ragged, sizeof ragged}, integers, i);
+        add_seed(add, (struct span){strings, sizeof strings}, integers, i);
     }
 }

@@ -31,7 +31,7 @@ enum step {
 };
 
 enum {
-    FIELDS = 4,
+    FIELDS = 7,
     STEPS_MAX = 48,
     TAMPER_BYTES = 20, /* always, so that another choice leaves the later steps as they were */
     DELIVERIES_MAX = 32,
@@ -84,6 +84,12 @@ static struct millrace_field *create_fields(void)
         "real",          MILLRACE_FLOAT_LIST,       .elements = 1,
         .bounded = true, .max = SMALL_TIER_RECORDS, .dtype = MILLRACE_INT16};
     fields[3] = (struct millrace_field){.feature = "id", .source = MILLRACE_ENCODED};
+    fields[4] = (struct millrace_field){
+        "id",          MILLRACE_INT64_LIST, .elements = 1, .dtype = MILLRACE_INT32, .varying = true,
+        .padded = true};
+    fields[5] = (struct millrace_field){"pixels", MILLRACE_STRINGS, .elements = 1, .varying = true};
+    fields[6] = (struct millrace_field){"steps",         MILLRACE_STRINGS,     .elements = 1,
+                                        .varying = true, .feature_list = true, .optional = true};
     return fields;
 }
 

@@ -1,6 +1,7 @@
 """What libmillrace makes of features, against tf.io.parse_example and parse_sequence_example."""
 
 import random
+from itertools import pairwise
 
 import pytest
 import tensorflow as tf
@@ -25,6 +26,7 @@ def random_values(rng, kind, count, bits):
 def random_record(rng, bits):
     context, lists = {}, {}
     for kind in KINDS:
+
         def values(count, kind=kind):
             return random_values(rng, kind, count, bits)
 
@@ -49,7 +51,10 @@ def payloads(tmp_path):
 def listed(tensor):
     if isinstance(tensor, tf.SparseTensor):
         tensor = tf.RaggedTensor.from_sparse(tensor)
-    return tensor.to_list() if isinstance(tensor, tf.RaggedTensor) else tensor.numpy().tolist()
+    if not isinstance(tensor, tf.RaggedTensor):
+        return tensor.numpy().tolist()
+    values = listed(tensor.values)  # to_list is far slower
+    return [values[start:end] for start, end in pairwise(listed(tensor.row_splits))]
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -113,9 +118,8 @@ def parse_as(wanted, payloads):
     return [row[:n] for row, n in zip(listed(rows[name]), listed(lengths[name]), strict=True)]
 
 
-def test_public_files_with_the_schema_that_they_show(new_tier, shared):
-    folder = shared / "public"
-    tier = new_tier("--data_root", folder).start(workers=1)
+def test_public_files_with_the_schema_that_they_show(tier, shared):
+    folder = shared / "data/public"
     counts = {"hadoop_part-m-00000": 1, "tfx_mnist.tfrecord": 2, "tfx_sequence.gz": 3}
     counts |= {"tfx_taxi.gz": 17, "tfx_taxi_transformed.gz": 17}
     counts |= {"grain_morris.tfrecord": 0, "nucleus_reads.fastq.tfrecord.gz": 0}
@@ -125,7 +129,9 @@ def test_public_files_with_the_schema_that_they_show(new_tier, shared):
         schema = describe(tier.address, folder / name)
         fields = [wanted for wanted in schema.fields() if wanted.source != features.ENCODED]
         assert len(fields) == count, name
-        whole, *columns = read(tier.address, folder / name, [field("", source=features.RECORD), *fields])
+        whole, *columns = read(
+            tier.address, folder / name, [field("", source=features.RECORD), *fields]
+        )
         assert whole == payloads
         for wanted, rows in zip(fields, columns, strict=True):
             assert rows == parse_as(wanted, payloads), (name, wanted.feature)

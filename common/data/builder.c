@@ -358,10 +358,16 @@ void builder_keep_rows(struct builder *builder, size_t rows)
     builder->data.size = values * dtype_size(builder->dtype);
 }
 
+enum {
+    LARGE_ROW_BYTES = 32 << 10 /* such a row is often the only one of its run */
+};
+
 /* Varints need room for one row more. */
 void builder_reserve(struct builder *builder, size_t rows, size_t bytes_max)
 {
     struct bytes *data = &builder->data;
+    if (data->size >= LARGE_ROW_BYTES)
+        return;
     size_t run = data->size * (rows + 1) + VARINTS_SLACK_BYTES;
     data->data = alloc_grow(data->data, &data->capacity, min_u64(run, bytes_max), 1);
 }
@@ -393,7 +399,14 @@ static void narrow_int64(struct builder *builder)
 static void *hand_over(const struct bytes *bytes)
 {
     bool snug = bytes->data && bytes->capacity - bytes->size <= bytes->size / 16;
-    return snug ? bytes->data : alloc_resize(bytes->data, bytes->size, 1);
+    if (snug)
+        return bytes->data;
+    if (bytes->size == 0 || bytes->size > bytes->capacity / 2)
+        return alloc_resize(bytes->data, bytes->size, 1);
+    /* Shrunk in place, short runs would never fill the gaps that earlier ones leave in the heap. */
+    void *copy = alloc_copy(bytes->data, bytes->size);
+    free(bytes->data);
+    return copy;
 }
 
 static uint64_t *hand_over_offsets(struct builder *builder)

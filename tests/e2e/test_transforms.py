@@ -1,9 +1,9 @@
 """Transforms through a real tier. tests/unit/transform has each step by itself."""
 
-import millrace
 import numpy as np
 import pytest
 
+import millrace
 from tests.harness import png
 from tests.harness.paths import BUILD
 from tests.harness.records import example, write_records
@@ -34,7 +34,7 @@ def write(folder, encoded=lambda number: png.encode(picture(number)), lengths=LE
 
 
 def dataset(tier, data, steps, **more):
-    features = {"id": millrace.Fixed((), "int64"), "image": millrace.Fixed((), bytes)}
+    features = {"id": millrace.Fixed("int64"), "image": millrace.Fixed(bytes)}
     more = {"batch_size": 8, "service": tier.address} | more
     return millrace.Dataset(data, features, transforms={"image": steps}, **more)
 
@@ -140,7 +140,13 @@ def test_large_rows_cross_as_uint8_and_no_further_ahead_than_asked(new_tier, tmp
 
 
 def test_a_wrong_transform_is_refused_before_any_tier_is_asked(free_port, tmp_path):
-    features = {"image": millrace.Fixed((), bytes)}
+    features = {"image": millrace.Fixed(bytes)}
     service = f"127.0.0.1:{free_port()}"
     with pytest.raises(millrace.InvalidArgumentError, match=r"'image': a batch needs .* one size"):
-        next(iter(millrace.Dataset(tmp_path, features, transforms={"image": "decode_image"}, service=service)))
+        next(
+            iter(
+                millrace.Dataset(
+                    tmp_path, features, transforms={"image": "decode_image"}, service=service
+                )
+            )
+        )

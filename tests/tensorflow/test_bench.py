@@ -2,9 +2,11 @@
 
 import sys
 
+import numpy as np
 import pytest
+import tensorflow as tf
 
-from tests.bench import data, millrace_side, tf_clients, tf_side
+from tests.bench import data, images, images_tf, millrace_side, photos, tf_clients, tf_side
 from tests.bench.report import Row
 from tests.harness import records
 from tests.harness.mnist import write_mnist
@@ -48,6 +50,28 @@ def test_tensorflow_is_timed_over_an_epoch_of_full_batches(processes, tmp_path):
     sample = tf_side.measure(processes, data.Data(tmp_path / "data", 120), tf_side.Tuning())
     assert sample.records == 128
     assert sample.server_peak_mb > 0
+
+
+def test_both_sides_of_the_images_part_crop_alike(processes, tmp_path):
+    """Red rises from left to right, so each crop shows its width and whether it was flipped."""
+    ramp = np.zeros((192, 256, 3), np.uint8)
+    ramp[..., 0] = np.arange(256)
+    encoded = tf.io.encode_jpeg(ramp, quality=98).numpy()
+    files = photos.write(tmp_path, [(encoded, 7)], records=64)
+    assert images.measure_millrace(processes, files).records == 64 * images.EPOCHS
+
+    processes.run("millrace", "preview", files.folder, "--transform", images.TRANSFORM)
+    sheet = tf.io.decode_png((tmp_path / "preview.png").read_bytes()).numpy()
+    ours = sheet[100::242, 4:, 0].reshape(64, 228)[:, :224]
+    tf.random.set_seed(0)
+    record = records.example({"image": [encoded], "label": [7]})
+    prepared = tf.data.Dataset.from_tensors(record).repeat(64).map(images_tf.prepare).batch(64)
+    theirs = prepared.get_single_element()[0].numpy()[:, 100, :, 0]
+    tf.random.set_seed(None)
+
+    rises = [rows[:, -1].astype(int) - rows[:, 0] for rows in (ours, theirs)]
+    assert all(16 < (rise < 0).sum() < 48 for rise in rises)
+    assert 0.9 < abs(rises[0]).mean() / abs(rises[1]).mean() < 1.3
 
 
 def test_the_driver_prints_a_table(run, tmp_path):

@@ -13,12 +13,15 @@ enum {
 };
 
 struct image_decoder {
+    enum cpu_level level;
     struct bytes memory;
 };
 
 struct image_decoder *image_decoder_create(void)
 {
-    return ALLOC(struct image_decoder);
+    struct image_decoder *decoder = ALLOC(struct image_decoder);
+    decoder->level = cpu_level();
+    return decoder;
 }
 
 void image_decoder_destroy(struct image_decoder *decoder)
@@ -191,7 +194,7 @@ enum status image_decode(struct image_decoder *decoder, struct span encoded,
     ASSERT(options->type == IMAGE_UINT8 || options->type == IMAGE_UINT16);
     ASSERT(options->ratio <= RATIO_MAX && (options->ratio & (options->ratio - 1)) == 0);
 
-    struct decoding decoding = {.encoded = encoded, .options = options, .memory = &decoder->memory};
+    struct decoding decoding = {.encoded = encoded, .options = options, .level = decoder->level, .memory = &decoder->memory};
     enum status st = image_read_header(encoded, &decoding.header, err);
     if (st == STATUS_OK)
         st = choose_channels(&decoding, err);

@@ -15,7 +15,7 @@ from tests.tensorflow.ops_cases import FILE_OPS, Draw
 from tests.tensorflow.ops_client import Driver, Refusal, graph_of
 from tests.tensorflow.test_ops import assert_same, hostile_input, run_ours, run_tensorflow
 
-HEIGHT, WIDTH = 43, 53
+HEIGHT, WIDTH = 75, 91
 DECODERS = ["DecodeJpeg", "DecodePng", "DecodeGif", "DecodeBmp", "DecodeImage"]
 
 
@@ -164,7 +164,7 @@ def test_the_rows_before_a_cut_can_be_had(driver, files, name):
 
 
 def test_a_batch_is_decoded_as_its_rows_are(driver, files):
-    graph = graph_of("DecodeImage", {"channels": 3, "dtype": tf.float32}, 1)
+    graph = graph_of("DecodeImage", {"channels": 1, "dtype": tf.float32}, 1)
     rows = [files[name] for name in ("420.jpg", "grey_16.png", "palette_8.png")]
     apart = [driver.run(graph, [scalar(row)])[0] for row in rows]
     assert_same(driver.run(graph, [np.array(rows, object)], [True]), [np.stack(apart)])

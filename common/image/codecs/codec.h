@@ -1,6 +1,7 @@
 /* codec.h: what decode.c asks of each format. */
 #pragma once
 
+#include "common/base/cpu.h"
 #include "common/image/decode.h"
 
 struct decoding {
@@ -10,11 +11,12 @@ struct decoding {
     uint32_t channels;          /* wanted: never 0, and a number that the format can give */
     uint32_t ratio;             /* 1, unless it is a JPEG */
     struct image_window window; /* wanted, and inside the image as `ratio` leaves it */
+    enum cpu_level level;
     struct bytes *memory;       /* for decoding_canvas() */
 };
 
 /* Unset pixels of the wanted channels, or more. They have room to be widened in place to the wanted
- * type. Call it once. */
+ * type. A second call replaces the first. */
 struct image decoding_canvas(const struct decoding *decoding, uint32_t height, uint32_t width,
                              uint32_t channels, enum image_type type);
 

@@ -8,6 +8,7 @@
 
 #include "common/base/minmax.h"
 #include "common/image/codecs/codec.h"
+#include "common/image/codecs/huffman.h"
 
 enum {
     /* Each costs a pass over the image, however few its bytes. Encoders write about ten. */
@@ -22,6 +23,7 @@ struct reader {
     struct jpeg_source_mgr source;
     struct jpeg_progress_mgr progress;
     const struct decoding *decoding;
+    bool hurries; /* with the decoder of huffman.h */
     bool ran_out;
     struct error *err;
     jmp_buf on_failure;
@@ -155,6 +157,24 @@ static uint32_t choose_columns(struct reader *reader)
     return left;
 }
 
+#ifdef __x86_64__
+static void hurry(struct reader *reader, uint32_t left)
+{
+    struct jpeg_decompress_struct *jpeg = &reader->jpeg;
+    uint32_t blocks_across = jpeg->num_components == 1 ? 1 : (uint32_t)jpeg->max_h_samp_factor;
+    uint32_t mcu_width = blocks_across * DCTSIZE / reader->decoding->ratio;
+    huffman_take_over_avx2(jpeg, left / mcu_width, (left + jpeg->output_width - 1) / mcu_width + 1);
+}
+
+static bool hurried_in_vain(const struct reader *reader)
+{
+    return huffman_gave_up_avx2(&reader->jpeg);
+}
+#else
+#define hurry(reader, left) ((void)0)
+#define hurried_in_vain(reader) false
+#endif
+
 static void read_rows(struct reader *reader, const struct image *canvas)
 {
     for (uint32_t y = 0; y < canvas->height;) {
@@ -195,6 +215,8 @@ static enum status read_window(struct reader *reader, struct image *out)
     read_header(reader);
     jpeg_start_decompress(jpeg);
     uint32_t left = choose_columns(reader);
+    if (reader->hurries)
+        hurry(reader, left);
     if (window.top > 0 && jpeg_skip_scanlines(jpeg, window.top) != window.top)
         refuse_truncated(reader);
 
@@ -210,8 +232,13 @@ static enum status read_window(struct reader *reader, struct image *out)
 
 enum status decode_jpeg(const struct decoding *decoding, struct image *out, struct error *err)
 {
-    struct reader reader = {.decoding = decoding, .err = err};
+    struct reader reader = {.decoding = decoding, .hurries = decoding->level >= CPU_AVX2, .err = err};
     enum status st = read_window(&reader, out);
+    if (st == STATUS_OK && hurried_in_vain(&reader)) {
+        jpeg_destroy_decompress(&reader.jpeg);
+        reader = (struct reader){.decoding = decoding, .err = err};
+        st = read_window(&reader, out);
+    }
     jpeg_destroy_decompress(&reader.jpeg);
     return st;
 }

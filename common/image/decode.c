@@ -194,7 +194,10 @@ enum status image_decode(struct image_decoder *decoder, struct span encoded,
     ASSERT(options->type == IMAGE_UINT8 || options->type == IMAGE_UINT16);
     ASSERT(options->ratio <= RATIO_MAX && (options->ratio & (options->ratio - 1)) == 0);
 
-    struct decoding decoding = {.encoded = encoded, .options = options, .level = decoder->level, .memory = &decoder->memory};
+    struct decoding decoding = {.encoded = encoded,
+                                .options = options,
+                                .level = decoder->level,
+                                .memory = &decoder->memory};
     enum status st = image_read_header(encoded, &decoding.header, err);
     if (st == STATUS_OK)
         st = choose_channels(&decoding, err);

@@ -92,7 +92,8 @@ static bool check(struct span file, const struct decode_options *options)
         check_alike(&a.image, &b.image);
         ASSERT(a.image.type == options->type);
         ASSERT(a.image.channels == (options->channels ? options->channels : header.channels));
-        ASSERT(options->min_height || (a.image.height == window.height && a.image.width == window.width));
+        ASSERT(options->min_height ||
+               (a.image.height == window.height && a.image.width == window.width));
     }
     image_decoder_destroy(best);
     image_decoder_destroy(plain);

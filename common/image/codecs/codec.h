@@ -12,7 +12,7 @@ struct decoding {
     uint32_t ratio;             /* 1, unless it is a JPEG */
     struct image_window window; /* wanted, and inside the image as `ratio` leaves it */
     enum cpu_level level;
-    struct bytes *memory;       /* for decoding_canvas() */
+    struct bytes *memory; /* for decoding_canvas() */
 };
 
 /* Unset pixels of the wanted channels, or more. They have room to be widened in place to the wanted

@@ -1,4 +1,5 @@
-/* It uses no vectors, but leans on BMI2's shifts. Names and rules are those of ITU-T T.81, F.2.2. */
+/* It uses no vectors, but leans on BMI2's shifts. Names and rules are those of ITU-T T.81, F.2.2.
+ */
 #include "common/image/codecs/huffman.h"
 
 #include <endian.h>
@@ -206,7 +207,8 @@ static boolean decode_mcu(j_decompress_ptr jpeg, JBLOCKROW *blocks)
         self->gave_up = true;
         return TRUE;
     }
-    bool is_wanted = blocks && self->column >= self->first_column && self->column < self->end_column;
+    bool is_wanted =
+        blocks && self->column >= self->first_column && self->column < self->end_column;
     self->column = self->column + 1 < jpeg->MCUs_per_row ? self->column + 1 : 0;
 
     struct bit_reader reader = self->reader;

@@ -232,7 +232,8 @@ static enum status read_window(struct reader *reader, struct image *out)
 
 enum status decode_jpeg(const struct decoding *decoding, struct image *out, struct error *err)
 {
-    struct reader reader = {.decoding = decoding, .hurries = decoding->level >= CPU_AVX2, .err = err};
+    struct reader reader = {
+        .decoding = decoding, .hurries = decoding->level >= CPU_AVX2, .err = err};
     enum status st = read_window(&reader, out);
     if (st == STATUS_OK && hurried_in_vain(&reader)) {
         jpeg_destroy_decompress(&reader.jpeg);

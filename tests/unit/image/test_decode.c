@@ -117,7 +117,8 @@ UNIT_TEST(test_a_least_size_lets_a_jpeg_shrink_and_says_where_the_crop_is)
     assert_true(got.exact.top == 0.25 && got.exact.left == 0.5);
     assert_true(got.exact.height == 25 && got.exact.width == 35.25);
 
-    assert_int_equal(decode(decoder, encoded_samples_find(&samples, "rgb_8.png"), options).width, 141);
+    assert_int_equal(decode(decoder, encoded_samples_find(&samples, "rgb_8.png"), options).width,
+                     141);
     options.min_height = 51;
     assert_int_equal(decode(decoder, file, options).width, 141);
 }
@@ -202,7 +203,9 @@ UNIT_TEST(test_other_formats_are_refused_by_name)
 {
     assert_refused(SPAN("RIFF\x24\0\0\0WEBPVP8 "), STATUS_UNSUPPORTED, "is WebP");
     assert_refused(SPAN("II*\0\x08\0\0\0"), STATUS_UNSUPPORTED, "is TIFF");
-    assert_refused(SPAN("\0\0\0\x1c" "ftypavif"), STATUS_UNSUPPORTED, "AVIF");
+    assert_refused(SPAN("\0\0\0\x1c"
+                        "ftypavif"),
+                   STATUS_UNSUPPORTED, "AVIF");
     assert_refused(SPAN("BMW is not an image, but text"), STATUS_BAD_DATA, "not a JPEG");
     assert_refused((struct span){0}, STATUS_BAD_DATA, "empty");
 }

@@ -20,6 +20,26 @@ for record in served.as_numpy_iterator():
     print(tf.train.Example.FromString(record).features.feature["id"].int64_list.value[0])
 """
 
+FILE_CLIENT = """
+import sys
+import tensorflow as tf
+
+service, *files = sys.argv[1:]
+contents = tf.data.Dataset.from_tensor_slices(files).map(tf.io.read_file)
+served = contents.apply(tf.data.experimental.service.distribute("distributed_epoch", service))
+for content in served.as_numpy_iterator():
+    sys.stdout.write(content.decode())
+"""
+
+
+def test_a_stock_tensorflow_client_reads_whole_objects(s3, new_tier, run):
+    bucket = s3.make_bucket("whole")
+    texts = ["short\n", "", "".join(f"{number}\n" for number in range(200000))]
+    files = [s3.put(f"{bucket}/{i}", text.encode()) for i, text in enumerate(texts)]
+    tier = new_tier([bucket]).start(workers=1)
+    client = run(sys.executable, "-c", FILE_CLIENT, f"grpc://{tier.address}", *files)
+    assert client.stdout == "".join(texts)
+
 
 def test_a_stock_tensorflow_client_names_objects(s3, new_tier, run, tmp_path):
     parts = write_shards(tmp_path / "data", [30, 20, 1])

@@ -19,6 +19,7 @@ declare -A PACKAGES=(
         openjdk-17-jre-headless openssh-client systemd"
     [torch]="g++ python3-dev"
     [photographs]="mate-backgrounds"
+    [wheel]="ca-certificates python3-venv"
     [download]="ca-certificates curl"
     [fashion-mnist]="dataset-fashion-mnist"
 )

@@ -37,8 +37,7 @@ def _load(kind: type[c.CDLL]) -> Any:
         advice = "install the library that it names" if path.exists() else "run `make`"
         raise _errors.Error(f"cannot load {_SONAME}: {cause}; {advice}") from None
     for name, result in _abi.RESULTS.items():
-        if hasattr(loaded, name):  # TEMPORARY
-            getattr(loaded, name).restype = result
+        getattr(loaded, name).restype = result
     return loaded
 
 

@@ -1,0 +1,27 @@
+"""What the tests of the Python package share."""
+
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import pytest
+
+import millrace
+from tests.harness.paths import BUILD, ROOT
+from tests.harness.processes import Process
+
+needs_plain_library = pytest.mark.skipif(
+    b"__asan_init" in (BUILD / "lib/libmillrace.so").read_bytes(),
+    reason="Python cannot load a library built with ASan",
+)
+
+
+def ids(batches: Iterable[millrace.Batch]) -> list[list[int]]:
+    """Each batch's values of `id`. Unlike list(), it does not ask for a length."""
+    return [batch["id"].tolist() for batch in batches]
+
+
+def python(launch: Callable[..., Process], script: str, *words: object, **options: Any) -> Process:
+    """Runs a script that can import the package. `launch` is the fixture `run` or `start`."""
+    path = f"import sys; sys.path.insert(0, {str(ROOT / 'client/python')!r})\n"
+    return launch(sys.executable, "-u", "-c", path + script, *words, **options)

@@ -44,13 +44,18 @@ def has_ended(process):
 
 def test_a_private_tier_ends_with_its_dataset(data):
     before = set(psutil.Process().children())
-    for let_go in (Dataset.close, lambda _: held.clear()):
-        held = [Dataset(data, ID, batch_size=16)]
-        assert set(psutil.Process().children()) == before
-        assert ids(held[0]) == EXPECTED
-        assert len(set(psutil.Process().children()) - before) == 2
-        let_go(held[0])
-        assert set(psutil.Process().children()) == before
+
+    def daemons():
+        return len(set(psutil.Process().children()) - before)
+
+    dataset = Dataset(data, ID, batch_size=16)
+    assert daemons() == 0
+    assert ids(islice(dataset, 2)) == EXPECTED[:2] and daemons() == 2
+    dataset.close()
+    assert daemons() == 0
+    assert ids(dataset) == EXPECTED[2:] and daemons() == 2
+    del dataset
+    assert daemons() == 0
 
 
 def test_a_private_tier_ends_with_a_killed_process(start):

@@ -23,5 +23,7 @@ def ids(batches: Iterable[millrace.Batch]) -> list[list[int]]:
 
 def python(launch: Callable[..., Process], script: str, *words: object, **options: Any) -> Process:
     """Runs a script that can import the package. `launch` is the fixture `run` or `start`."""
-    path = f"import sys; sys.path.insert(0, {str(ROOT / 'client/python')!r})\n"
-    return launch(sys.executable, "-u", "-c", path + script, *words, **options)
+    lead = f"import sys; sys.path.insert(0, {str(ROOT / 'client/python')!r})\n"
+    # Before NumPy brings in the system's libstdc++, for a build against a gRPC with a newer one.
+    lead += f"import ctypes; ctypes.CDLL({str(BUILD / 'lib/libmillrace.so')!r})\n"
+    return launch(sys.executable, "-u", "-c", lead + script, *words, **options)

@@ -61,6 +61,7 @@ class Stream:
         self._is_busy = False
         self._source: _Source | None = None
         self._tier: PrivateTier | None = None
+        self._tier_is_shared = False
         self._place = Place()  # while there is no source, or it has given nothing
 
         # Learnt once, and passed on to copies.
@@ -80,6 +81,13 @@ class Stream:
         if self.job.is_private and not self._tier:
             self._tier = PrivateTier(self.job.data)  # type: ignore[arg-type]
         return self.job.options(self._tier)
+
+    def share_tier(self) -> dict[str, str]:
+        """The arguments for a copy to use this private tier, if any. It then outlasts close()."""
+        with self.lock:
+            self._options()
+            self._tier_is_shared = True
+            return {"service": self._tier.service, "token": self._tier.token} if self._tier else {}
 
     def _columns(self) -> _schema.Columns:
         if self.known_columns is None:
@@ -180,8 +188,8 @@ class Stream:
     def close(self) -> None:
         with self.lock:
             self.suspend()
-            tier, self._tier = self._tier, None
-            if tier:
+            if self._tier and not self._tier_is_shared:
+                tier, self._tier = self._tier, None
                 tier.close()
 
     def after_fork_in_child(self) -> None:

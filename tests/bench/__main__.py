@@ -12,12 +12,22 @@ from contextlib import closing
 from importlib.metadata import packages_distributions, version
 from pathlib import Path
 
-from tests.bench import ranks, report, scale, storage, tier, training
+from tests.bench import python_client, ranks, report, scale, storage, tier, training
 from tests.harness.paths import BUILD, ROOT
 from tests.harness.processes import Processes
 
 SCRIPTS = ROOT / "tools/scripts"
-PARTS = ("tier", "tensorflow", "limits", "scale", "storage", "images", "training", "ranks")
+PARTS = (
+    "tier",
+    "tensorflow",
+    "python",
+    "limits",
+    "scale",
+    "storage",
+    "images",
+    "training",
+    "ranks",
+)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -52,6 +62,8 @@ def run_part(part: str, processes: Processes, source: Path, rounds: int) -> None
         from tests.bench import tf_clients  # here, so that the other parts need not load TensorFlow
 
         print(report.table(tf_clients.compare(processes, source, rounds)))
+    elif part == "python":
+        print(report.table(python_client.compare(processes, source, rounds)))
     elif part == "limits":
         print(report.table(tier.against_limits(processes, source, rounds)))
     elif part == "scale":

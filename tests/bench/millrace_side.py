@@ -2,9 +2,10 @@
 
 import resource
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 from tests.bench.data import Data
 from tests.bench.sample import (
@@ -47,17 +48,26 @@ def reaped_cpu_seconds() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
+def read_in_c(tier: Tier, folder: Path | str, *flags: str) -> Any:
+    return tier.read(folder, *JOB_FLAGS, *flags, "--json").json()
+
+
 def measure(
-    processes: Processes, data: Data, cached: bool = False, epochs: int = 1, url: str = ""
+    processes: Processes,
+    data: Data,
+    cached: bool = False,
+    epochs: int = 1,
+    url: str = "",
+    read: Callable[..., Any] = read_in_c,
 ) -> Sample:
     """With `url`, reads the copy of the data that is there."""
     folder = url or data.folder
     with started_tier(processes, folder, cached) as (tier, start_s):
         if cached:
-            tier.read(folder, *JOB_FLAGS, "--epochs=1")
+            read(tier, folder, "--epochs=1")
         pids = [daemon.pid for daemon in tier.daemons]
         server_before, client_before = cpu_seconds(pids), reaped_cpu_seconds()
-        result = tier.read(folder, *JOB_FLAGS, f"--epochs={epochs}", "--json").json()
+        result = read(tier, folder, f"--epochs={epochs}")
         sample = Sample(
             records=result["records"],
             seconds=result["seconds"],

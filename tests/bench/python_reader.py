@@ -1,0 +1,53 @@
+"""Does in Python what `millrace read --json` does, or with --digest, what batch_digest.c does."""
+
+import argparse
+import json
+import time
+import zlib
+
+import numpy as np
+
+import millrace
+from millrace import transforms as T
+from tests.bench.sample import BATCH_SIZE, BUFFER_SIZE, CYCLE_LENGTH
+
+
+def batch_digest(batch: millrace.Batch) -> int:
+    levels = np.rint(batch["image"] * 0xFFFF).astype(np.uint16)
+    labels = batch["label"].astype(np.int32)
+    return sum(
+        zlib.crc32(label.tobytes(), zlib.crc32(image.tobytes()))
+        for image, label in zip(levels, labels, strict=True)
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("service")
+    parser.add_argument("data")
+    parser.add_argument("--epochs", type=int, default=1)
+    parser.add_argument("--digest", action="store_true")
+    arguments = parser.parse_args()
+
+    records = digest = 0
+    began = time.perf_counter()
+    with millrace.Dataset(
+        arguments.data,
+        ["image", "label"],
+        transforms={"image": [T.reshape(28, 28, 1), T.scale(255)]},
+        batch_size=BATCH_SIZE,
+        buffer_size=BUFFER_SIZE,
+        cycle_length=CYCLE_LENGTH,
+        service=arguments.service,
+    ) as dataset:
+        for _ in range(arguments.epochs):
+            for batch in dataset:
+                records += len(batch["image"])
+                if arguments.digest:
+                    digest += batch_digest(batch)
+        seconds = time.perf_counter() - began
+    print(json.dumps({"records": records, "seconds": seconds, "digest": digest}))
+
+
+if __name__ == "__main__":
+    main()

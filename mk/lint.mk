@@ -2,7 +2,7 @@
 
 find_files = $(sort $(shell find $(wildcard $(LAYERS) tests) -type f $1))
 C_FILES = $(call find_files,-name '*.[ch]')
-TYPED_PYTHON_FILES = $(call find_files,-name '*.py' ! -name 'test_*')
+TYPED_PYTHON_FILES = $(call find_files,-name '*.py' ! -name 'test_*') $(wildcard examples/*.py)
 SHELL_FILES = $(call find_files,-name '*.sh' -o -name '*.bash') .ci/run tools/launch/millrace-launch \
 	$(wildcard debian/*.postinst debian/*.prerm)
 TIDY_STAMPS := $(patsubst %.c,$(BUILD)/tidy/%.ok,$(foreach dir,$(LAYERS) tests,$(call sources,$(dir))))

@@ -105,10 +105,16 @@ void image_place(const struct image *from, const struct image *to, int64_t top, 
 
 void image_to_planes(const struct image *from, void *planes)
 {
-    size_t size = image_type_bytes(from->type);
-    for (size_t y = 0; y < from->height; y++)
-        for (size_t channel = 0; channel < from->channels; channel++)
-            gather((uint8_t *)planes + (channel * from->height + y) * from->width * size,
-                   (const uint8_t *)image_row(from, y) + channel * size,
-                   (ptrdiff_t)image_pixel_bytes(from), from->width, size);
+    const struct pixel_kernels *kernels = pixel_kernels_pick();
+    size_t size = image_type_bytes(from->type), apart = (size_t)from->height * from->width * size;
+    for (size_t y = 0; y < from->height; y++) {
+        uint8_t *out = (uint8_t *)planes + y * from->width * size;
+        const uint8_t *in = image_row(from, y);
+        if (from->channels == 3 && from->type != IMAGE_UINT16)
+            kernels->split_triples(out, apart, in, from->width, size);
+        else
+            for (size_t channel = 0; channel < from->channels; channel++)
+                gather(out + channel * apart, in + channel * size,
+                       (ptrdiff_t)image_pixel_bytes(from), from->width, size);
+    }
 }

@@ -116,23 +116,40 @@ INLINE void put_blend(const struct warping *warping, enum image_type type, float
     }
 }
 
-INLINE void warp_as(enum image_type type, struct warping warping, struct image to, struct warp warp)
+INLINE void warp_pixel(const struct warping *warping, enum image_type type, const float *m, float y,
+                       float x, void *out)
 {
-    const float *m = warp.m;
-    enum image_fill_mode mode = warping.options.fill.mode;
-    for (uint32_t row = 0; row < to.height; row++) {
-        uint8_t *out = image_row(&to, row);
-        for (uint32_t column = 0; column < to.width; column++, out += image_pixel_bytes(&to)) {
-            float x = (float)column, y = (float)row, depth = m[6] * x + m[7] * y + 1;
-            float from_x = fold((m[0] * x + m[1] * y + m[2]) / depth, warping.from.width, mode);
-            float from_y = fold((m[3] * x + m[4] * y + m[5]) / depth, warping.from.height, mode);
-            if (depth == 0)
-                put_pixel(&warping, type, NULL, out);
-            else if (warping.options.nearest)
-                put_pixel(&warping, type,
-                          pixel_at(&warping.from, type, lroundf(from_y), lroundf(from_x)), out);
-            else
-                put_blend(&warping, type, from_y, from_x, out);
+    const struct image *from = &warping->from;
+    float depth = m[6] * x + m[7] * y + 1;
+    float from_x =
+        fold((m[0] * x + m[1] * y + m[2]) / depth, from->width, warping->options.fill.mode);
+    float from_y =
+        fold((m[3] * x + m[4] * y + m[5]) / depth, from->height, warping->options.fill.mode);
+    if (depth == 0)
+        put_pixel(warping, type, NULL, out);
+    else if (warping->options.nearest)
+        put_pixel(warping, type, pixel_at(from, type, lroundf(from_y), lroundf(from_x)), out);
+    else
+        put_blend(warping, type, from_y, from_x, out);
+}
+
+INLINE void warp_as(enum image_type type, struct warping warping, const struct image *to,
+                    const struct warp *warp)
+{
+    const struct pixel_kernels *kernels = pixel_kernels_pick();
+    bool has_kernel = type == IMAGE_UINT8 && !warping.options.nearest && kernels->warp_bytes;
+    size_t size = image_pixel_bytes(to);
+    for (uint32_t y = 0; y < to->height; y++) {
+        uint8_t *row = image_row(to, y);
+        for (uint32_t x = 0; x < to->width;) {
+            if (has_kernel && x % COLUMN_GROUP == 0 && to->width - x >= COLUMN_GROUP &&
+                kernels->warp_bytes(row + x * size, &warping.from, warp, y, x,
+                                    warping.options.truncates)) {
+                x += COLUMN_GROUP;
+            } else {
+                warp_pixel(&warping, type, warp->m, (float)y, (float)x, row + x * size);
+                x++;
+            }
         }
     }
 }
@@ -143,13 +160,13 @@ void image_warp(const struct image *from, const struct image *to, const struct w
     ASSERT(from->type == to->type && from->channels == to->channels);
     struct warping warping = {*from, *options, options->fill.value};
     if (to->type == IMAGE_FLOAT32) {
-        warp_as(IMAGE_FLOAT32, warping, *to, *warp);
+        warp_as(IMAGE_FLOAT32, warping, to, warp);
         return;
     }
     warping.fill = value_round(options->truncates ? truncf(warping.fill) : warping.fill,
                                to->type == IMAGE_UINT8 ? UINT8_MAX : UINT16_MAX);
     if (to->type == IMAGE_UINT8)
-        warp_as(IMAGE_UINT8, warping, *to, *warp);
+        warp_as(IMAGE_UINT8, warping, to, warp);
     else
-        warp_as(IMAGE_UINT16, warping, *to, *warp);
+        warp_as(IMAGE_UINT16, warping, to, warp);
 }

@@ -34,6 +34,17 @@ static void reverse_triples(uint8_t *out, const uint8_t *in, size_t count)
         memcpy(out + 3 * i, in + 3 * (count - 1 - i), 3);
 }
 
+static void split_triples(uint8_t *out, size_t apart, const uint8_t *in, size_t count, size_t size)
+{
+    for (size_t i = 0; i < count; i++)
+        for (size_t channel = 0; channel < 3; channel++, in += size) {
+            if (size == 1)
+                out[channel * apart + i] = *in;
+            else
+                memcpy(out + channel * apart + 4 * i, in, 4);
+        }
+}
+
 static void blend_byte_rows(uint8_t *out, const uint8_t *first, size_t stride,
                             const int16_t *weights, size_t rows, size_t count)
 {
@@ -80,6 +91,7 @@ const struct pixel_kernels pixel_kernels_plain = {
     .floats_to_bytes = floats_to_bytes,
     .rescale = rescale,
     .reverse_triples = reverse_triples,
+    .split_triples = split_triples,
     .blend_byte_rows = blend_byte_rows,
     .blend_byte_columns = blend_byte_columns,
     .blend_float_rows = blend_float_rows,

@@ -2,7 +2,12 @@
  * specification, and the others give the very same bytes. */
 #pragma once
 
-#include "common/image/image.h"
+#include "common/image/warp.h"
+
+/* Fusing a product with a sum would change the bytes. GCC never does so in standard C. */
+#ifdef __clang__
+#pragma STDC FP_CONTRACT OFF
+#endif
 
 enum {
     WEIGHT_BITS = 14,       /* of a whole weight, in the kernels on bytes */
@@ -34,6 +39,8 @@ struct pixel_kernels {
                     size_t count);
     /* Reverses `count` pixels of three bytes. */
     void (*reverse_triples)(uint8_t *out, const uint8_t *in, size_t count);
+    /* Splits `count` pixels of three values, of 1 or 4 bytes, among planes `apart` bytes apart. */
+    void (*split_triples)(uint8_t *out, size_t apart, const uint8_t *in, size_t count, size_t size);
 
     /* A weighted sum of `rows` rows. `weights` has an even length, so it may end with a 0. */
     void (*blend_byte_rows)(uint8_t *out, const uint8_t *first, size_t stride,
@@ -46,6 +53,11 @@ struct pixel_kernels {
                              size_t count);
     /* `out` and `row` have slack. */
     void (*blend_float_columns)(float *out, const float *row, const struct float_columns *columns);
+
+    /* Optional: a bilinear warp of COLUMN_GROUP pixels, from column `x` of row `y`. It declines
+     * whatever is not simple, such as pixels that are near an edge of the source. */
+    bool (*warp_bytes)(uint8_t *out, const struct image *from, const struct warp *warp, uint32_t y,
+                       uint32_t x, bool truncates);
 };
 
 extern const struct pixel_kernels pixel_kernels_plain, pixel_kernels_avx2;

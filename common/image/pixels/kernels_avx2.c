@@ -66,6 +66,38 @@ static void reverse_triples(uint8_t *out, const uint8_t *in, size_t count)
     pixel_kernels_plain.reverse_triples(out, in, count);
 }
 
+/* The shuffles that pick a channel's bytes from each of three vectors of pixels. */
+INLINE void pickers_of(size_t channel, size_t size, __m128i pickers[3])
+{
+    const __m128i of_bytes =
+        _mm_setr_epi8(0, 3, 6, 9, 12, 15, 18, 21, 24, 27, 30, 33, 36, 39, 42, 45);
+    const __m128i of_floats =
+        _mm_setr_epi8(0, 1, 2, 3, 12, 13, 14, 15, 24, 25, 26, 27, 36, 37, 38, 39);
+    for (size_t i = 0; i < 3; i++) {
+        __m128i places = _mm_add_epi8(size == 1 ? of_bytes : of_floats,
+                                      _mm_set1_epi8((char)(channel * size - 16 * i)));
+        pickers[i] = places | _mm_cmpgt_epi8(places, _mm_set1_epi8(15));
+    }
+}
+
+static void split_triples(uint8_t *out, size_t apart, const uint8_t *in, size_t count, size_t size)
+{
+    size_t bytes = count * size / 16 * 16;
+    for (size_t channel = 0; channel < 3; channel++) {
+        __m128i pickers[3];
+        pickers_of(channel, size, pickers);
+        for (size_t i = 0; i < bytes; i += 16) {
+            const __m128i *pixels = (const void *)(in + 3 * i);
+            _mm_storeu_si128((void *)(out + channel * apart + i),
+                             _mm_shuffle_epi8(_mm_loadu_si128(pixels), pickers[0]) |
+                                 _mm_shuffle_epi8(_mm_loadu_si128(pixels + 1), pickers[1]) |
+                                 _mm_shuffle_epi8(_mm_loadu_si128(pixels + 2), pickers[2]));
+        }
+    }
+    pixel_kernels_plain.split_triples(out + bytes, apart, in + 3 * bytes, count - bytes / size,
+                                      size);
+}
+
 /* 32 sums of weighted bytes. */
 struct sums {
     __m256i a, b, c, d;
@@ -234,13 +266,76 @@ static void blend_float_columns(float *out, const float *row, const struct float
         blend_pixels(out, row, *columns, columns->channels);
 }
 
+/* A place on one axis of the source, for each of eight pixels. */
+struct places {
+    __m256i before;             /* the index of the neighbour */
+    __m256 to_before, to_after; /* the weights */
+    bool inside;
+};
+
+INLINE struct places places_of(const float *m, __m256 x, float y, __m256 depth, float end)
+{
+    __m256 place = (m[0] * x + m[1] * y + m[2]) / depth, before = _mm256_floor_ps(place);
+    __m256 inside = _mm256_and_ps(_mm256_cmp_ps(place, _mm256_setzero_ps(), _CMP_GE_OQ),
+                                  _mm256_cmp_ps(place, _mm256_set1_ps(end), _CMP_LT_OQ));
+    return (struct places){_mm256_cvttps_epi32(before), before + 1 - place, place - before,
+                           _mm256_movemask_ps(inside) == 0xff};
+}
+
+INLINE __m256 channel_of(__m256i pixels, int channel)
+{
+    return _mm256_cvtepi32_ps(_mm256_srli_epi32(pixels, 8 * channel) & _mm256_set1_epi32(0xff));
+}
+
+static bool warp_bytes(uint8_t *out, const struct image *from, const struct warp *warp, uint32_t y,
+                       uint32_t x, bool truncates)
+{
+    int channels = (int)from->channels;
+    /* Floats must hold the indices, and int32 the offsets. */
+    if (channels > 4 || (from->width | from->height | x) >> 24 || from->height * from->stride >> 31)
+        return false;
+    const float *m = warp->m;
+    __m256 xs = (float)x + _mm256_setr_ps(0, 1, 2, 3, 4, 5, 6, 7);
+    __m256 depth = m[6] * xs + m[7] * (float)y + 1;
+    int margin = (4 + channels - 1) / channels; /* four bytes are read for each neighbour */
+    struct places across = places_of(m, xs, (float)y, depth, (float)((int)from->width - margin));
+    struct places down = places_of(m + 3, xs, (float)y, depth, (float)from->height - 1);
+    if (!across.inside || !down.inside)
+        return false;
+    __m256i offsets =
+        _mm256_add_epi32(_mm256_mullo_epi32(down.before, _mm256_set1_epi32((int)from->stride)),
+                         _mm256_mullo_epi32(across.before, _mm256_set1_epi32(channels)));
+    const uint8_t *upper = from->data, *lower = upper + from->stride;
+    __m256i a = _mm256_i32gather_epi32((const void *)upper, offsets, 1);
+    __m256i b = _mm256_i32gather_epi32((const void *)(upper + channels), offsets, 1);
+    __m256i c = _mm256_i32gather_epi32((const void *)lower, offsets, 1);
+    __m256i d = _mm256_i32gather_epi32((const void *)(lower + channels), offsets, 1);
+    __m256i pixels = _mm256_setzero_si256();
+    for (int i = 0; i < channels; i++) {
+        __m256 top = across.to_before * channel_of(a, i) + across.to_after * channel_of(b, i);
+        __m256 bottom = across.to_before * channel_of(c, i) + across.to_after * channel_of(d, i);
+        __m256 value = down.to_before * top + down.to_after * bottom;
+        pixels |= _mm256_slli_epi32(_mm256_cvttps_epi32(value + (truncates ? 0 : 0.5F)), 8 * i);
+    }
+    uint8_t packed[32];
+    pixels = _mm256_shuffle_epi8(pixels, keeper_of(from->channels));
+    _mm256_storeu2_m128i((void *)(packed + 16), (void *)packed, pixels);
+    for (size_t i = 0; i < from->channels; i++) {
+        memcpy(out + 4 * i, packed + 4 * i, 4);
+        memcpy(out + 4 * (from->channels + i), packed + 16 + 4 * i, 4);
+    }
+    return true;
+}
+
 const struct pixel_kernels pixel_kernels_avx2 = {
     .bytes_to_floats = bytes_to_floats,
     .floats_to_bytes = floats_to_bytes,
     .rescale = rescale,
     .reverse_triples = reverse_triples,
+    .split_triples = split_triples,
     .blend_byte_rows = blend_byte_rows,
     .blend_byte_columns = blend_byte_columns,
     .blend_float_rows = blend_float_rows,
     .blend_float_columns = blend_float_columns,
+    .warp_bytes = warp_bytes,
 };

@@ -4,6 +4,7 @@
 
 #include "common/base/alloc.h"
 #include "common/base/minmax.h"
+#include "common/image/pixels/kernels.h"
 
 struct axis {
     uint32_t from, to;   /* the lengths of the source and the result */

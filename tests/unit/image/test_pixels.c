@@ -111,6 +111,30 @@ UNIT_TEST(any_warp_gives_pixels_of_the_image_or_the_fill)
     }
 }
 
+UNIT_TEST(every_processor_warps_to_the_same_bytes)
+{
+    struct random random = {5};
+    for (uint32_t i = 0; i < 200; i++) {
+        struct image from =
+            test_image_noise(&random, 9 + i % 7, 9 + i % 33, 1 + i % 5, IMAGE_UINT8);
+        struct image best = noise_like(&random, &from, IMAGE_UINT8);
+        struct image plain = noise_like(&random, &from, IMAGE_UINT8);
+        float amount = random_float(&random);
+        struct warp warp = i % 2 ? warp_rotation(amount - 0.5F, from.height, from.width)
+                                 : warp_zoom(1, 0.5F + amount, from.height, from.width);
+        warp.m[6] = i % 7 ? 0 : 0.01F;
+        const struct warp_options options = {.truncates = i % 3 == 0, .fill = {i % 4, 9}};
+        setenv("MILLRACE_CPU", "plain", 1);
+        image_warp(&from, &plain, &warp, &options);
+        unsetenv("MILLRACE_CPU");
+        image_warp(&from, &best, &warp, &options);
+        assert_true(test_image_equal(&best, &plain));
+        free(from.data);
+        free(best.data);
+        free(plain.data);
+    }
+}
+
 UNIT_TEST(inception_crops_fit_and_fill_their_ranges)
 {
     const struct crop_ranges ranges = {0.08, 0.5, 0.75, 4.0 / 3};
@@ -139,6 +163,7 @@ int main(void)
         cmocka_unit_test(rescaling_rounds_and_clamps),
         cmocka_unit_test(a_quarter_turn_is_anticlockwise_and_a_zoom_of_two_shrinks),
         cmocka_unit_test(any_warp_gives_pixels_of_the_image_or_the_fill),
+        cmocka_unit_test(every_processor_warps_to_the_same_bytes),
         cmocka_unit_test(inception_crops_fit_and_fill_their_ranges),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -92,14 +92,28 @@ static void store_row(const struct resizing *resizing, size_t y, const float *va
 static struct float_columns float_columns_of(const struct resizing *resizing)
 {
     size_t width = resizing->to->width;
-    struct float_columns columns = {width, resizing->to->channels, ALLOC_ARRAY(uint32_t, width),
-                                    ALLOC_ARRAY(uint32_t, width), ALLOC_ARRAY(float, width)};
+    struct float_columns columns = {width, resizing->to->channels, ALLOC_ARRAY(uint32_t, width + 1),
+                                    ALLOC_ARRAY(uint32_t, width + 1),
+                                    ALLOC_ARRAY(float, width + 1)};
     for (size_t x = 0; x < width; x++) {
         columns.lefts[x] = (uint32_t)first_column(resizing, x);
         columns.rights[x] = columns.lefts[x] + resizing->columns.runs[x].count - 1;
         columns.shares[x] = taps_weights(&resizing->columns, x)[1];
     }
     return columns;
+}
+
+/* The row is first copied to `spare`, which has the slack that the kernels need. */
+static void blend_columns(const struct resizing *resizing, const struct float_columns *columns,
+                          size_t y, float *spare, float *out)
+{
+    if (resizing->from.type == IMAGE_UINT8) {
+        memcpy(spare, image_row(&resizing->from, y), resizing->from_count);
+        resizing->kernels->widen_byte_columns(out, (const uint8_t *)spare, columns);
+    } else {
+        load_row(resizing, y, spare);
+        resizing->kernels->blend_float_columns(out, spare, columns);
+    }
 }
 
 /* Columns come first, which gives TensorFlow's very bits. */
@@ -116,8 +130,7 @@ static void resize_bilinear(const struct resizing *resizing)
         for (size_t row = top; row <= bottom; row++) {
             if (kept_rows[row % 2] == row)
                 continue;
-            load_row(resizing, row, loaded);
-            resizing->kernels->blend_float_columns(kept[row % 2], loaded, &columns);
+            blend_columns(resizing, &columns, row, loaded, kept[row % 2]);
             kept_rows[row % 2] = row;
         }
         resizing->kernels->blend_float_rows(

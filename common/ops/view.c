@@ -2,6 +2,13 @@
 
 #include <string.h>
 
+#include "common/base/minmax.h"
+
+enum {
+    REPEATS_FEW = 32,
+    REPEATED_BYTES_MAX = 4096, /* copied at once, from what is still in the nearest cache */
+};
+
 enum direction {
     FROM_VIEW,
     INTO_VIEW,
@@ -40,6 +47,15 @@ static struct view simplify(const struct view *view, size_t rows, size_t row_ste
     return simple;
 }
 
+static void repeat(uint8_t *to, const uint8_t *item, int64_t count, int64_t size)
+{
+    memcpy(to, item, (size_t)size);
+    for (int64_t done = size, run = size; done < count * size; done += run) {
+        run = min_i64(done <= REPEATED_BYTES_MAX ? done : run, count * size - done);
+        memcpy(to + done, to, (size_t)run);
+    }
+}
+
 #define COPY_EACH(bytes)                                                                           \
     for (int64_t i = 0; i < count; i++)                                                            \
         memcpy(to + i * to_step, from + i * from_step, (bytes));                                   \
@@ -49,6 +65,10 @@ static struct view simplify(const struct view *view, size_t rows, size_t row_ste
 static void copy_run(uint8_t *to, int64_t to_step, const uint8_t *from, int64_t from_step,
                      int64_t count, int64_t size)
 {
+    if (from_step == 0 && to_step == size && count > REPEATS_FEW) {
+        repeat(to, from, count, size);
+        return;
+    }
     switch (size) {
     case 1:
         COPY_EACH(1);

@@ -86,6 +86,17 @@ static void blend_float_columns(float *out, const float *row, const struct float
                          row + columns->rights[x] * channels, columns->shares[x], channels);
 }
 
+static void widen_byte_columns(float *out, const uint8_t *row, const struct float_columns *columns)
+{
+    size_t channels = columns->channels;
+    for (size_t x = 0; x < columns->width; x++)
+        for (size_t i = 0; i < channels; i++) {
+            float left = row[columns->lefts[x] * channels + i];
+            float right = row[columns->rights[x] * channels + i];
+            *out++ = left + (right - left) * columns->shares[x];
+        }
+}
+
 const struct pixel_kernels pixel_kernels_plain = {
     .bytes_to_floats = bytes_to_floats,
     .floats_to_bytes = floats_to_bytes,
@@ -96,6 +107,7 @@ const struct pixel_kernels pixel_kernels_plain = {
     .blend_byte_columns = blend_byte_columns,
     .blend_float_rows = blend_float_rows,
     .blend_float_columns = blend_float_columns,
+    .widen_byte_columns = widen_byte_columns,
 };
 
 const struct pixel_kernels *pixel_kernels_pick(void)

@@ -23,7 +23,8 @@ struct byte_columns {
     int16_t *weights;
 };
 
-/* Each pixel of a result is left + (right - left) * share. */
+/* Each pixel of a result is left + (right - left) * share. The right one is the next, or with a
+ * share of 0 the same. The arrays have a spare item at the end. */
 struct float_columns {
     size_t width, channels;
     uint32_t *lefts, *rights; /* in pixels */
@@ -53,6 +54,8 @@ struct pixel_kernels {
                              size_t count);
     /* `out` and `row` have slack. */
     void (*blend_float_columns)(float *out, const float *row, const struct float_columns *columns);
+    /* The same, straight from bytes. */
+    void (*widen_byte_columns)(float *out, const uint8_t *row, const struct float_columns *columns);
 
     /* Optional: a bilinear warp of COLUMN_GROUP pixels, from column `x` of row `y`. It declines
      * whatever is not simple, such as pixels that are near an edge of the source. */

@@ -266,6 +266,36 @@ static void blend_float_columns(float *out, const float *row, const struct float
         blend_pixels(out, row, *columns, columns->channels);
 }
 
+/* A pixel in each half. */
+INLINE void widen_pixels(float *out, const uint8_t *row, struct float_columns columns,
+                         size_t channels)
+{
+    const __m256i lefts =
+        _mm256_setr_epi32(0, 1, 2, 3, 0, 1, 2, 3) | _mm256_set1_epi32((int)0x80808000);
+    const __m256i rights = _mm256_add_epi32(lefts, _mm256_set1_epi32((int)channels));
+    for (size_t x = 0; x < columns.width; x += 2, out += 2 * channels) {
+        __m256i bytes = _mm256_loadu2_m128i((const void *)(row + columns.lefts[x + 1] * channels),
+                                            (const void *)(row + columns.lefts[x] * channels));
+        __m256 left = _mm256_cvtepi32_ps(_mm256_shuffle_epi8(bytes, lefts));
+        __m256 right = _mm256_cvtepi32_ps(_mm256_shuffle_epi8(bytes, rights));
+        __m256 shares = _mm256_blend_ps(_mm256_set1_ps(columns.shares[x]),
+                                        _mm256_set1_ps(columns.shares[x + 1]), 0xf0);
+        __m256 pixels = left + (right - left) * shares;
+        _mm_storeu_ps(out, _mm256_castps256_ps128(pixels));
+        _mm_storeu_ps(out + channels, _mm256_extractf128_ps(pixels, 1));
+    }
+}
+
+static void widen_byte_columns(float *out, const uint8_t *row, const struct float_columns *columns)
+{
+    if (columns->channels > 4)
+        pixel_kernels_plain.widen_byte_columns(out, row, columns);
+    else if (columns->channels == 3)
+        widen_pixels(out, row, *columns, 3);
+    else
+        widen_pixels(out, row, *columns, columns->channels);
+}
+
 /* A place on one axis of the source, for each of eight pixels. */
 struct places {
     __m256i before;             /* the index of the neighbour */
@@ -337,5 +367,6 @@ const struct pixel_kernels pixel_kernels_avx2 = {
     .blend_byte_columns = blend_byte_columns,
     .blend_float_rows = blend_float_rows,
     .blend_float_columns = blend_float_columns,
+    .widen_byte_columns = widen_byte_columns,
     .warp_bytes = warp_bytes,
 };

@@ -1,6 +1,6 @@
-/* bookmarks.h: where blocks of large records start in plain files. Such a block costs little to
- * read again, so a shuffle window of photographs need not fit in memory.
- * The least recently put are forgotten first. Thread-safe. */
+/* bookmarks.h: where blocks of large records start in plain local files. Such a block costs little
+ * to read again, so a shuffle window of photographs need not fit in memory. The least recently put
+ * are forgotten first. Thread-safe. */
 #pragma once
 
 #include "worker/restarts.h"

@@ -152,12 +152,19 @@ static enum status read_records(struct scan *scan, struct decoder *decoder, bool
     return STATUS_OK;
 }
 
+/* A store is read megabytes at a time, so jumping about in it would cost more than reading on. */
+static bool seeks_cheaply(const struct scan *scan)
+{
+    return record_reader_compression(scan->reader) == COMPRESSION_NONE &&
+           !url_has_scheme(file_path(scan->file));
+}
+
 static enum status read_block(struct scan *scan, struct decoder *decoder, struct error *err)
 {
     if (!scan->reader && record_reader_open(scan->file, NULL, scan->record_bytes_max, &scan->reader,
                                             err) != STATUS_OK)
         return error_status(err);
-    bool can_seek = record_reader_compression(scan->reader) == COMPRESSION_NONE, ends_large = false;
+    bool can_seek = seeks_cheaply(scan), ends_large = false;
     struct restart start = can_seek ? place_reached(scan) : (struct restart){0};
     enum status st = read_records(scan, decoder, &ends_large, err);
     scan->is_bookmarked = st == STATUS_OK && can_seek && ends_large;
@@ -178,8 +185,7 @@ static const struct block *store_block(struct scan *scan, uint64_t first)
                                 .columns = ALLOC_ARRAY(struct column, column_count),
                                 .column_count = column_count,
                                 .flaws = scan->flaws,
-                                .is_cheap =
-                                    scan->is_bookmarked && !url_has_scheme(file_path(scan->file))};
+                                .is_cheap = scan->is_bookmarked};
     scan->flaws = (struct flaws){0};
     decoder_finish(scan->decoder, block.columns);
     return blocks_add(scan->blocks, &block, scan->request->pass, clock_now_ms());

@@ -152,6 +152,35 @@ def test_an_interrupt_inside_the_package_loses_no_batch(data, monkeypatch):
         assert ids([first, *batches]) == EXPECTED
 
 
+def test_no_batch_is_lost_to_a_signal_at_any_moment(run):
+    script = """
+import random
+def interrupt(_, frame):
+    if frame.f_code.co_name != "<module>":
+        raise KeyboardInterrupt
+signal.signal(signal.SIGALRM, interrupt)
+data, found = dataset().replace(batch_size=1), []
+data.peek()
+random.seed(0)
+for epoch in range(20):
+    batches = iter(data)
+    while len(found) < 100 * epoch + 100:
+        try:
+            signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-6, 5e-5))
+            for batch in batches:
+                break
+        except KeyboardInterrupt:
+            continue
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+        found.append(batch.first)
+        assert found[-1] == (len(found) - 1) % 100, found[-3:]
+    for _ in batches:
+        assert False
+"""
+    python(run, PRELUDE + script)
+
+
 def test_parent_and_child_both_read_on_after_a_fork(run):
     script = """
 data = dataset()

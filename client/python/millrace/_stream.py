@@ -115,19 +115,27 @@ class Stream:
 
     def next(self) -> Batch | None:
         """None ends an epoch."""
+        batch = None
+        try:
+            with self.lock:
+                self._refuse_reentry()
+                try:
+                    self._is_busy = True
+                    batch = (self._source or self._open()).next()
+                finally:
+                    self._is_busy = False
+                self.is_under_way = batch is not None
+        except BaseException as cause:
+            self._recover(cause, batch)
+            raise
+        return batch
+
+    def _recover(self, cause: BaseException, unseen: Batch | None) -> None:
         with self.lock:
-            self._refuse_reentry()
-            try:
-                self._is_busy = True
-                batch = (self._source or self._open()).next()
-            except Error as error:
-                if not isinstance(error, TierTimeoutError):
-                    self._close_source()
-                raise
-            finally:
-                self._is_busy = False
-            self.is_under_way = batch is not None
-            return batch
+            if unseen is not None and self._source:
+                self._source.reader.put_back()
+            elif isinstance(cause, Error) and not isinstance(cause, TierTimeoutError):
+                self.suspend()  # a reader that has failed stays so
 
     def peek(self) -> Batch | None:
         """None if epochs have no batch."""

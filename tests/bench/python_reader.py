@@ -8,16 +8,19 @@ import zlib
 import numpy as np
 
 import millrace
-from millrace import transforms as T
 from tests.bench.sample import BATCH_SIZE, BUFFER_SIZE, CYCLE_LENGTH
+
+FEATURES = {
+    "image": millrace.Fixed("int64", (28, 28, 1), cast="float32", divisor=255),
+    "label": millrace.Fixed("int64", cast="int32"),
+}
 
 
 def batch_digest(batch: millrace.Batch) -> int:
     levels = np.rint(batch["image"] * 0xFFFF).astype(np.uint16)
-    labels = batch["label"].astype(np.int32)
     return sum(
         zlib.crc32(label.tobytes(), zlib.crc32(image.tobytes()))
-        for image, label in zip(levels, labels, strict=True)
+        for image, label in zip(levels, batch["label"], strict=True)
     )
 
 
@@ -33,8 +36,7 @@ def main() -> None:
     began = time.perf_counter()
     with millrace.Dataset(
         arguments.data,
-        ["image", "label"],
-        transforms={"image": [T.reshape(28, 28, 1), T.scale(255)]},
+        FEATURES,
         batch_size=BATCH_SIZE,
         buffer_size=BUFFER_SIZE,
         cycle_length=CYCLE_LENGTH,

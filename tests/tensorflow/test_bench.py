@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.bench import data, images, images_tf, millrace_side, photos, tf_clients, tf_side
+from tests.bench import data, images, images_tf, millrace_side, photos, python_client, tf_clients, tf_side
 from tests.bench.report import Row
 from tests.harness import records
 from tests.harness.mnist import write_mnist
@@ -34,6 +34,11 @@ def test_a_stock_client_gets_the_records_that_ours_does(processes, tmp_path, cli
     tuning = tf_side.Tuning(per_record=True, client_batches=client_batches)
     stock = tf_side.digest(processes, files, tuning, tf_clients.started_millrace)
     assert stock == millrace_side.digest(processes, files)
+
+
+def test_the_python_client_is_timed_on_the_records_that_ours_gets(processes, tmp_path):
+    records.write_shards(tmp_path / "data", [70, 0, 45])
+    python_client.check_same_records(processes, data.Data(tmp_path / "data", 115))
 
 
 def test_the_digest_notices_one_other_record(processes, tmp_path):

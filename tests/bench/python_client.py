@@ -21,8 +21,9 @@ CASES: dict[str, dict[str, Any]] = {
 
 def read_in_python(tier: Tier, folder: Path | str, *flags: str) -> Any:
     command = [sys.executable, "-m", "tests.bench.python_reader", tier.address, folder, *flags]
-    path = {"PYTHONPATH": str(ROOT / "client/python")}
-    return tier.processes.run(*command, cwd=ROOT, env=path).json()
+    # OpenBLAS's threads spin for a while after NumPy is imported, and would take a core.
+    environment = {"PYTHONPATH": str(ROOT / "client/python"), "OPENBLAS_NUM_THREADS": "1"}
+    return tier.processes.run(*command, cwd=ROOT, env=environment).json()
 
 
 def check_same_records(processes: Processes, files: data.Data) -> None:

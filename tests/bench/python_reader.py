@@ -33,7 +33,6 @@ def main() -> None:
     arguments = parser.parse_args()
 
     records = digest = 0
-    began = time.perf_counter()
     with millrace.Dataset(
         arguments.data,
         FEATURES,
@@ -42,6 +41,8 @@ def main() -> None:
         cycle_length=CYCLE_LENGTH,
         service=arguments.service,
     ) as dataset:
+        assert dataset.spec  # loads the library, as `millrace read` has before it starts its clock
+        began = time.perf_counter()
         for _ in range(arguments.epochs):
             for batch in dataset:
                 records += len(batch["image"])

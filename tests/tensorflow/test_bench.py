@@ -6,7 +6,16 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.bench import data, images, images_tf, millrace_side, photos, python_client, tf_clients, tf_side
+from tests.bench import (
+    data,
+    images,
+    images_tf,
+    millrace_side,
+    photos,
+    python_client,
+    tf_clients,
+    tf_side,
+)
 from tests.bench.report import Row
 from tests.harness import records
 from tests.harness.mnist import write_mnist

@@ -7,6 +7,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from . import _abi, _errors
 
 _SONAME = "libmillrace.so.0"
@@ -41,11 +43,21 @@ def _load(kind: type[c.CDLL]) -> Any:
     return loaded
 
 
+def _keep_large_buffers() -> None:
+    """Or else glibc gives the replies' memory back, and faults it in again, all epoch long.
+
+    It adapts its thresholds to the largest block freed, up to 32 MiB. Unlike mallopt, this does
+    only what the program's first large array would, and leaves its own settings alone.
+    """
+    np.empty(31 << 20, np.uint8)
+
+
 @cache
 def library() -> Any:
     """Its functions release the GIL."""
     loaded = _load(c.CDLL)
     loaded.millrace_allow_fork()
+    _keep_large_buffers()
     return loaded
 
 

@@ -1,5 +1,8 @@
 #include "common/tensor/spares.h"
 
+#include <stdint.h>
+#include <sys/mman.h>
+
 #include "common/base/alloc.h"
 
 enum {
@@ -10,6 +13,7 @@ enum {
     SIZES = 64,
 #endif
     KEPT_BYTES_MAX = 2 << 20,
+    HUGE_PAGE_BYTES = 2 << 20,
 };
 
 struct spare {
@@ -48,11 +52,22 @@ void spares_end(void)
     kept.room_bytes = 0;
 }
 
+/* A batch of images is new memory each time, and small pages would cost a fault for every 4 KB. */
+static void *alloc_large(size_t bytes)
+{
+    uint8_t *memory = alloc_bytes(bytes);
+    size_t before = -(uintptr_t)memory % HUGE_PAGE_BYTES;
+    if (bytes >= before + 2 * (size_t)HUGE_PAGE_BYTES)
+        (void)madvise(memory + before, (bytes - before) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES,
+                      MADV_HUGEPAGE);
+    return memory;
+}
+
 void *spares_take(size_t bytes)
 {
     size_t steps = steps_in(bytes);
     if (steps >= SIZES)
-        return alloc_bytes(bytes);
+        return alloc_large(bytes);
     struct spare *spare = kept.of_steps[steps];
     if (!spare)
         return alloc_bytes(steps * STEP_BYTES);

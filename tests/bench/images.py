@@ -51,7 +51,7 @@ LOADERS = [
         "tests.bench.images_torch",
         ["torchvision's decoder", "Pillow's decoder", "no workers"],
     ),
-    Loader("Ray Data", "ray.data", "tests.bench.images_ray", ["files of 256"], LOOPBACK_ONLY),
+    Loader("Ray Data", "ray.data", "tests.bench.images_ray", ["blocks of 256"], LOOPBACK_ONLY),
     Loader("DALI", "nvidia.dali", "tests.bench.images_dali", ["a thread a core", "one thread"]),
 ]
 

@@ -1,4 +1,4 @@
-"""The images benchmark on Ray Data, reading Parquet and using the DataLoader's best code.
+"""The images benchmark on Ray Data, from memory and with the DataLoader's best code.
 
 Ray listens on every address and asks clouds' metadata services where it is, so this runs only in a
 network namespace that has nothing but loopback.
@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow
-import pyarrow.parquet
 import ray
 import torch
 from torchvision import io
@@ -25,15 +24,15 @@ from tests.bench.sample import BATCH_SIZE
 STORE_BYTES = 1 << 30
 
 
-def write_parquet(folder: Path, batches: int, rows: int) -> list[str]:
-    """That many batches' worth of images, in files of `rows`."""
+def load_blocks(folder: Path, batches: int, rows: int) -> list[Any]:
+    """That many batches' worth of encoded images, in tables of `rows`."""
     files = itertools.cycle(job.labelled_files(folder))
-    paths = [str(folder / f"{batches}-{n}.parquet") for n in range(batches * BATCH_SIZE // rows)]
-    for path in paths:
+    tables = []
+    for _ in range(batches * BATCH_SIZE // rows):
         names, labels = zip(*itertools.islice(files, rows), strict=True)
-        table = pyarrow.table({"image": [Path(n).read_bytes() for n in names], "label": labels})
-        pyarrow.parquet.write_table(table, path, compression="none", use_dictionary=False)
-    return paths
+        images = [Path(name).read_bytes() for name in names]
+        tables.append(pyarrow.table({"image": images, "label": labels}))
+    return tables
 
 
 def prepare(batch: dict[str, Any]) -> dict[str, Any]:
@@ -46,8 +45,8 @@ def prepare(batch: dict[str, Any]) -> dict[str, Any]:
 
 def batches(folder: Path, rows: int) -> Iterator[tuple[Any, Any]]:
     """Ray works far ahead of its consumer, so the timed batches are a whole pass of their own.
-    It is spared all shuffling."""
-    passes = [write_parquet(folder, n, rows) for n in (job.WARM_UP_BATCHES, job.TIMED_BATCHES)]
+    It is spared all reading and shuffling: from Parquet files it kept only one core busy."""
+    passes = [load_blocks(folder, n, rows) for n in (job.WARM_UP_BATCHES, job.TIMED_BATCHES)]
     ray.init(
         address="local",
         num_cpus=job.CORES,
@@ -56,7 +55,7 @@ def batches(folder: Path, rows: int) -> Iterator[tuple[Any, Any]]:
         object_store_memory=STORE_BYTES,
     )
     ray.data.DataContext.get_current().enable_progress_bars = False
-    datasets = [ray.data.read_parquet(paths, override_num_blocks=len(paths)) for paths in passes]
+    datasets = [ray.data.from_arrow(tables) for tables in passes]
     for dataset in datasets:
         prepared = dataset.map_batches(prepare, batch_size=BATCH_SIZE)
         for batch in prepared.iter_batches(batch_size=BATCH_SIZE):
@@ -66,4 +65,4 @@ def batches(folder: Path, rows: int) -> Iterator[tuple[Any, Any]]:
 if __name__ == "__main__":
     if len(Path("/proc/net/route").read_text().splitlines()) > 1:  # a heading, then the routes
         sys.exit("run this in a network namespace that has only loopback")
-    job.main({"files of 256": partial(batches, rows=256)})
+    job.main({"blocks of 256": partial(batches, rows=256)})

@@ -166,11 +166,10 @@ static enum millrace_status begin_encoded(const struct image_job *job,
                                           const struct millrace_options *options,
                                           struct image_start *start, struct millrace_error *error)
 {
-    struct millrace_field fields[IMAGE_JOB_FIELDS];
-    memcpy(fields, options->fields, options->field_count * sizeof *fields);
-    read_as_encoded(job, &fields[IMAGE_FIELD]);
+    struct image_job encoded = *job;
+    read_as_encoded(job, &encoded.fields[IMAGE_FIELD]);
     struct millrace_options decoding = *options;
-    decoding.fields = fields;
+    decoding.fields = encoded.fields;
     if (options->notice && options->rank == 0) {
         char *message = alloc_format("%s holds encoded images%s", options->data,
                                      job->greys ? "; --image_shape has them read in grey" : "");

@@ -19,6 +19,21 @@ static enum status run_fill(const struct op_call *call, struct error *err)
     return view_broadcast(call, 1, &shape, call->outputs, err);
 }
 
+static enum status run_broadcast(const struct op_call *call, struct error *err)
+{
+    struct tensor_shape shape, given = operand_shape(call, 0);
+    if (operand_sizes(call, 1, &shape, err) != STATUS_OK ||
+        tensor_shape_check(&shape, err) != STATUS_OK)
+        return error_status(err);
+    bool fits = given.rank <= shape.rank;
+    for (int i = 0; i < given.rank && fits; i++)
+        fits = given.dims[i] == 1 || given.dims[i] == shape.dims[shape.rank - given.rank + i];
+    if (!fits)
+        return error_set(err, STATUS_INVALID, "cannot broadcast %s to %s",
+                         tensor_shape_text(&given), tensor_shape_text(&shape));
+    return view_broadcast(call, 0, &shape, call->outputs, err);
+}
+
 static enum status run_zeros(const struct op_call *call, struct error *err)
 {
     enum status st = tensor_create(call->inputs->type, &call->inputs->shape, call->outputs, err);
@@ -181,6 +196,7 @@ static enum status run_sparse_to_dense(const struct op_call *call, struct error 
 }
 
 const struct op fill_ops[] = {
+    {"BroadcastTo", "output", 2, 2, OP_WITH_ROWS(run_broadcast)},
     {"Fill", "output", 2, 2, .takes_narrow = true, OP_WITH_ROWS(run_fill)},
     {"OneHot", "output", 4, 4, OP_SETTINGS(int64_t, prepare_one_hot), OP_WITH_ROWS(run_one_hot)},
     {"OnesLike", "y", 1, 1, .takes_narrow = true, OP_WITH_ROWS(run_ones)},

@@ -355,6 +355,15 @@ def _transpose(draw: Draw) -> Case:
     return {"x": draw.tensor(shape), "perm": draw.integers(order)}
 
 
+@case("BroadcastTo")
+def _broadcast_to(draw: Draw) -> Case:
+    shape = draw.shape()
+    given = [draw.choice([1, size]) for size in shape[draw.randint(0, len(shape)) :]]
+    if given and given[-1] > 1 and draw.rarely():
+        given[-1] += 1
+    return {"input": draw.tensor(given), "shape": draw.integers(shape)}
+
+
 @case("Tile")
 def _tile(draw: Draw) -> Case:
     shape = draw.shape()

@@ -142,6 +142,15 @@ def test_copies_and_a_closed_dataset_keep_the_place(dataset):
     assert [ids(each) for each in [*copies, data]] == [expected()[2:]] * 3
 
 
+def test_a_copy_made_after_exactly_len_steps_reads_the_next_epoch(dataset):
+    original = dataset()
+    first = ids(islice(original, len(original)))
+    copies = [pickle.loads(pickle.dumps(original)), original.replace(timeout=60)]
+    second = ids(original)
+    assert len(second) == len(first) and second != first
+    assert [ids(copy) for copy in copies] == [second, second]
+
+
 def test_arrays_outlive_the_dataset(dataset):
     with dataset(features={"image": Fixed("uint8", (2, 2)), **ID}) as data:
         kept = [(batch["id"][1:], batch["image"][1:]) for batch in data]

@@ -166,7 +166,12 @@ class Dataset:
         stream = self._stream
         stream.ranks()
         known = (stream.known_columns, stream.known_records, stream.known_ranks)
-        return {"arguments": self._arguments, "state": self.state_dict(), "known": known}
+        return {
+            "arguments": self._arguments,
+            "state": self.state_dict(),
+            "known": known,
+            "is_under_way": stream.is_under_way,
+        }
 
     def __setstate__(self, saved: Mapping[str, Any], changes: Mapping[str, Any] = {}) -> None:
         Dataset.__init__(self, **{**saved["arguments"], **changes})
@@ -178,6 +183,7 @@ class Dataset:
         stream.known_records = None if changed & _COUNT_ARGUMENTS else records
         if not changed & _ORDER_ARGUMENTS:
             self.load_state_dict(saved["state"])
+            stream.is_under_way = saved["is_under_way"]
 
     def close(self) -> None:
         """Frees the connections, prefetched data and private tier. Reading opens them again."""

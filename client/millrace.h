@@ -332,6 +332,9 @@ MILLRACE_API enum millrace_status millrace_tier_start(const char *const *data, s
                                                       struct millrace_error *error);
 /* In a forked child, it leaves the parent's daemons running. */
 MILLRACE_API void millrace_tier_stop(struct millrace_tier *tier);
+/* MILLRACE_SHUT_DOWN if one of its daemons has ended: nothing restarts them, so stop waiting. */
+MILLRACE_API enum millrace_status millrace_tier_check(const struct millrace_tier *tier,
+                                                      struct millrace_error *error);
 /* For the options of those names. They hold until the tier is stopped. */
 MILLRACE_API const char *millrace_tier_service(const struct millrace_tier *tier);
 MILLRACE_API const char *millrace_tier_token(const struct millrace_tier *tier);

@@ -182,6 +182,29 @@ void private_tier_stop(struct private_tier *tier)
     free(tier);
 }
 
+/* Leaves it unreaped, so that its pid is still ours to signal. */
+static enum status check_daemon(const struct daemon *daemon, const char *name, struct error *err)
+{
+    siginfo_t end = {0};
+    if (waitid(P_PID, (id_t)daemon->pid, &end, WEXITED | WNOHANG | WNOWAIT) != 0)
+        return error_set(err, STATUS_STOPPED, "the private tier's %s has ended", name);
+    if (end.si_pid == 0)
+        return STATUS_OK;
+    if (end.si_code == CLD_EXITED)
+        return error_set(err, STATUS_STOPPED, "the private tier's %s exited with status %d", name,
+                         end.si_status);
+    return error_set(err, STATUS_STOPPED, "the private tier's %s was killed by signal %d%s", name,
+                     end.si_status, end.si_status == SIGKILL ? ", perhaps for lack of memory" : "");
+}
+
+enum status private_tier_check(const struct private_tier *tier, struct error *err)
+{
+    if (tier->owner != getpid())
+        return STATUS_OK;
+    enum status st = check_daemon(&tier->daemons[DISPATCHER], "dispatcher", err);
+    return st == STATUS_OK ? check_daemon(&tier->daemons[WORKER], "worker", err) : st;
+}
+
 const char *private_tier_service(const struct private_tier *tier)
 {
     return tier->daemons[DISPATCHER].address;

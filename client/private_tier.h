@@ -18,6 +18,8 @@ MUST_USE enum status private_tier_start_from(const char *program_folder, const c
                                              struct error *err);
 /* A forked child frees its copy, and leaves the daemons to its parent. */
 void private_tier_stop(struct private_tier *tier);
+/* STATUS_STOPPED if a daemon has ended. A forked child cannot tell, and gets STATUS_OK. */
+MUST_USE enum status private_tier_check(const struct private_tier *tier, struct error *err);
 
 /* HOST:PORT of the dispatcher. */
 const char *private_tier_service(const struct private_tier *tier);

@@ -20,6 +20,15 @@ void millrace_tier_stop(struct millrace_tier *tier)
     private_tier_stop((struct private_tier *)tier);
 }
 
+enum millrace_status millrace_tier_check(const struct millrace_tier *tier,
+                                         struct millrace_error *error)
+{
+    struct error err;
+    if (private_tier_check((const struct private_tier *)tier, &err) != STATUS_OK)
+        return report(&err, error);
+    return MILLRACE_OK;
+}
+
 const char *millrace_tier_service(const struct millrace_tier *tier)
 {
     return private_tier_service((const struct private_tier *)tier);

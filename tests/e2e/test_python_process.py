@@ -58,6 +58,22 @@ def test_a_private_tier_ends_with_its_dataset(data):
     assert daemons() == 0
 
 
+@pytest.mark.parametrize("role", ["dispatcher", "worker"])
+@pytest.mark.parametrize("ask", [len, ids])
+def test_a_private_tier_that_dies_is_reported_and_replaced(data, role, ask):
+    before = set(psutil.Process().children())
+    with Dataset(data, ID, batch_size=16, timeout=30) as dataset:
+        start = dataset.state_dict()
+        dataset.peek()
+        dataset.load_state_dict(start)  # drops what was prefetched
+        daemons = set(psutil.Process().children()) - before
+        next(each for each in daemons if each.cmdline()[0].endswith(role)).kill()
+        with pytest.raises(millrace.TierShutDownError, match=f"{role} was killed by signal 9"):
+            ask(dataset)
+        assert (len(dataset), ids(dataset)) == (len(EXPECTED), EXPECTED)
+    assert set(psutil.Process().children()) == before
+
+
 def test_a_private_tier_ends_with_a_killed_process(start):
     script = python(start, PRELUDE + "d = dataset(); print(len(d), 'steps'); signal.pause()")
     wait_until(lambda: "7 steps" in script.stdout, "the count")

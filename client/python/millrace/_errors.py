@@ -18,7 +18,7 @@ class TierTimeoutError(Error, TimeoutError):
 
 
 class TierShutDownError(Error):
-    """The tier was told to stop."""
+    """The tier was told to stop, or a private one died."""
 
 
 class UntrustedError(Error):

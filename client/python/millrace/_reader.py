@@ -10,6 +10,7 @@ from collections.abc import Callable
 from . import _abi
 from ._errors import SkippedDataWarning
 from ._library import call, decode, exception, library, quick_library
+from ._tier import PrivateTier
 
 # Python runs signal handlers only between calls, so this is about how long Ctrl-C takes.
 _PATIENCE_MS = 50
@@ -18,7 +19,10 @@ _log = logging.getLogger("millrace")
 
 
 class Reader:
-    def __init__(self, options: _abi.Options, opener: Callable[..., int]) -> None:
+    def __init__(
+        self, options: _abi.Options, opener: Callable[..., int], tier: PrivateTier | None
+    ) -> None:
+        self._tier = tier
         # A callback written in Python would swallow a Ctrl-C. These are list.insert, and the
         # context that the library passes them is an index past any end.
         self._notices: list[bytes] = []
@@ -46,6 +50,8 @@ class Reader:
                 return status
             if status != _abi.NOT_YET:
                 raise exception(status, self._error)
+            if self._tier:
+                self._tier.check()
 
     def _pass_on_messages(self) -> None:
         while self._notices:

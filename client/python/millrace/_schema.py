@@ -11,6 +11,7 @@ from ._errors import DataError, InvalidArgumentError
 from ._features import Feature
 from ._library import library
 from ._reader import Reader
+from ._tier import PrivateTier
 from .transforms import Transform
 
 Features = Iterable[str] | Mapping[str, Feature | None] | None
@@ -124,10 +125,10 @@ def _columns_of(schema: _abi.Schema) -> Columns:
     return columns or {"record": Column("record", _abi.RECORD, "bytes")}
 
 
-def sample(options: _abi.Options) -> Columns:
+def sample(options: _abi.Options, tier: PrivateTier | None) -> Columns:
     """The features of the first records of several files. Records with none are read whole."""
     schema = c.POINTER(_abi.Schema)()
-    reader = Reader(options, library().millrace_open_sample)
+    reader = Reader(options, library().millrace_open_sample, tier)
     try:
         reader.wait(library().millrace_describe, c.byref(schema))
         return _columns_of(schema[0])

@@ -9,7 +9,7 @@ import threading
 
 from . import _abi, _arrays, _place, _process, _ranks, _schema
 from ._batch import ArraySpec, Batch
-from ._errors import Error, TierTimeoutError
+from ._errors import Error, TierShutDownError, TierTimeoutError
 from ._job import Job
 from ._library import library
 from ._place import Place
@@ -21,14 +21,19 @@ class _Source:
     """An open reader of batches."""
 
     def __init__(
-        self, options: _abi.Options, columns: _schema.Columns, last_step: str, start: Place
+        self,
+        options: _abi.Options,
+        columns: _schema.Columns,
+        last_step: str,
+        start: Place,
+        tier: PrivateTier | None,
     ) -> None:
         options.fields = (_abi.Field * len(columns))(*(each.field() for each in columns.values()))
         options.field_count = len(columns)
         options.position, options.position_size = start.position, len(start.position)
         options.start_epoch = 0 if start.position else start.epoch
         self.ranks = _ranks.Ranks(options.rank, options.world_size)
-        self.reader = Reader(options, library().millrace_open)
+        self.reader = Reader(options, library().millrace_open, tier)
         pad_to = options.batch_size if last_step == "pad" else None
         self._build = _arrays.Builder(self.reader.handle, columns, pad_to).build
         self._least = options.batch_size * options.world_size if last_step == "drop" else 0
@@ -91,8 +96,15 @@ class Stream:
 
     def _columns(self) -> _schema.Columns:
         if self.known_columns is None:
-            self.known_columns = self.request.columns(lambda: _schema.sample(self._options()))
+            self.known_columns = self.request.columns(self._sample)
         return self.known_columns
+
+    def _sample(self) -> _schema.Columns:
+        try:
+            return _schema.sample(self._options(), self._tier)
+        except TierShutDownError:
+            self._stop_tier()
+            raise
 
     def specs(self) -> dict[str, ArraySpec]:
         numbers, last_step = self.job.numbers, self.job.last_step
@@ -105,7 +117,9 @@ class Stream:
         self.specs()  # refuses names that clash
         options = self._options()
         options.rank, options.world_size = self.ranks()
-        self._source = _Source(options, self._columns(), self.job.last_step, self._place)
+        self._source = _Source(
+            options, self._columns(), self.job.last_step, self._place, self._tier
+        )
         return self._source
 
     def follow_ranks(self) -> None:
@@ -136,6 +150,8 @@ class Stream:
                 self._source.reader.put_back()
             elif isinstance(cause, Error) and not isinstance(cause, TierTimeoutError):
                 self.suspend()  # a reader that has failed stays so
+                if isinstance(cause, TierShutDownError):
+                    self._stop_tier()
 
     def peek(self) -> Batch | None:
         """None if epochs have no batch."""
@@ -158,11 +174,15 @@ class Stream:
                 self._refuse_reentry()
                 records = c.c_uint64()
                 try:
-                    self._is_busy = True
-                    reader = (self._source or self._open()).reader
-                    reader.wait(library().millrace_count, c.byref(records))
-                finally:
-                    self._is_busy = False
+                    try:
+                        self._is_busy = True
+                        reader = (self._source or self._open()).reader
+                        reader.wait(library().millrace_count, c.byref(records))
+                    finally:
+                        self._is_busy = False
+                except Error as cause:
+                    self._recover(cause, None)
+                    raise
                 self.known_records = records.value
             return self.known_records
 
@@ -196,14 +216,16 @@ class Stream:
     def close(self) -> None:
         with self.lock:
             self.suspend()
-            if self._tier and not self._tier_is_shared:
-                tier, self._tier = self._tier, None
-                tier.close()
+            if not self._tier_is_shared:
+                self._stop_tier()
+
+    def _stop_tier(self) -> None:
+        tier, self._tier = self._tier, None
+        if tier:
+            tier.close()
 
     def after_fork_in_child(self) -> None:
         """The parent may stop its private tier at any time, so the child starts its own."""
         self.lock = threading.RLock()
         self._is_busy = False
-        tier, self._tier = self._tier, None
-        if tier:
-            tier.close()
+        self._stop_tier()

@@ -29,9 +29,15 @@ class PrivateTier:
             bytes(native_folder() / "bin"),
             c.byref(handle),
         )
+        self._handle = handle
         self._stop = weakref.finalize(self, library().millrace_tier_stop, handle)
         self.service = library().millrace_tier_service(handle).decode()
         self.token = library().millrace_tier_token(handle).decode()
+
+    def check(self) -> None:
+        """Raises TierShutDownError if a daemon has died since it started."""
+        if self._stop.alive:
+            call(library().millrace_tier_check, self._handle)
 
     def close(self) -> None:
         """Stops it. In a forked child, it leaves it to the parent."""

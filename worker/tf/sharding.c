@@ -95,7 +95,8 @@ static enum status deal(struct sharding *sharding, const struct dataset *dataset
 {
     if (is_dealt_whole(dataset, expands)) {
         const struct dataset recipe = {
-            .kind = DATASET_DEAL, .as.deal = {sharding->points++, expands ? 1 : ROWS_CLAIM_MAX}};
+            .kind = DATASET_DEAL,
+            .as.deal = {.point = sharding->points++, .claim_max = expands ? 1 : ROWS_CLAIM_MAX}};
         struct dataset *own = NULL;
         enum status st = copy(dataset, &own, err);
         if (st == STATUS_OK)

@@ -15,6 +15,7 @@ enum {
     /* Evicting a block used this recently means that somebody will have to decode it again. */
     RECENT_MS = 5000,
     WARNING_INTERVAL_MS = 600000,
+    SPARE_SEARCH_BLOCKS = 4096, /* it is done under the lock */
 };
 
 struct open_pass {
@@ -128,15 +129,46 @@ static bool make_room_in_cache(struct blocks *blocks, const struct kept *newcome
     return true;
 }
 
+/* A cached block that is worth less than `needed`: one that everybody has had, or an older one. */
+static struct kept *spare_in_cache(const struct pool *cache, const struct kept *needed)
+{
+    struct list *link = cache->blocks.previous;
+    for (int i = 0; i < SPARE_SEARCH_BLOCKS && link != &cache->blocks; i++, link = link->previous) {
+        struct kept *kept = LIST_ITEM(link, struct kept, link);
+        if (kept->pass_count == 0)
+            return kept;
+    }
+    struct kept *first = oldest(cache);
+    return first && first->used_ms < needed->used_ms ? first : NULL;
+}
+
+/* To lose a block of an open window costs far more than a miss in the next epoch. */
+static bool shelter_in_cache(struct blocks *blocks, struct kept *needed)
+{
+    struct pool *cache = &blocks->cache;
+    while (cache->bytes + needed->bytes > cache->bytes_max) {
+        struct kept *spare = spare_in_cache(cache, needed);
+        if (!spare || needed->bytes > cache->bytes_max)
+            return false;
+        drop(blocks, spare);
+    }
+    move_to(needed, cache);
+    return true;
+}
+
 static void trim_live(struct blocks *blocks, int64_t now_ms)
 {
     while (blocks->live.bytes > blocks->live.bytes_max) {
         struct kept *victim = oldest(&blocks->live);
         ASSERT(victim);
-        if (!victim->block.is_cheap && now_ms - victim->used_ms < RECENT_MS &&
-            now_ms >= blocks->next_warning_ms) {
-            log_warning("the open windows do not fit in memory, so records are decoded more than "
-                        "once; raise --window_mb, or lower the job's --buffer_size");
+        bool is_costly = !victim->block.is_cheap, is_recent = now_ms - victim->used_ms < RECENT_MS;
+        bool is_awaited = victim->holders == 0 && (is_recent || victim->rows_served == 0);
+        if (is_costly && is_awaited && shelter_in_cache(blocks, victim))
+            continue;
+        if (is_costly && is_recent && now_ms >= blocks->next_warning_ms) {
+            /* An error, since a private tier shows nothing less, and the job will crawl. */
+            log_error("the open windows do not fit in memory, so records are decoded more than "
+                      "once; lower the job's buffer_size, or use a tier with a larger --window_mb");
             blocks->next_warning_ms = now_ms + WARNING_INTERVAL_MS;
         }
         drop(blocks, victim);

@@ -271,6 +271,18 @@ UNIT_TEST(large_records_of_a_plain_file_are_read_again_singly_if_the_window_does
     engine_destroy(engine);
 }
 
+UNIT_TEST(a_window_that_does_not_fit_takes_the_place_of_what_the_cache_has_served)
+{
+    const struct shard_file shard = write_shard(300, BLOCK_LARGE_RECORD_BYTES);
+    struct engine *engine = engine_with(2 * (uint64_t)MIB, MIB, 1000);
+    for (uint64_t i = 0; i < shard.records; i++) {
+        uint64_t record = i / 75 * 75 + (74 + i * 31) % 75; /* windows of 2.4 MiB */
+        assert_true(read_range(engine, request_for(&shard, 1, 0), record, record + 1, 1));
+    }
+    assert_int_equal(engine_counters(engine).inflated_bytes, shard.inflated_bytes);
+    engine_destroy(engine);
+}
+
 /* Reads the id, the id transformed, and the pad. */
 static struct read_request transforming(const struct shard_file *shard, struct field three[3],
                                         const char *transform)
@@ -365,6 +377,7 @@ int main(void)
         scratch_unit_test(going_back_starts_from_a_waypoint_and_large_records_make_small_blocks),
         scratch_unit_test(
             large_records_of_a_plain_file_are_read_again_singly_if_the_window_does_not_fit),
+        scratch_unit_test(a_window_that_does_not_fit_takes_the_place_of_what_the_cache_has_served),
         scratch_unit_test(transforms_keep_to_a_replys_time_and_size_and_lose_no_block),
         scratch_unit_test(a_record_that_cannot_be_transformed_is_named_or_left_out),
         scratch_unit_test(a_record_past_the_end_or_a_changed_size_is_an_error),

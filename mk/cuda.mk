@@ -48,7 +48,7 @@ CUDA_SOURCES := $(filter-out %_$(if $(NCCL),none,nccl).c,$(wildcard $(CUDA_DIR)/
 # All of the back end but its kernels, with its own copy of the little that it shares.
 CUDA_BASE := $(addprefix common/base/,alloc.c error.c flags.c log.c printable.c string_list.c)
 CUDA_HOST_OBJECTS := $(call c_objects,$(CUDA_SOURCES) $(CUDA_BASE) \
-	trainer/backend/backend.c trainer/model/model.c trainer/model/optimizer.c)
+	trainer/backend/backend.c $(wildcard trainer/model/*.c))
 CUDA_KERNELS := $(BUILD)/obj/$(CUDA_DIR)/kernels.o
 
 $(BUILD)/obj/$(CUDA_DIR)/%.o $(BUILD)/tidy/$(CUDA_DIR)/%.ok: private ALL_CPPFLAGS += $(CUDA_CPPFLAGS)
@@ -80,7 +80,7 @@ endif
 # It links no library, so that it builds on a bare GPU machine.
 GPU_CHECK := $(BUILD)/tests/gpu/gpu_check
 $(GPU_CHECK): $(call c_objects,$(call sources,tests/gpu) $(call sources,trainer/backend) \
-		trainer/device.c $(addprefix trainer/model/,layer_list.c model.c optimizer.c) \
+		trainer/device.c $(wildcard trainer/model/*.c) \
 		$(CUDA_BASE) common/base/cpu.c \
 		tests/support/backend_suite.c tests/support/trial.c)
 	$(call link)

@@ -112,8 +112,8 @@ static enum status measure_steps(struct backend *backend, double seconds, struct
     double started = clock_now_seconds(), now = started;
     for (size_t step = 0; st == STATUS_OK && now - started < seconds; step++) {
         size_t first = step % BATCHES * count;
-        struct batch batch = {count,         count, IMAGE_UINT8, 255, images + first * size,
-                              labels + first};
+        struct batch batch = {
+            count, count, IMAGE_UINT8, 255, images + first * size, .labels = labels + first};
         st = backend_run(backend, PASS_TRAIN, &batch, err);
         double before = now;
         now = clock_now_seconds();

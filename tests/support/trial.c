@@ -56,7 +56,8 @@ struct batch trial_batch(const struct trial *trial, size_t first, size_t count,
     size_t at = first * shape_size(trial->model.input);
     const void *images =
         type == IMAGE_UINT8 ? (void *)&trial->bytes[at] : (void *)&trial->floats[at];
-    return (struct batch){count, count, type, trial->divisor, images, trial->labels + first};
+    return (struct batch){count,          count,  type,
+                          trial->divisor, images, .labels = trial->labels + first};
 }
 
 enum status trial_open(const struct trial *trial, backend_create_fn *create,

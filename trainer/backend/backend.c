@@ -20,8 +20,11 @@ enum status backend_initialize(struct backend *backend, uint64_t seed, struct er
     return st;
 }
 
-static enum status check_labels(const struct batch *batch, size_t classes, struct error *err)
+static enum status check_labels(const struct batch *batch, struct head head, struct error *err)
 {
+    if (head.outputs == 1 && head.loss == LOSS_SQUARED_ERROR)
+        return STATUS_OK;
+    size_t classes = head.outputs == 1 && head.loss != LOSS_CROSS_ENTROPY ? 2 : head.outputs;
     for (size_t i = 0; batch->labels && i < batch->count; i++)
         if (batch->labels[i] < 0 || (size_t)batch->labels[i] >= classes)
             return error_set(err, STATUS_BAD_DATA, "label %" PRId32 " is not from 0 to %zu",
@@ -39,8 +42,8 @@ enum status backend_run(struct backend *backend, enum pass pass, const struct ba
 {
     ASSERT(batch->count <= backend->config.batch_max);
     ASSERT(pass == PASS_EVALUATE || batch->count == 0 ||
-           (batch->labels && batch->global_count >= batch->count));
-    if (check_labels(batch, model_classes(backend->config.model), err) != STATUS_OK)
+           (batch_is_labelled(batch) && batch->global_count >= batch->count));
+    if (check_labels(batch, model_head(backend->config.model), err) != STATUS_OK)
         return error_status(err);
     backend->last_count = batch->count;
     float rate = pass == PASS_TRAIN ? count_update(backend) : 0;
@@ -86,12 +89,17 @@ bool backend_has_buffer(const struct backend_config *config, enum buffer buffer)
     return buffer < BUFFER_SLOT_0 + optimizer_slots(config->optimizer.kind);
 }
 
+size_t backend_exchange_split(const struct model *model)
+{
+    for (size_t i = 0; i < model->layer_count; i++)
+        if (model->layers[i].kind == LAYER_DENSE)
+            return i;
+    return 0;
+}
+
 void backend_exchange_ranges(const struct model *model, struct range ranges[EXCHANGE_RANGES])
 {
-    const struct layer *layer = model->layers;
-    while (layer->kind != LAYER_DENSE)
-        layer++;
-    size_t split = layer->kernel.first;
+    size_t split = model->layers[backend_exchange_split(model)].kernel.first;
     ranges[EXCHANGE_DENSE] = (struct range){split, model->buffer_floats - split};
     ranges[EXCHANGE_REST] = (struct range){0, split};
 }

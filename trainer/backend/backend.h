@@ -53,8 +53,23 @@ struct batch {
     enum image_type image_type;
     float divisor;
     const void *images;
-    const int32_t *labels; /* NULL, when evaluating, for predictions alone */
+    /* At most one of these. With neither, an evaluation gives predictions alone. */
+    const int32_t *labels;
+    const float *targets; /* [count, classes] */
+    const uint64_t *keys; /* each example's, for dropout; needed to train a model that has it */
 };
+
+static inline bool batch_is_labelled(const struct batch *batch)
+{
+    return batch->labels || batch->targets;
+}
+
+static inline struct truth batch_truth(const struct batch *batch, size_t classes, size_t example)
+{
+    if (batch->targets)
+        return (struct truth){.values = batch->targets + example * classes};
+    return (struct truth){.label = batch->labels[example]};
+}
 
 /* Running totals over the labelled examples of every pass. */
 struct metrics {
@@ -62,7 +77,11 @@ struct metrics {
     uint64_t correct, examples;
 };
 
-/* Each has the model's buffer_floats, in its layout. */
+/* Each has the model's buffer_floats, in its layout.
+ *
+ * Batch normalisation uses each rank's own examples. The "gradient" of a moving statistic is
+ * (1 - momentum) * (moving - this batch's) * count / global_count. It is exchanged with the rest,
+ * and an update subtracts it as it is, so every rank holds the same statistics. */
 enum buffer {
     BUFFER_PARAMETERS,
     BUFFER_GRADIENTS, /* holds PASS_GRADIENTS' result; PASS_TRAIN leaves it undefined */
@@ -72,7 +91,7 @@ enum buffer {
 };
 
 enum pass {
-    PASS_EVALUATE,  /* forward only */
+    PASS_EVALUATE,  /* forward only, with no dropout and with the moving statistics */
     PASS_GRADIENTS, /* and backward, with no exchange */
     PASS_TRAIN,     /* and backward, exchange and update: one call, to be fused or replayed whole */
     PASS_COUNT
@@ -124,7 +143,7 @@ MUST_USE enum status backend_read(struct backend *backend, enum buffer buffer, f
                                   struct error *err);
 MUST_USE enum status backend_write(struct backend *backend, enum buffer buffer, const float *from,
                                    struct error *err);
-/* The last batch's probabilities, as [count, classes]. */
+/* The last batch's outputs, as [count, classes]. */
 MUST_USE enum status backend_read_predictions(struct backend *backend, float *to,
                                               struct error *err);
 MUST_USE enum status backend_read_metrics(struct backend *backend, struct metrics *to,
@@ -133,5 +152,7 @@ MUST_USE enum status backend_write_metrics(struct backend *backend, const struct
                                            struct error *err);
 
 bool backend_has_buffer(const struct backend_config *config, enum buffer buffer);
+/* The first layer of EXCHANGE_DENSE: 0 in a model that has no dense one. */
+size_t backend_exchange_split(const struct model *model);
 /* They depend on the model alone, so ranks with different back ends agree. */
 void backend_exchange_ranges(const struct model *model, struct range ranges[EXCHANGE_RANGES]);

@@ -73,6 +73,34 @@ struct update host_update(const struct host *host, struct range range, const flo
     };
 }
 
+void host_judge(struct host *host, struct head head, const struct batch *batch, size_t example,
+                const float *logits, struct metrics *metrics)
+{
+    float *predictions = host->predictions + example * head.outputs;
+    head_predict(head, logits, predictions);
+    if (!batch_is_labelled(batch))
+        return;
+    struct verdict verdict =
+        head_judge(head, logits, predictions, batch_truth(batch, head.outputs, example));
+    metrics->loss += verdict.loss;
+    metrics->correct += verdict.correct;
+    metrics->examples++;
+}
+
+void host_loss_slopes(const struct host *host, struct head head, const struct batch *batch,
+                      size_t example, const float *logits, float *slopes)
+{
+    head_slopes(head, logits, host->predictions + example * head.outputs,
+                batch_truth(batch, head.outputs, example), (float)batch->global_count, slopes);
+}
+
+void host_update_statistics(struct host *host)
+{
+    const struct model *model = host->backend.config.model;
+    for (size_t at = model->trained_floats; at < model->buffer_floats; at++)
+        host->buffers[BUFFER_PARAMETERS][at] -= host->buffers[BUFFER_GRADIENTS][at];
+}
+
 enum status host_start_exchange(struct host *host, int which, struct error *err)
 {
     const struct exchange *exchange = host->backend.config.exchange;

@@ -25,6 +25,16 @@ float *host_alloc(size_t count);
 struct update host_update(const struct host *host, struct range range, const float *gradients,
                           float rate);
 
+/* Sets one example's predictions from its logits and, if it is labelled, adds to `metrics`. */
+void host_judge(struct host *host, struct head head, const struct batch *batch, size_t example,
+                const float *logits, struct metrics *metrics);
+/* After that, the gradient of those logits. It may overwrite them. */
+void host_loss_slopes(const struct host *host, struct head head, const struct batch *batch,
+                      size_t example, const float *logits, float *slopes);
+
+/* Subtracts their gradients from the moving statistics. */
+void host_update_statistics(struct host *host);
+
 /* `which` is an EXCHANGE_ range. Both do nothing on a lone rank. */
 MUST_USE enum status host_start_exchange(struct host *host, int which, struct error *err);
 MUST_USE enum status host_finish_exchange(struct host *host, struct error *err);

@@ -15,7 +15,7 @@ static const char *activation_name(enum activation activation)
         return "relu";
     case ACTIVATION_SOFTMAX:
         return "softmax";
-    case ACTIVATION_LINEAR:
+    default:
         break;
     }
     return "linear";

@@ -32,7 +32,7 @@ static enum stage_kind kind_of(const struct layer *layer)
         return STAGE_MAX_POOL;
     case LAYER_FLATTEN:
         return STAGE_FLATTEN;
-    case LAYER_DENSE:
+    default:
         break;
     }
     return STAGE_DENSE;

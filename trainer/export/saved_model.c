@@ -214,7 +214,7 @@ static void add_stage(struct graph *graph, const struct stage *stage)
         add_op(graph, "BiasAdd", &bias);
     }
     switch (stage->activation) {
-    case ACTIVATION_LINEAR:
+    default:
         break;
     case ACTIVATION_RELU:
         add_op(graph, "Relu", NULL);

@@ -83,7 +83,7 @@ enum status layer_list_parse(const char *text, struct shape input, size_t classe
     struct layer last = {.kind = LAYER_DENSE, .activation = ACTIVATION_SOFTMAX, .units = classes};
     if (model_add(model, last, err) != STATUS_OK)
         return error_wrap(err, "the softmax layer after the list");
-    return STATUS_OK;
+    return model_finish(model, LOSS_CROSS_ENTROPY, err);
 }
 
 static void print_layer(FILE *out, const struct layer *layer)

@@ -22,7 +22,7 @@ static struct checkpoint sealed_sample(struct backend *backend)
 {
     struct error err;
     const float image[16] = {1, 2, 3, 4, 5, 6, 7, 8, 9};
-    const struct batch batch = {1, 1, IMAGE_FLOAT32, 1, image, &(int32_t){1}};
+    const struct batch batch = {1, 1, IMAGE_FLOAT32, 1, image, .labels = &(int32_t){1}};
     assert_ok(backend_initialize(backend, 1, &err), &err);
     assert_ok(backend_run(backend, PASS_TRAIN, &batch, &err), &err);
 

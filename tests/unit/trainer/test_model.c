@@ -59,7 +59,7 @@ UNIT_TEST(layers_are_limited)
     model = (struct model){.input = digit};
     for (int i = 0; i < MODEL_LAYERS_MAX; i++)
         assert_ok(model_add(&model, flatten, &err), &err);
-    assert_fails(model_add(&model, flatten, &err), &err, STATUS_LIMIT, "256 layers");
+    assert_fails(model_add(&model, flatten, &err), &err, STATUS_LIMIT, "1024 layers");
 }
 
 static void assert_uniform(const float *parameters, struct range kernel, double fans)

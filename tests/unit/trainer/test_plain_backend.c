@@ -4,7 +4,6 @@
 #include "tests/support/trial.h"
 #include "tests/support/unit.h"
 #include "trainer/backend/plain/plain.h"
-#include "trainer/backend/plain/plain_kernels.h"
 
 #define NUDGE 1e-3F
 /* The rounding of a float32 loss, divided by the nudge, with room to spare. */
@@ -95,9 +94,10 @@ UNIT_TEST(uneven_ranks_gradients_add_up_to_the_whole_batch)
 UNIT_TEST(the_loss_is_not_clipped)
 {
     float logits[] = {200, 0}, probabilities[2];
-    struct metrics metrics = {0};
-    plain_loss_forward(2, logits, &(int32_t){1}, probabilities, &metrics);
-    assert_true(metrics.loss == 200 && metrics.correct == 0 && probabilities[1] == 0);
+    struct head head = {LOSS_CROSS_ENTROPY, ACTIVATION_SOFTMAX, 2};
+    head_predict(head, logits, probabilities);
+    struct verdict verdict = head_judge(head, logits, probabilities, (struct truth){.label = 1});
+    assert_true(verdict.loss == 200 && !verdict.correct && probabilities[1] == 0);
 }
 
 int main(void)

@@ -4,7 +4,6 @@
 
 #include "common/base/alloc.h"
 #include "common/base/minmax.h"
-#include "trainer/backend/plain/plain_kernels.h"
 
 size_t *offsets_create(const struct axis *axes, size_t count)
 {
@@ -57,24 +56,22 @@ void op_load_images(const struct op *op, const struct task *task)
 void op_loss_forward(const struct op *op, const struct task *task)
 {
     const struct step *step = task->step;
-    const int32_t *labels = step->batch->labels;
-    size_t classes = op->layer->units;
+    struct head head = model_head(step->host->backend.config.model);
     struct metrics metrics = {0};
     for (size_t i = 0, example = task->examples.first; i < task->examples.count; i++, example++)
-        plain_loss_forward(classes, tensor_row(op->output, example),
-                           labels ? &labels[example] : NULL,
-                           step->host->predictions + example * classes, &metrics);
+        host_judge(step->host, head, step->batch, example, tensor_row(op->output, example),
+                   &metrics);
     step->metrics[task->index] = metrics;
 }
 
 void op_loss_backward(const struct op *op, const struct task *task)
 {
     const struct step *step = task->step;
-    size_t classes = op->layer->units;
-    for (size_t i = 0, example = task->examples.first; i < task->examples.count; i++, example++)
-        plain_loss_backward(classes, step->host->predictions + example * classes,
-                            step->batch->labels[example], step->batch->global_count,
-                            tensor_row(op->output, example));
+    struct head head = model_head(step->host->backend.config.model);
+    for (size_t i = 0, example = task->examples.first; i < task->examples.count; i++, example++) {
+        float *logits = tensor_row(op->output, example);
+        host_loss_slopes(step->host, head, step->batch, example, logits, logits);
+    }
 }
 
 void op_sum_by_task(struct op *op)

@@ -144,7 +144,7 @@ static size_t add_layer(struct network *network, const struct layer *layer)
     case LAYER_DENSE:
         add_transform(network, OP_DENSE, layer);
         break;
-    case LAYER_FLATTEN:
+    default:
         break;
     }
     add_activation(network, layer);

@@ -133,7 +133,7 @@ static enum status run(const struct settings *settings, struct error *err)
     struct shape input = {side, side, (size_t)settings->channels};
     struct backend_config config = {
         .model = &model,
-        .optimizer = {(enum optimizer_kind)settings->optimizer, 0.001},
+        .optimizer = {(enum optimizer_kind)settings->optimizer, .learning_rate = 0.001},
         .batch_max = (size_t)settings->batch_size,
         .threads = (size_t)settings->threads,
     };

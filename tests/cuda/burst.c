@@ -12,7 +12,7 @@ static const struct optimizer optimizer = {.kind = OPTIMIZER_SGD, .learning_rate
 struct trial *burst_trial(void)
 {
     static const struct trial_spec spec = {
-        "conv:3:2,pool:2,conv:4:2,flatten,dense:8", {7, 5, 2}, 3, 8};
+        "conv:3:2,pool:2,conv:4:2,flatten,dense:8", {7, 5, 2}, 3, .batch_max = 8};
     return trial_create(&spec, 1, false);
 }
 

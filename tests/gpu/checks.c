@@ -34,7 +34,8 @@ static void parse_model(const char *layers, struct model *model)
 
 static struct backend_config config_for(const struct model *model, size_t batch)
 {
-    return (struct backend_config){model, {OPTIMIZER_ADAM, 0.001}, batch, .threads = 1};
+    return (struct backend_config){
+        model, {OPTIMIZER_ADAM, .learning_rate = 0.001}, batch, .threads = 1};
 }
 
 /* The suite's way of making a back end takes no context. */

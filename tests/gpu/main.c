@@ -85,7 +85,7 @@ static enum status print_rate(const struct settings *settings, const struct benc
 {
     struct backend_config config = {
         .model = &bench->reference,
-        .optimizer = {(enum optimizer_kind)settings->optimizer, 0.001},
+        .optimizer = {(enum optimizer_kind)settings->optimizer, .learning_rate = 0.001},
         .batch_max = (size_t)settings->batch_size,
     };
     struct device_request request = {DEVICE_CUDA, .deterministic = settings->deterministic};

@@ -16,23 +16,23 @@
 /* Between them: each fusion and its absence, rows and columns on both sides of every vector and
  * tile width, pixels that pooling drops, and dense layers both narrow and wide. */
 static const struct trial_spec specs[] = {
-    {"flatten", {1, 1, 1}, 2, 3},
-    {"flatten", {3, 5, 2}, 17, 11},
-    {"dense:33,dense:7:linear,dense:70", {1, 1, 101}, 5, 19},
-    {"dense:131,dense:65", {1, 1, 139}, 130, 5},
-    {"dense:600", {1, 1, 15}, 3, 3},
-    {"conv:32:3,pool:2,flatten,dense:64", {10, 10, 1}, 10, 9},
-    {"conv:19:3x2,pool:2,flatten,dense:37", {11, 10, 3}, 3, 7},
-    {"conv:9:2:linear,flatten,dense:50", {6, 5, 2}, 4, 6},
-    {"conv:5:5,pool:2,conv:49:3,pool:2,flatten,dense:9", {17, 19, 1}, 4, 3},
-    {"conv:17:1,conv:70:2:linear,pool:2,flatten", {5, 6, 4}, 6, 3},
-    {"conv:16:3,conv:8:3,conv:24:1x3,flatten,dense:12", {7, 9, 3}, 3, 4},
-    {"conv:21:2,pool:3x2,conv:3:2,pool:1x2,flatten", {12, 11, 1}, 2, 5},
-    {"pool:2,conv:6:2,pool:2,pool:2,flatten", {19, 18, 2}, 3, 5},
-    {"conv:7:4,flatten,dense:3", {4, 4, 5}, 2, 67},
-    {"conv:48:2,pool:2,flatten,dense:180", {3, 3, 1}, 2, 2},
-    {"conv:3:2x3:linear,pool:2,flatten", {21, 12, 1}, 3, 8},
-    {"conv:6:3,pool:2,flatten", {7, 6, 4}, 3, 3},
+    {"flatten", {1, 1, 1}, 2, .batch_max = 3},
+    {"flatten", {3, 5, 2}, 17, .batch_max = 11},
+    {"dense:33,dense:7:linear,dense:70", {1, 1, 101}, 5, .batch_max = 19},
+    {"dense:131,dense:65", {1, 1, 139}, 130, .batch_max = 5},
+    {"dense:600", {1, 1, 15}, 3, .batch_max = 3},
+    {"conv:32:3,pool:2,flatten,dense:64", {10, 10, 1}, 10, .batch_max = 9},
+    {"conv:19:3x2,pool:2,flatten,dense:37", {11, 10, 3}, 3, .batch_max = 7},
+    {"conv:9:2:linear,flatten,dense:50", {6, 5, 2}, 4, .batch_max = 6},
+    {"conv:5:5,pool:2,conv:49:3,pool:2,flatten,dense:9", {17, 19, 1}, 4, .batch_max = 3},
+    {"conv:17:1,conv:70:2:linear,pool:2,flatten", {5, 6, 4}, 6, .batch_max = 3},
+    {"conv:16:3,conv:8:3,conv:24:1x3,flatten,dense:12", {7, 9, 3}, 3, .batch_max = 4},
+    {"conv:21:2,pool:3x2,conv:3:2,pool:1x2,flatten", {12, 11, 1}, 2, .batch_max = 5},
+    {"pool:2,conv:6:2,pool:2,pool:2,flatten", {19, 18, 2}, 3, .batch_max = 5},
+    {"conv:7:4,flatten,dense:3", {4, 4, 5}, 2, .batch_max = 67},
+    {"conv:48:2,pool:2,flatten,dense:180", {3, 3, 1}, 2, .batch_max = 2},
+    {"conv:3:2x3:linear,pool:2,flatten", {21, 12, 1}, 3, .batch_max = 8},
+    {"conv:6:3,pool:2,flatten", {7, 6, 4}, 3, .batch_max = 3},
 };
 
 /* Two back ends on one trial, with room to read a buffer from each. */
@@ -118,6 +118,7 @@ static enum status check_gradients(struct pair *pair, struct error *err)
     short_batch.global_count = most + 3;
     struct batch unlabelled = trial_batch(pair->trial, 1, 1, IMAGE_UINT8);
     unlabelled.labels = NULL;
+    unlabelled.targets = NULL;
 
     TRY(run_both(pair, PASS_GRADIENTS, trial_batch(pair->trial, 0, most, IMAGE_UINT8), err));
     TRY(run_both(pair, PASS_GRADIENTS, short_batch, err));
@@ -226,7 +227,7 @@ static enum status run_check(const struct check *check, size_t spec, backend_cre
     struct exchange doubling = {
         .start = start_doubling, .finish = finish_doubling, .context = &pair, .size = 1};
     struct backend_config config = {
-        .optimizer = {(enum optimizer_kind)((spec + check->exchanging) % 3), 0.01},
+        .optimizer = {(enum optimizer_kind)((spec + check->exchanging) % 3), 0.01, 0.9},
         .threads = threads,
         .exchange = check->exchanging ? &doubling : NULL,
     };

@@ -4,9 +4,13 @@
 #include "trainer/backend/backend.h"
 
 struct trial_spec {
-    const char *layers;
+    const char *layers; /* as for --layers, or else the graph's name */
     struct shape input;
     size_t classes, batch_max;
+    const struct layer *graph;
+    size_t graph_length;
+    enum loss loss;
+    bool has_targets; /* in place of labels */
 };
 
 struct trial {
@@ -17,6 +21,8 @@ struct trial {
     uint8_t *bytes;
     float *floats; /* the same images */
     int32_t *labels;
+    float *targets; /* or NULL */
+    uint64_t *keys;
 };
 
 /* A `coarse` trial has so few distinct values that its sums are exact, and often tie or are 0. */

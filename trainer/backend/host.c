@@ -65,6 +65,7 @@ struct update host_update(const struct host *host, struct range range, const flo
     return (struct update){
         .kind = host->backend.config.optimizer.kind,
         .rate = rate,
+        .momentum = (float)host->backend.config.optimizer.momentum,
         .count = range.count,
         .gradients = gradients,
         .parameters = host->buffers[BUFFER_PARAMETERS] + range.first,

@@ -2,12 +2,15 @@
 
 #include <math.h>
 
-const char *const optimizer_names[] = {"sgd", "adam", "rmsprop", NULL};
+const char *const optimizer_names[] = {"sgd", "adam", "rmsprop", "adadelta", "nesterov", NULL};
 
 size_t optimizer_slots(enum optimizer_kind kind)
 {
-    static const size_t slots[] = {
-        [OPTIMIZER_SGD] = 0, [OPTIMIZER_ADAM] = 2, [OPTIMIZER_RMSPROP] = 1};
+    static const size_t slots[] = {[OPTIMIZER_SGD] = 0,
+                                   [OPTIMIZER_ADAM] = 2,
+                                   [OPTIMIZER_RMSPROP] = 1,
+                                   [OPTIMIZER_ADADELTA] = 2,
+                                   [OPTIMIZER_NESTEROV] = 1};
     return slots[kind];
 }
 
@@ -18,6 +21,15 @@ float optimizer_rate(const struct optimizer *optimizer, uint64_t update)
     double mean_weight = 1 - pow(1.0 - ADAM_MEAN_SHARE, (double)update);
     double square_weight = 1 - pow(1.0 - ADAM_SQUARE_SHARE, (double)update);
     return (float)(optimizer->learning_rate * sqrt(square_weight) / mean_weight);
+}
+
+static float adadelta_direction(float gradient, float *squares, float *step_squares)
+{
+    *squares += (gradient * gradient - *squares) * ADADELTA_SQUARE_SHARE;
+    float step =
+        gradient * sqrtf(*step_squares + OPTIMIZER_EPSILON) / sqrtf(*squares + OPTIMIZER_EPSILON);
+    *step_squares += (step * step - *step_squares) * ADADELTA_SQUARE_SHARE;
+    return step;
 }
 
 static float direction(const struct update *update, size_t i)
@@ -31,7 +43,12 @@ static float direction(const struct update *update, size_t i)
     case OPTIMIZER_RMSPROP:
         update->squares[i] += (gradient * gradient - update->squares[i]) * RMSPROP_SQUARE_SHARE;
         return gradient / sqrtf(update->squares[i] + OPTIMIZER_EPSILON);
-    case OPTIMIZER_SGD:
+    case OPTIMIZER_ADADELTA:
+        return adadelta_direction(gradient, &update->squares[i], &update->means[i]);
+    case OPTIMIZER_NESTEROV:
+        update->squares[i] = update->momentum * update->squares[i] + gradient;
+        return update->momentum * update->squares[i] + gradient;
+    default:
         break;
     }
     return gradient;

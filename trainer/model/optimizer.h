@@ -10,11 +10,15 @@
 #define ADAM_MEAN_SHARE 0.1F
 #define ADAM_SQUARE_SHARE 0.001F
 #define RMSPROP_SQUARE_SHARE 0.1F
+#define ADADELTA_SQUARE_SHARE 0.05F
 
 enum optimizer_kind {
     OPTIMIZER_SGD,
     OPTIMIZER_ADAM,
     OPTIMIZER_RMSPROP,
+    OPTIMIZER_ADADELTA,
+    OPTIMIZER_NESTEROV, /* SGD with Nesterov's momentum */
+    OPTIMIZER_KINDS
 };
 
 /* By kind, then NULL. */
@@ -23,9 +27,11 @@ extern const char *const optimizer_names[];
 struct optimizer {
     enum optimizer_kind kind;
     double learning_rate;
+    double momentum; /* Nesterov's */
 };
 
-/* Slot 0 averages squared gradients, and slot 1 gradients. */
+/* Slot 0 averages squared gradients, and slot 1 gradients. Adadelta's slot 1 averages squared
+ * steps, and Nesterov's slot 0 is the velocity. */
 size_t optimizer_slots(enum optimizer_kind kind);
 
 /* What scales the `update`th update, counting from 1: Adam's corrects its averages' bias. */
@@ -34,7 +40,7 @@ float optimizer_rate(const struct optimizer *optimizer, uint64_t update);
 /* One update of `count` parameters. Slots that the kind lacks are not touched. */
 struct update {
     enum optimizer_kind kind;
-    float rate;
+    float rate, momentum;
     size_t count;
     const float *gradients;
     float *parameters, *squares, *means;

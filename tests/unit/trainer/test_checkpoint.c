@@ -11,8 +11,10 @@ static struct backend *new_backend(void)
 {
     struct error err;
     assert_ok(layer_list_parse(LAYERS, (struct shape){4, 4, 1}, 2, &model, &err), &err);
-    struct backend_config config = {
-        .model = &model, .optimizer = {OPTIMIZER_ADAM, 0.1}, .batch_max = 1, .threads = 1};
+    struct backend_config config = {.model = &model,
+                                    .optimizer = {OPTIMIZER_ADAM, .learning_rate = 0.1},
+                                    .batch_max = 1,
+                                    .threads = 1};
     struct backend *backend;
     assert_ok(plain_backend_create(&config, &backend, &err), &err);
     return backend;

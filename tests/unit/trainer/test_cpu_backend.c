@@ -6,7 +6,7 @@
 #include "trainer/backend/cpu/cpu.h"
 #include "trainer/model/layer_list.h"
 
-static const struct trial_spec reference = {LAYER_LIST_REFERENCE, {28, 28, 1}, 10, 9};
+static const struct trial_spec reference = {LAYER_LIST_REFERENCE, {28, 28, 1}, 10, .batch_max = 9};
 
 static void run_suite_at(enum cpu_level level)
 {
@@ -59,7 +59,8 @@ static float *train(const struct trial *trial, size_t threads, enum image_type t
 {
     struct backend *backend;
     struct error err;
-    struct backend_config config = {.optimizer = {OPTIMIZER_ADAM, 0.001}, .threads = threads};
+    struct backend_config config = {.optimizer = {OPTIMIZER_ADAM, .learning_rate = 0.001},
+                                    .threads = threads};
     assert_ok(trial_open(trial, cpu_backend_create, config, &backend, &err), &err);
     for (size_t first = 0; first < 4; first++) {
         struct batch batch = trial_batch(trial, first, trial->batch_max - first, type);

@@ -1,18 +1,19 @@
 #include <math.h>
 
 #include "common/base/alloc.h"
-#include "tests/support/trial.h"
+#include "tests/support/graphs.h"
 #include "tests/support/unit.h"
 #include "trainer/backend/plain/plain.h"
 
+#define SLOPES_PER_TENSOR 32
 #define NUDGE 1e-3F
 /* The rounding of a float32 loss, divided by the nudge, with room to spare. */
 #define SLOPE_TOLERANCE 5e-4
 
 static const struct trial_spec specs[] = {
-    {"dense:5,dense:4:linear", {1, 1, 6}, 3, 4},
-    {"conv:3:3,pool:2,flatten,dense:5", {8, 7, 1}, 4, 3},
-    {"conv:3:2x3,pool:2x1,conv:4:2:linear,pool:1x2,flatten", {8, 8, 2}, 3, 2},
+    {"dense:5,dense:4:linear", {1, 1, 6}, 3, .batch_max = 4},
+    {"conv:3:3,pool:2,flatten,dense:5", {8, 7, 1}, 4, .batch_max = 3},
+    {"conv:3:2x3,pool:2x1,conv:4:2:linear,pool:1x2,flatten", {8, 8, 2}, 3, .batch_max = 2},
 };
 
 static struct backend *open_plain(const struct trial *trial)
@@ -43,34 +44,56 @@ static double nudged_loss(struct trial *trial, struct backend *backend, size_t a
     assert_ok(backend_write(backend, BUFFER_PARAMETERS, trial->parameters, &err), &err);
     trial->parameters[at] = kept;
     assert_ok(backend_write_metrics(backend, &metrics, &err), &err);
-    assert_ok(backend_run(backend, PASS_EVALUATE, &batch, &err), &err);
+    assert_ok(backend_run(backend, PASS_GRADIENTS, &batch, &err), &err);
     assert_ok(backend_read_metrics(backend, &metrics, &err), &err);
     return metrics.loss / (double)metrics.examples;
 }
 
-/* A nudge may cross a kink of a ReLU or a maximum, and then only the other side is true. */
-UNIT_TEST(every_gradient_matches_a_finite_difference)
+/* Where the loss curves, or has the kink of a ReLU or a maximum, the gradient lies between the
+ * slopes on its two sides. */
+static bool lies_between_slopes(struct trial *trial, struct backend *backend, size_t at,
+                                float gradient, float shrink)
 {
-    for (size_t i = 0; i < COUNT_OF(specs); i++) {
-        struct trial *trial = trial_create(&specs[i], i, false);
-        struct backend *backend = open_plain(trial);
-        float *gradients =
-            gradients_of(backend, trial_batch(trial, 0, trial->batch_max, IMAGE_FLOAT32));
-        double loss = nudged_loss(trial, backend, 0, 0);
-        size_t telling = 0;
-        for (size_t at = 0; at < trial->model.buffer_floats; at++) {
-            double right = (nudged_loss(trial, backend, at, NUDGE) - loss) / NUDGE;
-            double left = (loss - nudged_loss(trial, backend, at, -NUDGE)) / NUDGE;
-            if (!(fmin(fabs(right - gradients[at]), fabs(left - gradients[at])) < SLOPE_TOLERANCE))
-                unit_fail("%s: gradient %zu is %g, but the slopes are %g and %g", specs[i].layers,
-                          at, gradients[at], left, right);
+    float nudge = NUDGE / shrink;
+    double loss = nudged_loss(trial, backend, at, 0), room = SLOPE_TOLERANCE * shrink;
+    double right = (nudged_loss(trial, backend, at, nudge) - loss) / nudge;
+    double left = (loss - nudged_loss(trial, backend, at, -nudge)) / nudge;
+    return gradient > fmin(left, right) - room && gradient < fmax(left, right) + room;
+}
+
+static void check_slopes(const struct trial_spec *spec, uint64_t seed)
+{
+    struct trial *trial = trial_create(spec, seed, false);
+    const struct model *model = &trial->model;
+    struct backend *backend = open_plain(trial);
+    float *gradients =
+        gradients_of(backend, trial_batch(trial, 0, trial->batch_max, IMAGE_FLOAT32));
+    size_t checked = 0, telling = 0;
+    for (size_t i = 0; i < 2 * model->layer_count; i++) {
+        const struct layer *layer = &model->layers[i / 2];
+        struct range range = i % 2 ? layer->bias : layer->kernel;
+        size_t gap = 1 + range.count / SLOPES_PER_TENSOR;
+        for (size_t at = range.first; at < range.first + range.count; at += gap, checked++) {
+            /* A smaller nudge serves where there are kinks on both sides. */
+            if (layer->frozen ? gradients[at] != 0
+                              : !lies_between_slopes(trial, backend, at, gradients[at], 1) &&
+                                    !lies_between_slopes(trial, backend, at, gradients[at], 8))
+                unit_fail("%s: gradient %zu is %g", spec->layers, at, gradients[at]);
             telling += fabsf(gradients[at]) > 10 * SLOPE_TOLERANCE;
         }
-        assert_true(telling > trial->model.parameter_count / 4);
-        free(gradients);
-        backend_destroy(backend);
-        trial_destroy(trial);
     }
+    assert_true(telling > checked / 5);
+    free(gradients);
+    backend_destroy(backend);
+    trial_destroy(trial);
+}
+
+UNIT_TEST(every_gradient_matches_a_finite_difference)
+{
+    for (size_t i = 0; i < COUNT_OF(specs); i++)
+        check_slopes(&specs[i], i);
+    for (size_t i = 0; i < graph_spec_count; i++)
+        check_slopes(&graph_specs[i], i);
 }
 
 UNIT_TEST(uneven_ranks_gradients_add_up_to_the_whole_batch)

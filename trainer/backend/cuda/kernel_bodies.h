@@ -280,7 +280,7 @@ KERNEL_BODY void update_element(const struct update_args *args, uint32_t i)
         direction = gradient / sqrtf(square + OPTIMIZER_EPSILON);
         break;
     }
-    case OPTIMIZER_SGD:
+    default:
         break;
     }
     args->parameters[i] = parameter - rate * direction;

@@ -104,6 +104,16 @@ SPECIALIZED void update_vector(const struct update *u, enum optimizer_kind kind,
         vec square =
             move_average(u->squares + i, direction * direction, RMSPROP_SQUARE_SHARE, left);
         direction /= vec_sqrt(square + OPTIMIZER_EPSILON);
+    } else if (kind == OPTIMIZER_ADADELTA) {
+        vec square =
+            move_average(u->squares + i, direction * direction, ADADELTA_SQUARE_SHARE, left);
+        direction *= vec_sqrt(load_upto(u->means + i, left) + OPTIMIZER_EPSILON) /
+                     vec_sqrt(square + OPTIMIZER_EPSILON);
+        move_average(u->means + i, direction * direction, ADADELTA_SQUARE_SHARE, left);
+    } else if (kind == OPTIMIZER_NESTEROV) {
+        vec velocity = vec_fma(vec_splat(u->momentum), load_upto(u->squares + i, left), direction);
+        store_upto(u->squares + i, velocity, left);
+        direction = vec_fma(vec_splat(u->momentum), velocity, direction);
     }
     vec old = load_upto(u->parameters + i, left);
     store_upto(u->parameters + i, vec_fma(vec_splat(-u->rate), direction, old), left);
@@ -124,6 +134,10 @@ static inline void update_kernel(const struct update *update)
         update_all(*update, OPTIMIZER_ADAM);
     else if (update->kind == OPTIMIZER_RMSPROP)
         update_all(*update, OPTIMIZER_RMSPROP);
+    else if (update->kind == OPTIMIZER_ADADELTA)
+        update_all(*update, OPTIMIZER_ADADELTA);
+    else if (update->kind == OPTIMIZER_NESTEROV)
+        update_all(*update, OPTIMIZER_NESTEROV);
     else
         update_all(*update, OPTIMIZER_SGD);
 }

@@ -103,6 +103,7 @@ struct layer {
     bool no_bias, no_scale;
     /* Its gradients are zeros, and batch normalisation always uses the moving statistics. */
     bool frozen;
+    bool has_gradient; /* set by model_add: it, or some layer that it depends on, is trained */
     struct fill fills[WEIGHT_ROLES];
 
     /* How many axes the frameworks see in the output, without the batch's; no arithmetic depends
@@ -114,7 +115,6 @@ struct layer {
     struct shape input, output;
     struct range kernel, bias;
     struct range mean, variance; /* placed by model_finish */
-    bool has_gradient;           /* it, or some layer that it depends on, is trained */
 };
 
 /* Starts as {.input = shape}, gains layers, and is complete after model_finish. */

@@ -83,7 +83,12 @@ enum millrace_dtype {
     MILLRACE_UINT16 = 17,
 };
 
-/* How a feature is stored in the tf.Example. */
+/* How a feature is stored in the tf.Example.
+ *
+ * In an HDF5 file a feature is a dataset, named by its path, and a record is one row of each
+ * dataset that is read. The first three sources then take a dataset of any numeric type: FLOAT_LIST
+ * rounds to float32, and INT64_LIST and RAW_BYTES refuse a value that their type cannot hold.
+ * Bytes travel as bytes in any case, so keep_uint8 applies. */
 enum millrace_source {
     MILLRACE_INT64_LIST = 1,
     MILLRACE_FLOAT_LIST = 2,
@@ -284,6 +289,10 @@ struct millrace_schema {
     size_t feature_count;
     uint64_t records;          /* in the sample */
     uint64_t unparsed_records; /* of those, neither an Example nor a SequenceExample */
+    /* Of those, how many stand for a whole HDF5 file. Its features are its numeric datasets, named
+     * as in "group/member", with MILLRACE_RAW_BYTES, the narrowest dtype that holds their type,
+     * and the shape of a row. */
+    uint64_t hdf5_files;
 };
 
 /* As millrace_open, for a reader that serves only millrace_describe. The fields, order, ranks and
@@ -296,6 +305,30 @@ MILLRACE_API enum millrace_status millrace_describe(struct millrace_reader *read
                                                     struct millrace_schema **schema,
                                                     struct millrace_error *error);
 MILLRACE_API void millrace_schema_free(struct millrace_schema *schema);
+
+/* Finds a feature, or else the members of an HDF5 group in name order: the `count` features from
+ * schema->features[*first] on. For any other name, the error lists the names that there are. */
+MILLRACE_API enum millrace_status millrace_schema_find(const struct millrace_schema *schema,
+                                                       const char *name, size_t *first,
+                                                       size_t *count, struct millrace_error *error);
+
+/* These two look at one file by itself, through the tier, and wait for the answer. Its path stands
+ * in for the options' data, and their order, ranks and start are ignored. MILLRACE_BAD_DATA means
+ * that the file is unusable, and the message names it and says why; any other failure is not the
+ * file's. Several threads may call them at once. */
+
+/* As millrace_describe. */
+MILLRACE_API enum millrace_status millrace_describe_file(const struct millrace_options *options,
+                                                         const char *path,
+                                                         struct millrace_schema **schema,
+                                                         struct millrace_error *error);
+/* Reads the options' fields from its first record, or if `thorough` from all. For an HDF5 file even
+ * the first shows that it is complete, and that its datasets are there, have rows of the right size
+ * and are equally long. *records is how many were read. */
+MILLRACE_API enum millrace_status millrace_check_file(const struct millrace_options *options,
+                                                      const char *path, bool thorough,
+                                                      uint64_t *records,
+                                                      struct millrace_error *error);
 
 #define MILLRACE_POSITION_BYTES_MAX 1000
 

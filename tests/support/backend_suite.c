@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "common/base/alloc.h"
-#include "tests/support/trial.h"
+#include "tests/support/graphs.h"
 #include "trainer/backend/plain/plain.h"
 
 #define TRY(call)                                                                                  \
@@ -15,7 +15,7 @@
 
 /* Between them: each fusion and its absence, rows and columns on both sides of every vector and
  * tile width, pixels that pooling drops, and dense layers both narrow and wide. */
-static const struct trial_spec specs[] = {
+static const struct trial_spec chain_specs[] = {
     {"flatten", {1, 1, 1}, 2, .batch_max = 3},
     {"flatten", {3, 5, 2}, 17, .batch_max = 11},
     {"dense:33,dense:7:linear,dense:70", {1, 1, 101}, 5, .batch_max = 19},
@@ -60,14 +60,18 @@ static enum status compare(const float *expected, const float *got, size_t count
 
 static enum status compare_buffer(struct pair *pair, enum buffer buffer, struct error *err)
 {
+    static const char *const roles[] = {"kernel", "bias", "mean", "variance"};
     const struct model *model = &pair->trial->model;
     TRY(backend_read(pair->plain, buffer, pair->expected, err));
     TRY(backend_read(pair->tested, buffer, pair->got, err));
-    for (size_t i = 0; i < 2 * model->layer_count; i++) {
-        struct range at = i % 2 ? model->layers[i / 2].bias : model->layers[i / 2].kernel;
-        if (compare(pair->expected + at.first, pair->got + at.first, at.count, err) != STATUS_OK)
-            return error_wrap(err, "buffer %d, layer %zu's %s", (int)buffer, i / 2 + 1,
-                              i % 2 ? "bias" : "kernel");
+    for (size_t i = 0; i < model->layer_count; i++) {
+        for (enum weight_role role = 0; role < WEIGHT_ROLES; role++) {
+            struct range at = layer_weights(&model->layers[i], role);
+            if (compare(pair->expected + at.first, pair->got + at.first, at.count, err) !=
+                STATUS_OK)
+                return error_wrap(err, "buffer %d, layer %zu's %s", (int)buffer, i + 1,
+                                  roles[role]);
+        }
     }
     return STATUS_OK;
 }
@@ -149,7 +153,9 @@ static enum status check_training(struct pair *pair, struct error *err)
     TRY(run_both(pair, PASS_TRAIN, trial_batch(trial, 1, 1, IMAGE_FLOAT32), err));
     TRY(run_both(pair, PASS_TRAIN, trial_batch(trial, 0, 0, IMAGE_UINT8), err));
 
-    TRY(write_both(pair, BUFFER_GRADIENTS, trial->parameters, err));
+    for (size_t i = 0; i < trial->model.buffer_floats; i++)
+        pair->got[i] = trial->parameters[i] / (i < trial->model.trained_floats ? 1.0F : 4.0F);
+    TRY(write_both(pair, BUFFER_GRADIENTS, pair->got, err));
     TRY(backend_update(pair->plain, err));
     TRY(backend_update(pair->tested, err));
     return compare_state(pair, err);
@@ -217,23 +223,32 @@ static const struct check checks[] = {
     {"a weight that is NaN", check_nan_shows, false, false},
 };
 
-static enum status run_check(const struct check *check, size_t spec, backend_create_fn *create,
-                             size_t threads, struct error *err)
+struct suite {
+    const struct trial_spec *specs;
+    size_t spec_count;
+    size_t optimizers; /* the models take turns with this many kinds */
+    backend_create_fn *create;
+    size_t threads;
+};
+
+static enum status run_check(const struct suite *suite, const struct check *check, size_t spec,
+                             struct error *err)
 {
-    struct trial *trial = trial_create(&specs[spec], spec, check->coarse);
-    size_t room = trial->model.buffer_floats + trial->batch_max * specs[spec].classes;
+    struct trial *trial = trial_create(&suite->specs[spec], spec, check->coarse);
+    size_t room = trial->model.buffer_floats + trial->batch_max * model_classes(&trial->model);
     struct pair pair = {trial, .expected = ALLOC_ARRAY(float, room),
                         .got = ALLOC_ARRAY(float, room)};
     struct exchange doubling = {
         .start = start_doubling, .finish = finish_doubling, .context = &pair, .size = 1};
     struct backend_config config = {
-        .optimizer = {(enum optimizer_kind)((spec + check->exchanging) % 3), 0.01, 0.9},
-        .threads = threads,
+        .optimizer = {(enum optimizer_kind)((spec + check->exchanging) % suite->optimizers), 0.01,
+                      0.9},
+        .threads = suite->threads,
         .exchange = check->exchanging ? &doubling : NULL,
     };
     enum status st = trial_open(trial, plain_backend_create, config, &pair.plain, err);
     if (st == STATUS_OK)
-        st = trial_open(trial, create, config, &pair.tested, err);
+        st = trial_open(trial, suite->create, config, &pair.tested, err);
     if (st == STATUS_OK)
         st = check->run(&pair, err);
     backend_destroy(pair.tested);
@@ -244,11 +259,27 @@ static enum status run_check(const struct check *check, size_t spec, backend_cre
     return st;
 }
 
+static enum status run_suite(const struct suite *suite, struct error *err)
+{
+    for (size_t spec = 0; spec < suite->spec_count; spec++)
+        for (size_t i = 0; i < COUNT_OF(checks); i++)
+            if (run_check(suite, &checks[i], spec, err) != STATUS_OK)
+                return error_wrap(err, "%s: %s", suite->specs[spec].layers, checks[i].name);
+    return STATUS_OK;
+}
+
 enum status backend_suite_run(backend_create_fn *create, size_t threads, struct error *err)
 {
-    for (size_t spec = 0; spec < COUNT_OF(specs); spec++)
-        for (size_t i = 0; i < COUNT_OF(checks); i++)
-            if (run_check(&checks[i], spec, create, threads, err) != STATUS_OK)
-                return error_wrap(err, "%s: %s", specs[spec].layers, checks[i].name);
-    return STATUS_OK;
+    return run_suite(&(struct suite){chain_specs, COUNT_OF(chain_specs), 3, create, threads}, err);
+}
+
+enum status backend_suite_run_specs(const struct trial_spec *specs, size_t count,
+                                    backend_create_fn *create, size_t threads, struct error *err)
+{
+    return run_suite(&(struct suite){specs, count, OPTIMIZER_KINDS, create, threads}, err);
+}
+
+enum status backend_suite_run_graphs(backend_create_fn *create, size_t threads, struct error *err)
+{
+    return backend_suite_run_specs(graph_specs, graph_spec_count, create, threads, err);
 }

@@ -2,7 +2,7 @@
  * It needs no test framework, so that it can also run on a bare machine. */
 #pragma once
 
-#include "trainer/backend/backend.h"
+#include "tests/support/trial.h"
 
 /* Two tensors agree if no value differs by more than this share of the larger magnitude in the
  * expected one, plus the floor. Only the order of float32 sums should set them apart. */
@@ -12,3 +12,9 @@
 /* Stops at the first difference, and names the model, the check and the place. */
 MUST_USE enum status backend_suite_run(backend_create_fn *create, size_t threads,
                                        struct error *err);
+/* The same checks, with every optimizer, on the models of graphs.h or on the caller's own. */
+MUST_USE enum status backend_suite_run_graphs(backend_create_fn *create, size_t threads,
+                                              struct error *err);
+MUST_USE enum status backend_suite_run_specs(const struct trial_spec *specs, size_t count,
+                                             backend_create_fn *create, size_t threads,
+                                             struct error *err);

@@ -175,7 +175,8 @@ static enum status check(struct settings *settings, struct error *err)
     const char *conflict = find_conflict(settings);
     if (conflict)
         return error_set(err, STATUS_INVALID, "%s", conflict);
-    if (parse_places(settings, err) != STATUS_OK)
+    if (mode_check(&settings->mode, settings->flags, settings->validation, err) != STATUS_OK ||
+        parse_places(settings, err) != STATUS_OK)
         return error_status(err);
     /* When scoring, the checkpoint has yet to fill in the flags that describe the model. */
     return settings_score_only(settings) ? STATUS_OK : settings_apply(settings, err);
@@ -203,6 +204,7 @@ bool settings_parse(struct settings *settings, int argc, char *const *argv, int 
     flags_waive(flags, "images_labels");
     declare_training(flags, settings);
     declare_hardware(flags, settings);
+    mode_declare(&settings->mode, flags);
     declare_outputs(flags, settings);
     declare_scoring(flags, settings);
 

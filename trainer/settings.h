@@ -3,6 +3,7 @@
 
 #include "client/image_flags.h"
 #include "trainer/device.h"
+#include "trainer/modes/mode.h"
 
 /* It points into itself and into argv, so it must stay where it was parsed. */
 struct settings {
@@ -15,6 +16,7 @@ struct settings {
     int64_t epochs, max_gpus;
     int64_t threads, cluster_size; /* 0 if not given */
     double rank_timeout_s;
+    struct mode_settings mode;
 
     const char *model_dir, *export_dir;
     const char *output_path, *staging_dir; /* either may be NULL */

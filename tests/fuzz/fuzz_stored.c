@@ -139,8 +139,9 @@ static void make_sample(void)
 
     struct run_state state = {.steps = 7, .partial = {{0.5, 1, 3}, 2, 1, 0}};
     state.position_size = sample_position(1, 3, true, state.position);
-    history_add(&state.history, &(struct epoch_result){{.metrics = {1.5, 2, 5}, .seconds = 1},
-                                                       {.metrics = {2, 1, 4}}});
+    history_add(&state.history,
+                &(struct epoch_result){.training = {.metrics = {1.5, 2, 5}, .seconds = 1},
+                                       .validation = {.metrics = {2, 1, 4}}});
     json_t *recipe = recipe_describe(settings, 1, "cpu");
     ASSERT(checkpoint_capture(sample.backend, &state, recipe, &sample.checkpoint, &err) ==
            STATUS_OK);

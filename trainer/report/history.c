@@ -9,7 +9,10 @@ void history_add(struct history *history, const struct epoch_result *result)
 {
     history->epochs =
         alloc_grow(history->epochs, &history->capacity, history->count + 1, sizeof *result);
-    history->epochs[history->count++] = *result;
+    struct epoch_result *copy = &history->epochs[history->count++];
+    *copy = *result;
+    size_t size = result->worker_count * sizeof *result->workers;
+    copy->workers = size ? alloc_copy(result->workers, size) : NULL;
 }
 
 struct history history_copy(const struct history *history)
@@ -22,6 +25,8 @@ struct history history_copy(const struct history *history)
 
 void history_free(struct history *history)
 {
+    for (size_t i = 0; i < history->count; i++)
+        free(history->epochs[i].workers);
     free(history->epochs);
     *history = (struct history){0};
 }

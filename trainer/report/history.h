@@ -15,6 +15,10 @@ struct tally {
 struct epoch_result {
     struct tally training;
     struct tally validation; /* of no examples, without --validation */
+    /* In the modes with a master, the part of `training` that each of ranks 1 and up did. None with
+     * all-reduce, where the ranks train one model. A history keeps its own copy. */
+    struct metrics *workers;
+    size_t worker_count;
 };
 
 /* Zeroed, it is empty. */

@@ -1,5 +1,6 @@
 #include "client/private_tier.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -37,6 +38,15 @@ struct private_tier {
     int token_file; /* in memory, so that nothing is left behind; the daemons inherit it */
 };
 
+/* Loaded with RTLD_DEEPBIND, we may see an unused `environ`: the program may have its own copy. */
+static char **program_environment(void)
+{
+    void *program = dlopen(NULL, RTLD_LAZY);
+    char ***found = dlsym(program, "environ");
+    dlclose(program);
+    return found ? *found : environ;
+}
+
 /* In a process group of its own, so that Ctrl-C reaches only the caller, who stops it in order. */
 static int spawn(char *const *argv, int input, int output, int kept, pid_t *pid)
 {
@@ -52,7 +62,7 @@ static int spawn(char *const *argv, int input, int output, int kept, pid_t *pid)
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setsigmask(&attributes, &terminal);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
-    int failure = posix_spawnp(pid, argv[0], &actions, &attributes, argv, environ);
+    int failure = posix_spawnp(pid, argv[0], &actions, &attributes, argv, program_environment());
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     return failure;

@@ -175,7 +175,7 @@ def test_completion_knows_subcommands_choices_and_paths(prefix, tmp_path):
         "millrace-launch -- --optim": ["millrace-launch", "--", "--optimizer"],
         "millrace nonsense --": ["millrace", "nonsense", "--"],
         "millrace-trainer --device c": ["millrace-trainer", "--device", "cpu", "cuda"],
-        "millrace-trainer --optimizer=ad": ["millrace-trainer", "--optimizer=adam"],
+        "millrace-trainer --optimizer=rm": ["millrace-trainer", "--optimizer=rmsprop"],
         "millrace-trainer --shuffle=": ["millrace-trainer", "--shuffle=none", "window"],
         "millrace-trainer --validation=my.": ["millrace-trainer", "--validation=my.gz"],
     }

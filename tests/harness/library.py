@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from millrace._binding import loader_mode
 from tests.harness.paths import BUILD
 
 OK, END_OF_EPOCH, END = 0, 1, 2
@@ -65,7 +66,7 @@ class _Batch(c.Structure):
 
 @cache
 def _library() -> c.CDLL:
-    library = c.CDLL(str(BUILD / "lib" / "libmillrace.so"))
+    library = c.CDLL(str(BUILD / "lib" / "libmillrace.so"), mode=loader_mode())
     library.millrace_position.restype = c.c_size_t
     return library
 

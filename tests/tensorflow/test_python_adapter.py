@@ -10,6 +10,7 @@ import tensorflow as tf
 import millrace
 from millrace.tensorflow import as_dataset
 from tests.harness import order, records
+from tests.harness.certificates import Authority
 
 LENGTHS = [21, 0, 12]
 BATCH = 8
@@ -103,3 +104,14 @@ def test_keras_trains_on_every_record_once_an_epoch(open_data):
     assert seen.numpy().tolist() == [3] * sum(LENGTHS)
     assert (dataset.epoch, dataset.consumed) == (3, 0)
     assert losses[2] < losses[0]
+
+
+def test_tls_is_not_tensorflows_own(new_tier, tmp_path):
+    records.write_shards(tmp_path / "data", LENGTHS, pixels=4)
+    authority = Authority(tmp_path)
+    flags = [authority.trust, *authority.issue("t", "IP:127.0.0.1")]
+    tier = new_tier()
+    tier.start_dispatcher(*flags)
+    tier.start_worker(*flags)
+    with millrace.Dataset(tmp_path / "data", service=tier.address, tls_ca=authority.pem) as dataset:
+        assert sum(batch.count for batch in dataset) == sum(LENGTHS)

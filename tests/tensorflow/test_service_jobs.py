@@ -175,7 +175,8 @@ def test_the_cache_slides_on_within_the_pipelines_memory(one):
     ahead, late = (trainer(dataset, one, "slides", name) for name in "ab")
     assert [int(next(ahead)[0]) for _ in range(200)] == list(range(200))
     start = int(next(late)[0])
-    assert 0 < start < 200 and int(next(late)[0]) > start
+    # The first trainer has fetched a little beyond what it has taken.
+    assert 0 < start < 300 and int(next(late)[0]) > start
 
 
 def test_keras_fits(two):

@@ -6,8 +6,10 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from . import _abi
+from ._binding import check_tls_works
 from ._checks import c_text, data_arguments, whole
 from ._errors import InvalidArgumentError
+from ._library import library
 from ._tier import PrivateTier
 
 LastStep = Literal["short", "pad", "drop"]
@@ -63,6 +65,9 @@ class Job:
         self.is_private = "service" not in self._access
         if self.is_private and self._access:
             raise InvalidArgumentError(f"{next(iter(self._access))} needs a service")
+        if "tls_ca" in self._access:
+            library()
+            check_tls_works()
 
     def options(self, private: PrivateTier | None) -> _abi.Options:
         """All but the fields, the ranks and the start."""

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from . import _abi, _errors
+from ._binding import loader_mode
 
 _SONAME = "libmillrace.so.0"
 _EXCEPTIONS = {
@@ -34,7 +35,7 @@ def native_folder() -> Path:
 def _load(kind: type[c.CDLL]) -> Any:
     path = native_folder() / "lib" / _SONAME
     try:
-        loaded = kind(str(path))
+        loaded = kind(str(path), mode=loader_mode())
     except OSError as cause:
         advice = "install the library that it names" if path.exists() else "run `make`"
         raise _errors.Error(f"cannot load {_SONAME}: {cause}; {advice}") from None

@@ -1,4 +1,5 @@
 /* AWS's own addresses are checked only here, where nothing opens a socket. */
+#include "common/base/alloc.h"
 #include "common/storage/s3/endpoint.h"
 #include "common/storage/s3/timestamp.h"
 #include "tests/support/scratch.h"
@@ -7,10 +8,15 @@ static struct error err;
 static struct profile profile;
 static char *url;
 
+#define CMOCKA_FORMAT "CMOCKA_MESSAGE_OUTPUT" /* which it reads again for each line */
+
 static void configure(const char *config)
 {
     scratch_write_text("config", config);
+    char *format = alloc_string(getenv(CMOCKA_FORMAT) ? getenv(CMOCKA_FORMAT) : "STDOUT");
     clearenv();
+    setenv(CMOCKA_FORMAT, format, 1);
+    free(format);
     setenv("AWS_CONFIG_FILE", "config", 1);
     profile_free(&profile);
     assert_ok(profile_load(&profile, &err), &err);

@@ -4,6 +4,7 @@
 #include "trainer/backend/simd/array_kernel.h"
 #include "trainer/backend/simd/gemm_kernel.h"
 #include "trainer/backend/simd/pool_kernel.h"
+#include "trainer/backend/simd/winograd_kernel.h"
 
 #define KERNEL_TABLE                                                                               \
     {                                                                                              \
@@ -11,5 +12,5 @@
         .pool_backward = pool_backward_kernel, .unpool = unpool_kernel,                            \
         .transpose = transpose_kernel, .zip = zip_kernel, .sum_rows = sum_rows_kernel,             \
         .relu = relu_kernel, .gate = gate_kernel, .divide_bytes = divide_bytes_kernel,             \
-        .update = update_kernel,                                                                   \
+        .update = update_kernel, .winograd = WINOGRAD_KERNELS,                                     \
     }

@@ -6,6 +6,7 @@
 #include <stdbool.h>
 
 #include "common/base/cpu.h"
+#include "trainer/backend/simd/winograd_transforms.h"
 #include "trainer/model/optimizer.h"
 
 enum {
@@ -59,6 +60,7 @@ struct pooling {
 };
 
 struct kernels {
+    struct winograd_kernels winograd;
     void (*gemm)(const struct gemm *gemm);
     void (*pooled_gradient)(const struct pooled_gradient *job);
     void (*pool)(const struct pooling *job);

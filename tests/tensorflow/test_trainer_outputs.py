@@ -70,7 +70,7 @@ def test_tensorboard_shows_one_history_across_a_resume(train, small_validation, 
 def test_checkpoints_that_are_not_ours_are_left_alone(key, message, train, tmp_path):
     folder = tmp_path / "mnist_model"
     train("--epochs=1")
-    values = [tf.constant(2, "int64"), *(tf.zeros(3) for _ in range(40))]
+    values = [tf.constant(99, "int64"), *(tf.zeros(3) for _ in range(40))]
     names = [key, *(f"a/shared/prefix/{i}" for i in range(40))]
     prefix = str(folder / "weights-0002")
     tf.raw_ops.SaveV2(prefix=prefix, tensor_names=names, shape_and_slices=[""] * 41, tensors=values)

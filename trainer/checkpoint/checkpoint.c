@@ -6,48 +6,59 @@
 #include <string.h>
 
 #include "common/base/alloc.h"
+#include "trainer/model/weight_shape.h"
 
 #define KEY_VERSION "millrace/version"
 #define KEY_POSITION "millrace/position"
 #define KEY_STATE "millrace/state"
 #define KEY_ITERATIONS "optimizer/iterations"
 
-static const char *const key_prefixes[BUFFER_COUNT] = {
-    [BUFFER_PARAMETERS] = "",
-    [BUFFER_SLOT_0] = "optimizer/mean_square/",
-    [BUFFER_SLOT_1] = "optimizer/mean/",
-};
+static const char *key_prefix(const struct backend_config *config, enum buffer buffer)
+{
+    enum optimizer_kind kind = config->optimizer.kind;
+    if (buffer == BUFFER_SLOT_0)
+        return kind == OPTIMIZER_NESTEROV ? "optimizer/velocity/" : "optimizer/mean_square/";
+    if (buffer == BUFFER_SLOT_1)
+        return kind == OPTIMIZER_ADADELTA ? "optimizer/mean_square_step/" : "optimizer/mean/";
+    return "";
+}
 
-/* A kernel or a bias, in one of the flat buffers. */
+/* One of a layer's tensors, in one of the flat buffers. */
 struct weight {
-    char key[64];
+    char key[80];
     struct bundle_shape shape;
     struct range range;
 };
 
-static struct bundle_shape kernel_shape(const struct layer *layer)
+static struct bundle_shape shape_of(const struct layer *layer, enum weight_role role)
 {
-    if (layer->kind == LAYER_DENSE)
-        return (struct bundle_shape){2, {layer->input.channels, layer->units}};
-    return (struct bundle_shape){
-        4, {layer->window_height, layer->window_width, layer->input.channels, layer->units}};
+    struct weight_shape shape = weight_shape(layer, role);
+    struct bundle_shape stored = {.rank = shape.rank};
+    for (size_t axis = 0; axis < shape.rank; axis++)
+        stored.sizes[axis] = shape.sizes[axis];
+    return stored;
 }
 
-/* The caller frees the list. */
-static struct weight *list_weights(const struct model *model, enum buffer buffer, size_t *count)
+/* The optimizer has no state for moving statistics. The caller frees the list. */
+static struct weight *list_weights(const struct backend_config *config, enum buffer buffer,
+                                   size_t *count)
 {
-    struct weight *weights = ALLOC_ARRAY(struct weight, 2 * model->layer_count), *next = weights;
+    const struct model *model = config->model;
+    enum weight_role roles = buffer == BUFFER_PARAMETERS ? WEIGHT_ROLES : WEIGHT_MEAN;
+    struct weight *weights = ALLOC_ARRAY(struct weight, model->layer_count * WEIGHT_ROLES);
+    *count = 0;
     for (size_t i = 0; i < model->layer_count; i++) {
         const struct layer *layer = &model->layers[i];
-        if (layer->kernel.count == 0)
-            continue;
-        next[0] = (struct weight){.shape = kernel_shape(layer), .range = layer->kernel};
-        next[1] = (struct weight){.shape = {1, {layer->units}}, .range = layer->bias};
-        snprintf(next[0].key, sizeof next->key, "%slayers/%zu/kernel", key_prefixes[buffer], i);
-        snprintf(next[1].key, sizeof next->key, "%slayers/%zu/bias", key_prefixes[buffer], i);
-        next += 2;
+        for (enum weight_role role = 0; role < roles; role++) {
+            struct range range = layer_weights(layer, role);
+            if (range.count == 0)
+                continue;
+            struct weight *weight = &weights[(*count)++];
+            *weight = (struct weight){.shape = shape_of(layer, role), .range = range};
+            snprintf(weight->key, sizeof weight->key, "%slayers/%zu/%s", key_prefix(config, buffer),
+                     i, weight_name(layer, role));
+        }
     }
-    *count = (size_t)(next - weights);
     return weights;
 }
 
@@ -65,7 +76,7 @@ static enum status capture_buffer(struct backend *backend, enum buffer buffer,
                                   struct bundle *bundle, struct error *err)
 {
     size_t count;
-    struct weight *weights = list_weights(backend->config.model, buffer, &count);
+    struct weight *weights = list_weights(&backend->config, buffer, &count);
     float *floats = alloc_resize(NULL, backend->config.model->buffer_floats, sizeof(float));
     enum status st = backend_read(backend, buffer, floats, err);
     for (size_t i = 0; i < count && st == STATUS_OK; i++)
@@ -80,10 +91,13 @@ enum status checkpoint_capture(struct backend *backend, const struct run_state *
                                const json_t *recipe, struct checkpoint *checkpoint,
                                struct error *err)
 {
-    *checkpoint =
-        (struct checkpoint){.state = run_state_copy(state), .recipe = json_deep_copy(recipe)};
+    *checkpoint = (struct checkpoint){.version = model_is_layer_list(backend->config.model)
+                                                     ? CHECKPOINT_VERSION_LAYER_LIST
+                                                     : CHECKPOINT_VERSION,
+                                      .state = run_state_copy(state),
+                                      .recipe = json_deep_copy(recipe)};
     for (enum buffer buffer = 0; backend_has_buffer(&backend->config, buffer); buffer++)
-        if (key_prefixes[buffer] &&
+        if (buffer != BUFFER_GRADIENTS &&
             capture_buffer(backend, buffer, &checkpoint->bundle, err) != STATUS_OK)
             return error_status(err);
     add_number(&checkpoint->bundle, KEY_ITERATIONS, backend->updates);
@@ -115,7 +129,7 @@ enum status checkpoint_seal(struct checkpoint *checkpoint, struct error *err)
     ASSERT(text);
     add_bytes(bundle, KEY_STATE, text, strlen(text));
     add_bytes(bundle, KEY_POSITION, checkpoint->state.position, checkpoint->state.position_size);
-    add_number(bundle, KEY_VERSION, CHECKPOINT_VERSION);
+    add_number(bundle, KEY_VERSION, checkpoint->version);
     bundle_seal(bundle);
     free(text);
     json_decref(json);
@@ -163,10 +177,11 @@ enum status checkpoint_decode(struct checkpoint *checkpoint, const char *prefix,
     if (bundle_check_data(bundle, err) != STATUS_OK ||
         copy_tensor(bundle, KEY_VERSION, DTYPE_INT64, &version, 1, err) != STATUS_OK)
         return error_wrap(err, "%s" BUNDLE_DATA_SUFFIX, prefix);
-    if (version != CHECKPOINT_VERSION)
+    if (version < CHECKPOINT_VERSION_LAYER_LIST || version > CHECKPOINT_VERSION)
         return error_set(err, STATUS_INVALID,
                          "%s is from a newer Millrace (format %" PRIu64 "; this one reads %d)",
                          prefix, version, CHECKPOINT_VERSION);
+    checkpoint->version = version;
     return decode_state(checkpoint, err) == STATUS_OK ? STATUS_OK : error_wrap(err, "%s", prefix);
 }
 
@@ -174,7 +189,7 @@ static enum status restore_buffer(const struct bundle *bundle, struct backend *b
                                   enum buffer buffer, struct error *err)
 {
     size_t count;
-    struct weight *weights = list_weights(backend->config.model, buffer, &count);
+    struct weight *weights = list_weights(&backend->config, buffer, &count);
     float *floats = ALLOC_ARRAY(float, backend->config.model->buffer_floats);
     enum status st = STATUS_OK;
     for (size_t i = 0; i < count && st == STATUS_OK; i++)

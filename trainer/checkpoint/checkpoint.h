@@ -5,11 +5,14 @@
 #include "trainer/checkpoint/bundle.h"
 #include "trainer/checkpoint/run_state.h"
 
+/* A checkpoint gets the oldest format that holds it, so that older releases read all they can. */
 enum {
-    CHECKPOINT_VERSION = 1
+    CHECKPOINT_VERSION_LAYER_LIST = 1, /* the model is that of --layers */
+    CHECKPOINT_VERSION = 2,            /* the model is from a file */
 };
 
 struct checkpoint {
+    uint64_t version;
     struct run_state state;
     json_t *recipe; /* see recipe.h */
     struct bundle bundle;

@@ -178,6 +178,8 @@ size_t model_readers(const struct model *model, size_t value);
 /* Whether it is what --layers can describe: a chain of plain convolutions, max pools, flattens and
  * dense layers, all trained, that ends in a softmax with cross-entropy. */
 bool model_is_simple(const struct model *model);
+/* Whether it is simple, and has none of the names and ranks that a model file gives. */
+bool model_is_layer_list(const struct model *model);
 
 /* Fills a flat buffer as Keras would. */
 void model_initialize(const struct model *model, uint64_t seed, float *parameters);

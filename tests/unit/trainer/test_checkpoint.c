@@ -1,3 +1,5 @@
+#include "common/base/alloc.h"
+#include "tests/support/graphs.h"
 #include "tests/support/unit.h"
 #include "trainer/backend/plain/plain.h"
 #include "trainer/checkpoint/checkpoint.h"
@@ -20,14 +22,9 @@ static struct backend *new_backend(void)
     return backend;
 }
 
-static struct checkpoint sealed_sample(struct backend *backend)
+static struct checkpoint sealed(struct backend *backend)
 {
     struct error err;
-    const float image[16] = {1, 2, 3, 4, 5, 6, 7, 8, 9};
-    const struct batch batch = {1, 1, IMAGE_FLOAT32, 1, image, .labels = &(int32_t){1}};
-    assert_ok(backend_initialize(backend, 1, &err), &err);
-    assert_ok(backend_run(backend, PASS_TRAIN, &batch, &err), &err);
-
     struct run_state so_far = {
         .steps = 7, .partial.metrics = {0.1, 1, 3}, .position = "here", .position_size = 4};
     history_add(&so_far.history, &(struct epoch_result){.training.metrics = {1.0 / 3, 2, 5}});
@@ -38,6 +35,16 @@ static struct checkpoint sealed_sample(struct backend *backend)
     json_decref(recipe);
     run_state_free(&so_far);
     return checkpoint;
+}
+
+static struct checkpoint sealed_sample(struct backend *backend)
+{
+    struct error err;
+    const float image[16] = {1, 2, 3, 4, 5, 6, 7, 8, 9};
+    const struct batch batch = {1, 1, IMAGE_FLOAT32, 1, image, .labels = &(int32_t){1}};
+    assert_ok(backend_initialize(backend, 1, &err), &err);
+    assert_ok(backend_run(backend, PASS_TRAIN, &batch, &err), &err);
+    return sealed(backend);
 }
 
 static enum status decode(const struct bundle *files, struct checkpoint *out, struct error *err)
@@ -51,11 +58,13 @@ static enum status decode(const struct bundle *files, struct checkpoint *out, st
 static void assert_same_buffer(struct backend *a, struct backend *b, enum buffer buffer)
 {
     struct error err;
-    float x[256], y[256];
-    assert_true(model.buffer_floats <= COUNT_OF(x));
+    size_t count = a->config.model->buffer_floats;
+    float *x = ALLOC_ARRAY(float, count), *y = ALLOC_ARRAY(float, count);
     assert_ok(backend_read(a, buffer, x, &err), &err);
     assert_ok(backend_read(b, buffer, y, &err), &err);
-    assert_memory_equal(x, y, model.buffer_floats * sizeof *x);
+    assert_memory_equal(x, y, count * sizeof *x);
+    free(y);
+    free(x);
 }
 
 UNIT_TEST(everything_comes_back)
@@ -71,6 +80,7 @@ UNIT_TEST(everything_comes_back)
     assert_same_buffer(before, after, BUFFER_SLOT_0);
     assert_same_buffer(before, after, BUFFER_SLOT_1);
     assert_int_equal(after->updates, 1);
+    assert_int_equal(loaded.version, 1);
     assert_int_equal(loaded.state.steps, 7);
     assert_true(loaded.state.partial.metrics.loss == 0.1);
     assert_true(loaded.state.history.epochs[0].training.metrics.loss == 1.0 / 3);
@@ -80,6 +90,40 @@ UNIT_TEST(everything_comes_back)
     checkpoint_free(&saved);
     backend_destroy(after);
     backend_destroy(before);
+}
+
+static void assert_resumes(const struct trial *trial, enum optimizer_kind kind)
+{
+    struct error err;
+    struct backend_config config = {.optimizer = {kind, 0.01, 0.9}, .threads = 1};
+    struct backend *before, *after;
+    assert_ok(trial_open(trial, plain_backend_create, config, &before, &err), &err);
+    assert_ok(trial_open(trial, plain_backend_create, config, &after, &err), &err);
+    struct batch batch = trial_batch(trial, 0, trial->batch_max, IMAGE_FLOAT32);
+    assert_ok(backend_run(before, PASS_TRAIN, &batch, &err), &err);
+
+    struct checkpoint saved = sealed(before), loaded;
+    assert_ok(decode(&saved.bundle, &loaded, &err), &err);
+    assert_int_equal(loaded.version, 2);
+    assert_ok(checkpoint_restore_weights(&loaded, after, &err), &err);
+    assert_ok(checkpoint_restore_optimizer(&loaded, after, &err), &err);
+    assert_ok(backend_run(before, PASS_TRAIN, &batch, &err), &err);
+    assert_ok(backend_run(after, PASS_TRAIN, &batch, &err), &err);
+    assert_same_buffer(before, after, BUFFER_PARAMETERS);
+    checkpoint_free(&loaded);
+    checkpoint_free(&saved);
+    backend_destroy(after);
+    backend_destroy(before);
+}
+
+UNIT_TEST(every_graph_goes_on_with_the_same_bits_under_every_optimizer)
+{
+    for (size_t i = 0; i < graph_spec_count; i++) {
+        struct trial *trial = trial_create(&graph_specs[i], i, false);
+        for (enum optimizer_kind kind = 0; kind < OPTIMIZER_KINDS; kind++)
+            assert_resumes(trial, kind);
+        trial_destroy(trial);
+    }
 }
 
 static bool is_damaged(const struct bundle *files)
@@ -132,6 +176,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(everything_comes_back),
+        cmocka_unit_test(every_graph_goes_on_with_the_same_bits_under_every_optimizer),
         cmocka_unit_test(every_flipped_bit_and_every_cut_is_damage),
         cmocka_unit_test(a_model_is_described_as_it_was_given),
     };

@@ -79,7 +79,8 @@ static enum status try_cuda(const struct device_request *request,
     size_t usable = (size_t)visible;
     if (request->max_gpus > 0 && request->max_gpus < usable)
         usable = request->max_gpus;
-    int gpu = config->exchange ? (int)(config->exchange->local_rank % usable) : 0;
+    size_t turn = config->exchange ? config->exchange->local_rank : request->local_rank;
+    int gpu = (int)(turn % usable);
     if (open_gpu(cuda, gpu, request->deterministic, config, &choice->backend, err) != STATUS_OK)
         return error_status(err);
     choice->cuda = cuda;

@@ -15,6 +15,7 @@ extern const char *const device_names[];
 struct device_request {
     enum device device;
     size_t max_gpus;    /* on each host; 0 for all that are visible */
+    size_t local_rank;  /* ranks take the GPUs in turn; an exchange, if there is one, says it too */
     bool deterministic; /* on a GPU: repeatable algorithms and no TF32. The CPU always is */
 };
 

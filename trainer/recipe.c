@@ -33,6 +33,7 @@ static const struct {
     {"--batch_size", RECIPE_TUNING},
     {"--deterministic", RECIPE_TUNING},
     {"--skip_corrupt", RECIPE_TUNING},
+    {"the mode", RECIPE_TUNING},
     {"the number of ranks", RECIPE_TUNING},
     {"the global batch", RECIPE_TUNING},
     {"--images_labels", RECIPE_PLACE},
@@ -73,6 +74,7 @@ json_t *recipe_describe(const struct settings *settings, uint32_t ranks, const c
     struct shape input = settings->model.input;
     set(recipe, "the model's input",
         alloc_format("%zux%zux%zu", input.height, input.width, input.channels));
+    set(recipe, "the mode", mode_describe(&settings->mode));
     set(recipe, "the number of ranks", alloc_format("%u", ranks));
     set(recipe, "the global batch",
         alloc_format("%zu", (size_t)ranks * settings->reading.batch_size));

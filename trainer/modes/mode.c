@@ -1,8 +1,11 @@
 #include "trainer/modes/mode.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <strings.h>
 
 #include "common/base/alloc.h"
+#include "common/base/log.h"
 
 /* Keras' default for each optimizer but plain SGD. */
 #define KERAS_LEARNING_RATE 0.001
@@ -21,7 +24,7 @@ void mode_declare(struct mode_settings *settings, struct flags *flags)
                                        .sync_every = 1,
                                        .worker_learning_rate = -1,
                                        .elastic_force = 0.9,
-                                       .elastic_lr = 0.1,
+                                       .elastic_lr = 1,
                                        .patience = -1};
     flags_section(flags, "Training modes");
     flags_string(flags, "mode", "MODE", &settings->name,
@@ -137,4 +140,52 @@ enum status mode_check(struct mode_settings *settings, const struct flags *flags
         return error_set(err, STATUS_INVALID, "%s", conflict);
     settings->worker = worker_optimizer(settings, flags);
     return STATUS_OK;
+}
+
+char *mode_describe(const struct mode_settings *settings)
+{
+    if (settings->mode == MODE_ALL_REDUCE)
+        return alloc_string(mode_names[MODE_ALL_REDUCE]);
+    const struct optimizer *worker = &settings->worker;
+    char momentum[48] = "", force[48] = "";
+    if (worker->momentum > 0)
+        snprintf(momentum, sizeof momentum, " with momentum %g", worker->momentum);
+    if (settings->mode == MODE_ELASTIC)
+        snprintf(force, sizeof force, ", force %g", settings->elastic_force);
+    return alloc_format("%s %s (an exchange every %" PRId64 " step%s of %s at %g%s%s)",
+                        settings->synchronous ? "synchronous" : "asynchronous",
+                        mode_names[settings->mode], settings->sync_every,
+                        settings->sync_every == 1 ? "" : "s", optimizer_names[worker->kind],
+                        worker->learning_rate, momentum, force);
+}
+
+static void warn_if_given(const struct flags *flags, const char *name, const char *why)
+{
+    if (flags_given(flags, name))
+        log_warning("--%s has no effect %s", name, why);
+}
+
+void mode_announce(const struct mode_settings *settings, const struct flags *flags, uint32_t ranks)
+{
+    if (settings->mode != MODE_ELASTIC) {
+        warn_if_given(flags, "elastic_force", "without --easgd");
+        warn_if_given(flags, "elastic_lr", "without --easgd");
+        warn_if_given(flags, "elastic_momentum", "without --easgd");
+    }
+    if (settings->mode == MODE_ALL_REDUCE)
+        return;
+    if (!mode_has_master(settings, ranks)) {
+        log_warning("%s needs a second rank; this one trains alone, with --optimizer",
+                    mode_names[settings->mode]);
+        return;
+    }
+    char *description = mode_describe(settings);
+    log_info("rank 0 holds the weights, and %" PRIu32 " worker%s by %s", ranks - 1,
+             ranks == 2 ? " trains" : "s train", description);
+    free(description);
+    warn_if_given(flags, "checkpoint_steps", "in this mode, which saves after each epoch");
+    if (settings->mode == MODE_ELASTIC) {
+        warn_if_given(flags, "optimizer", "in easgd; see --worker_optimizer");
+        warn_if_given(flags, "learning_rate", "in easgd; see --elastic_lr");
+    }
 }

@@ -34,6 +34,11 @@ void mode_declare(struct mode_settings *settings, struct flags *flags);
 MUST_USE enum status mode_check(struct mode_settings *settings, const struct flags *flags,
                                 bool validating, struct error *err);
 
+/* The mode and all that shapes it, in words. The caller frees it. */
+char *mode_describe(const struct mode_settings *settings);
+/* Logs how that many ranks will train, and warns of flags that then have no effect. */
+void mode_announce(const struct mode_settings *settings, const struct flags *flags, uint32_t ranks);
+
 /* A lone rank has nobody to be master of, and trains in the ordinary way. */
 static inline bool mode_has_master(const struct mode_settings *settings, uint32_t ranks)
 {

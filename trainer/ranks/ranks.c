@@ -2,20 +2,16 @@
 
 #include <mpi.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "common/base/alloc.h"
-#include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/minmax.h"
 #include "trainer/ranks/cores.h"
+#include "trainer/ranks/doze.h"
 #include "trainer/ranks/watchdog.h"
 
 enum {
     MESSAGE_ITEMS_MAX = 1 << 28, /* MPI counts in an int */
-    /* MPI waits by spinning. A wait longer than this is for data or a disk, and sleeps. */
-    SPIN_MS = 20,
-    NAP_US = 200,
 };
 
 struct ranks_mpi {
@@ -80,21 +76,12 @@ enum status ranks_join(double timeout_s, struct ranks *ranks, struct error *err)
     return ranks_agree(ranks, watchdog_start(timeout_s, &ranks->mpi->watchdog, err), err);
 }
 
-/* MPI_Wait alone would spin for as long as the slowest rank takes. */
-static void doze_until_done(MPI_Request request)
-{
-    int64_t spin_until_ms = clock_now_ms() + SPIN_MS;
-    for (int done = 0; MPI_Request_get_status(request, &done, MPI_STATUS_IGNORE), !done;)
-        if (clock_now_ms() > spin_until_ms)
-            usleep(NAP_US);
-}
-
 static void find_maxima(int64_t *values, size_t count)
 {
     MPI_Request request;
     MPI_Iallreduce(MPI_IN_PLACE, values, (int)count, MPI_INT64_T, MPI_MAX, MPI_COMM_WORLD,
                    &request);
-    doze_until_done(request);
+    doze_until_done(request, DOZE_AFTER_A_STEP_US);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 

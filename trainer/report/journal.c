@@ -73,17 +73,22 @@ enum status journal_progress(struct journal *journal, uint64_t step, const struc
     return plot(journal, "recent/", step, &recent, err);
 }
 
-static void print_limit(const struct tally *tally)
+/* With a master, the time counted as the all-reduce's went on exchanges with it. */
+static void print_limit(const struct tally *tally, bool has_master)
 {
+    const char *talk = has_master ? "exchange" : "all-reduce";
     double data = tally_share(tally, tally->data_s);
     double all_reduce = tally_share(tally, tally->all_reduce_s);
     double compute = data + all_reduce < 1 ? 1 - data - all_reduce : 0;
-    const char *limit = compute >= data && compute >= all_reduce ? "compute"
-                        : data >= all_reduce                     ? "data"
-                                                                 : "the all-reduce";
-    printf("limited by %s (compute %.0f%%, data %.0f%%", limit, 100 * compute, 100 * data);
+    if (compute >= data && compute >= all_reduce)
+        printf("limited by compute");
+    else if (data >= all_reduce)
+        printf("limited by data");
+    else
+        printf("limited by the %s", talk);
+    printf(" (compute %.0f%%, data %.0f%%", 100 * compute, 100 * data);
     if (all_reduce > 0)
-        printf(", all-reduce %.0f%%", 100 * all_reduce);
+        printf(", %s %.0f%%", talk, 100 * all_reduce);
     printf(")");
 }
 
@@ -101,7 +106,7 @@ enum status journal_epoch(struct journal *journal, const char *title, uint64_t s
         printf(", val_loss %.4f, val_accuracy %.4f", tally_loss(validation),
                tally_accuracy(validation));
     printf(", %" PRIu64 " examples at %.0f/s, ", training->metrics.examples, tally_rate(training));
-    print_limit(training);
+    print_limit(training, result->worker_count > 0);
     printf("\n");
     journal->plotted = (struct tally){0};
     /* The epoch is saved whatever happens here, so it gets its point even if the line is lost. */

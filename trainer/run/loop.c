@@ -5,6 +5,8 @@
 
 #include "common/base/log.h"
 #include "trainer/checkpoint/store.h"
+#include "trainer/modes/early_stopping.h"
+#include "trainer/modes/star.h"
 #include "trainer/run/sweep.h"
 
 struct epoch {
@@ -28,6 +30,13 @@ static enum status save_mid_epoch(struct loop *loop, struct epoch *epoch, struct
     return save(loop, epoch, err);
 }
 
+static enum status check_writers(const struct loop *loop, struct error *err)
+{
+    if (loop->mirror && mirror_check(loop->mirror, err) != STATUS_OK)
+        return error_status(err);
+    return loop->saver ? saver_check(loop->saver, err) : STATUS_OK;
+}
+
 /* A failure here may be rank 0's alone. The others hear of it before the next step. */
 static enum status after_step(struct loop *loop, struct epoch *epoch, struct error *err)
 {
@@ -38,14 +47,12 @@ static enum status after_step(struct loop *loop, struct epoch *epoch, struct err
     if (loop->journal && epoch->training.just_tallied &&
         journal_progress(loop->journal, state->steps, &epoch->training.tally, err) != STATUS_OK)
         return error_status(err);
-    if (loop->mirror && mirror_check(loop->mirror, err) != STATUS_OK)
-        return error_status(err);
-    return loop->saver ? saver_check(loop->saver, err) : STATUS_OK;
+    return check_writers(loop, err);
 }
 
 static void note_position(struct loop *loop)
 {
-    if (loop->saver)
+    if (loop->saver && loop->training)
         loop->state.position_size = feed_position(loop->training, loop->state.position);
 }
 
@@ -114,31 +121,90 @@ static enum status finish_epoch(struct loop *loop, struct epoch *epoch,
     return ranks_agree(loop->rig->ranks, st, err);
 }
 
-static enum status run_epoch(struct loop *loop, struct error *err)
+static enum status run_epoch_in_step(struct loop *loop, struct epoch *epoch, struct error *err)
+{
+    if (sweep_begin(&epoch->training, loop->rig, loop->training, PASS_TRAIN, epoch->title,
+                    &loop->state.partial, err) != STATUS_OK)
+        return error_status(err);
+
+    enum status st = train(loop, epoch, err);
+    bool pass_ended = st == STATUS_OK;
+    struct epoch_result result = {.training = epoch->training.tally};
+    if (pass_ended && loop->validation)
+        st = validate(loop, &result.validation, err);
+    if (st == STATUS_OK)
+        return finish_epoch(loop, epoch, &result, err);
+    save_on_the_way_out(loop, epoch, pass_ended);
+    return st;
+}
+
+static enum status hear_master(void *context, const struct master_report *report, struct error *err)
+{
+    struct loop *loop = context;
+    if (journal_progress(loop->journal, report->steps, &report->tally, err) != STATUS_OK)
+        return error_status(err);
+    return check_writers(loop, err);
+}
+
+static enum status run_epoch_with_master(struct loop *loop, struct star *star, struct epoch *epoch,
+                                         struct error *err)
+{
+    struct master_report report = {.title = epoch->title,
+                                   .steps = loop->state.steps,
+                                   .tally = loop->state.partial,
+                                   .listener = hear_master,
+                                   .context = loop};
+    enum status st = star_train(star, loop->training, &report, &loop->state, err);
+    struct epoch_result result = {.training = report.tally,
+                                  .workers = report.workers,
+                                  .worker_count = loop->saver ? loop->rig->ranks->size - 1 : 0};
+    if (st == STATUS_OK && loop->validation)
+        st = validate(loop, &result.validation, err);
+    if (st == STATUS_OK)
+        return finish_epoch(loop, epoch, &result, err);
+    if (loop->saver && saver_settle(loop->saver))
+        log_info("this mode saves only whole epochs: a resumed run repeats %s", epoch->title);
+    return st;
+}
+
+static enum status run_epoch(struct loop *loop, struct star *star, struct error *err)
 {
     struct epoch epoch = {.saved_steps = loop->state.steps};
     snprintf(epoch.title, sizeof epoch.title, "epoch %zu/%" PRId64, loop->state.history.count + 1,
              loop->rig->settings->epochs);
-    if (sweep_begin(&epoch.training, loop->rig, loop->training, PASS_TRAIN, epoch.title,
-                    &loop->state.partial, err) != STATUS_OK)
-        return error_status(err);
+    return rig_has_master(loop->rig) ? run_epoch_with_master(loop, star, &epoch, err)
+                                     : run_epoch_in_step(loop, &epoch, err);
+}
 
-    enum status st = train(loop, &epoch, err);
-    bool pass_ended = st == STATUS_OK;
-    struct epoch_result result = {.training = epoch.training.tally};
-    if (pass_ended && loop->validation)
-        st = validate(loop, &result.validation, err);
-    if (st == STATUS_OK)
-        return finish_epoch(loop, &epoch, &result, err);
-    save_on_the_way_out(loop, &epoch, pass_ended);
-    return st;
+static bool has_epochs_left(const struct loop *loop)
+{
+    return loop->state.history.count < (uint64_t)loop->rig->settings->epochs;
+}
+
+bool loop_is_finished(const struct loop *loop)
+{
+    return !has_epochs_left(loop) ||
+           early_stopping_is_due(&loop->state.history, loop->rig->settings->mode.patience);
+}
+
+static void announce_early_stop(const struct history *history)
+{
+    size_t best = early_stopping_best_epoch(history);
+    log_info("stopping early, after epoch %zu: val_loss has not gone below epoch %zu's %.4f",
+             history->count, best, tally_loss(&history->epochs[best - 1].validation));
 }
 
 enum status loop_run(struct loop *loop, struct error *err)
 {
-    while (loop->state.history.count < (uint64_t)loop->rig->settings->epochs)
-        if (run_epoch(loop, err) != STATUS_OK)
-            return error_status(err);
+    struct star star = {.rig = loop->rig};
+    enum status st = STATUS_OK;
+    while (st == STATUS_OK && !loop_is_finished(loop))
+        st = run_epoch(loop, &star, err);
+    star_free(&star);
+    if (st != STATUS_OK)
+        return st;
+    if (has_epochs_left(loop))
+        announce_early_stop(&loop->state.history);
     return ranks_agree(loop->rig->ranks, loop->saver ? saver_wait(loop->saver, err) : STATUS_OK,
                        err);
 }

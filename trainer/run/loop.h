@@ -8,7 +8,7 @@
 
 struct loop {
     const struct rig *rig;
-    struct feed *training;
+    struct feed *training;   /* NULL on a master */
     struct feed *validation; /* or NULL */
     struct run_state state;
     /* Rank 0 alone has these. */
@@ -18,5 +18,9 @@ struct loop {
     struct journal *journal;
 };
 
-/* Goes on from loop->state. Whatever stops it, the steps taken are saved if that can be done. */
+/* Whether it has had its --epochs, or has stopped early. */
+bool loop_is_finished(const struct loop *loop);
+
+/* Goes on from loop->state. Whatever stops it, the steps taken are saved if that can be done:
+ * with a master, only whole epochs can. */
 MUST_USE enum status loop_run(struct loop *loop, struct error *err);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/base/log.h"
+#include "trainer/modes/early_stopping.h"
 #include "trainer/recipe.h"
 
 static bool differs(const struct rig *rig, const struct checkpoint *checkpoint, unsigned parts)
@@ -55,7 +56,8 @@ enum status resume_restore(const struct rig *rig, const struct checkpoint *check
     if (differs(rig, checkpoint, RECIPE_ORDER) &&
         reorder(&rig->settings->reading, state, err) != STATUS_OK)
         return error_status(err);
-    if (!differs(rig, checkpoint, RECIPE_OPTIMIZER) &&
+    /* The optimizer in a checkpoint is the master's. */
+    if (!rig_is_worker(rig) && !differs(rig, checkpoint, RECIPE_OPTIMIZER) &&
         checkpoint_restore_optimizer(checkpoint, rig->backend, err) != STATUS_OK)
         return error_status(err);
     return checkpoint_restore_weights(checkpoint, rig->backend, err);
@@ -66,7 +68,12 @@ void resume_announce(const struct rig *rig, const struct checkpoint *checkpoint,
     const struct run_state *state = &checkpoint->state;
     size_t epochs = state->history.count;
     bool finished = epochs >= (uint64_t)rig->settings->epochs;
-    if (finished)
+    bool stopped = early_stopping_is_due(&state->history, rig->settings->mode.patience);
+    if (stopped && !finished)
+        log_info("this run has already stopped early, at %s. A higher --early_stopping, or none, "
+                 "continues it, and --fresh starts over",
+                 prefix);
+    else if (finished)
         log_info("this run is already finished: %s has %zu epoch%s%s. A higher --epochs continues "
                  "it, and --fresh starts over",
                  prefix, epochs, epochs == 1 ? "" : "s",
@@ -78,7 +85,7 @@ void resume_announce(const struct rig *rig, const struct checkpoint *checkpoint,
     char *difference = recipe_compare(checkpoint->recipe, rig->recipe, ~0U);
     if (difference)
         log_warning("changed since the checkpoint: %s", difference);
-    if (!finished && differs(rig, checkpoint, RECIPE_OPTIMIZER))
+    if (!finished && !stopped && differs(rig, checkpoint, RECIPE_OPTIMIZER))
         log_warning("the new optimizer starts with no state");
     free(difference);
 }

@@ -16,7 +16,9 @@ static void log_devices(const struct rig *rig)
     ranks_share(ranks, rig->backend->description, size, all);
     log_info("%s %zu parameters on %s", settings_score_only(rig->settings) ? "using" : "training",
              rig->settings->model.parameter_count, all);
-    if (ranks->size > 1)
+    if (!settings_score_only(rig->settings))
+        mode_announce(&rig->settings->mode, rig->settings->flags, ranks->size);
+    if (rig->all_reduce)
         log_info("%u ranks on %u host%s take %" PRIu64 " examples a step", ranks->size,
                  ranks->hosts, ranks->hosts == 1 ? "" : "s",
                  (uint64_t)ranks->size * rig->settings->reading.batch_size);
@@ -30,7 +32,8 @@ static void log_devices(const struct rig *rig)
 static enum status check_same_recipe(const struct rig *rig, struct error *err)
 {
     const struct settings *settings = rig->settings;
-    char *course = alloc_format("%" PRId64 " %" PRId64 " %d %d %d %d %d", settings->epochs,
+    char *course = alloc_format("%" PRId64 " %" PRId64 " %" PRId64 " %d %d %d %d %d",
+                                settings->epochs, settings->mode.patience,
                                 settings->checkpoint_steps, settings->overlap, !settings->service,
                                 !settings->validation, settings->evaluate, !settings->predict);
     json_t *mine = json_pack("{sO ss}", "recipe", rig->recipe, "course", course);
@@ -52,21 +55,36 @@ static enum status check_same_recipe(const struct rig *rig, struct error *err)
     return ranks_agree(rig->ranks, st, err);
 }
 
+/* The ranks part ways on this before their recipes can be compared. */
+static enum status check_same_roles(const struct rig *rig, struct error *err)
+{
+    int64_t some[] = {rig_has_master(rig), !rig_has_master(rig)};
+    if (ranks_agree_on_maxima(rig->ranks, STATUS_OK, some, COUNT_OF(some), err) != STATUS_OK)
+        return error_status(err);
+    if (some[0] && some[1])
+        return error_set(err, STATUS_INVALID, "only some ranks have --mode all-reduce");
+    return STATUS_OK;
+}
+
 enum status rig_open_backend(struct rig *rig, struct error *err)
 {
     const struct settings *settings = rig->settings;
     const struct ranks *ranks = rig->ranks;
-    if (ranks->size > 1 &&
+    if (check_same_roles(rig, err) != STATUS_OK)
+        return error_status(err);
+    if (ranks->size > 1 && !rig_has_master(rig) &&
         all_reduce_create(ranks, settings->overlap, &rig->all_reduce, err) != STATUS_OK)
         return ranks_abort(ranks, err);
     struct backend_config config = {
         .model = &settings->model,
-        .optimizer = settings->optimizer,
+        .optimizer = rig_is_worker(rig) ? settings->mode.worker : settings->optimizer,
         .batch_max = settings->reading.batch_size,
         .threads = settings_threads(settings, ranks->cores),
         .exchange = rig->all_reduce ? all_reduce_exchange(rig->all_reduce) : NULL,
     };
-    enum status st = device_open(&settings->device, &config, &rig->backend, err);
+    struct device_request device = settings->device;
+    device.local_rank = ranks->local_rank;
+    enum status st = device_open(&device, &config, &rig->backend, err);
     if (ranks_agree(ranks, st, err) != STATUS_OK)
         return error_status(err);
     log_devices(rig);
@@ -106,6 +124,14 @@ static void log_notice(void *context, const char *message)
         log_write(ranks->rank == 0 ? LOG_LEVEL_INFO : LOG_LEVEL_WARNING, "%s", message);
 }
 
+/* The first worker speaks for a master's host, since the master reads no training data. */
+static void log_workers_notice(void *context, const char *message)
+{
+    const struct ranks *ranks = context;
+    if (ranks->rank == 1 || (ranks->rank > 1 && ranks->local_rank == 0))
+        log_warning("%s", message);
+}
+
 static enum status compare_data(struct span first, struct span mine, struct error *err)
 {
     struct position a = {0}, b = {0};
@@ -133,20 +159,45 @@ static enum status check_same_data(const struct ranks *ranks, struct feed *feed,
     return ranks_agree(ranks, st, err);
 }
 
-enum status rig_open_feed(const struct rig *rig, const struct image_job *job,
-                          struct millrace_options options, const char *flag, struct feed **feed,
-                          struct error *err)
+static enum status open_share(const struct rig *rig, const struct image_job *job,
+                              struct millrace_options options, const char *flag, struct feed **feed,
+                              struct error *err)
 {
     options.service = (const char *)rig->service.data;
     options.token = (const char *)rig->token.data;
-    options.rank = rig->ranks->rank;
-    options.world_size = rig->ranks->size;
-    options.notice = log_notice;
     options.notice_context = (void *)rig->ranks;
     if (ranks_agree(rig->ranks, feed_open(job, &options, feed, err), err) != STATUS_OK ||
         check_same_data(rig->ranks, *feed, err) != STATUS_OK)
         return err->status == STATUS_STOPPED ? STATUS_STOPPED : error_wrap(err, "%s", flag);
     return STATUS_OK;
+}
+
+enum status rig_open_feed(const struct rig *rig, const struct image_job *job,
+                          struct millrace_options options, const char *flag, struct feed **feed,
+                          struct error *err)
+{
+    options.rank = rig->ranks->rank;
+    options.world_size = rig->ranks->size;
+    options.notice = log_notice;
+    return open_share(rig, job, options, flag, feed, err);
+}
+
+enum status rig_open_training_feed(const struct rig *rig, const struct image_job *job,
+                                   struct millrace_options options, const char *flag,
+                                   struct feed **feed, struct error *err)
+{
+    if (!rig_has_master(rig))
+        return rig_open_feed(rig, job, options, flag, feed, err);
+    /* The master opens the first worker's share, only to take part in the checks. */
+    options.rank = rig_is_worker(rig) ? rig->ranks->rank - 1 : 0;
+    options.world_size = rig->ranks->size - 1;
+    options.notice = log_workers_notice;
+    enum status st = open_share(rig, job, options, flag, feed, err);
+    if (!rig_is_worker(rig)) {
+        feed_close(*feed);
+        *feed = NULL;
+    }
+    return st;
 }
 
 enum status rig_spread_checkpoint(const struct rig *rig, struct checkpoint *checkpoint,

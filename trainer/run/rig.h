@@ -12,13 +12,25 @@
 struct rig {
     const struct settings *settings;
     const struct ranks *ranks;
-    struct all_reduce *all_reduce; /* NULL for a lone rank */
+    struct all_reduce *all_reduce; /* NULL for a lone rank, and where there is a master */
     struct backend *backend;
     json_t *recipe;
     struct private_tier *tier; /* a host's first rank has it, without --service */
     struct bytes service;      /* HOST:PORT and a NUL */
     struct bytes token;        /* the private tier's, and a NUL */
 };
+
+/* Whether rank 0 holds the weights while the others train; see trainer/modes. */
+static inline bool rig_has_master(const struct rig *rig)
+{
+    return !settings_score_only(rig->settings) &&
+           mode_has_master(&rig->settings->mode, rig->ranks->size);
+}
+
+static inline bool rig_is_worker(const struct rig *rig)
+{
+    return rig_has_master(rig) && rig->ranks->rank != 0;
+}
 
 /* Also describes the recipe, and checks that the ranks were given the same one. */
 MUST_USE enum status rig_open_backend(struct rig *rig, struct error *err);
@@ -32,6 +44,11 @@ MUST_USE enum status rig_reach_tier(struct rig *rig, const char *const *data, si
 MUST_USE enum status rig_open_feed(const struct rig *rig, const struct image_job *job,
                                    struct millrace_options options, const char *flag,
                                    struct feed **feed, struct error *err);
+
+/* The same for the training data, of which a master has no share: its *feed is left NULL. */
+MUST_USE enum status rig_open_training_feed(const struct rig *rig, const struct image_job *job,
+                                            struct millrace_options options, const char *flag,
+                                            struct feed **feed, struct error *err);
 
 /* Gives every rank the checkpoint that rank 0 has loaded, or none if it has none. */
 MUST_USE enum status rig_spread_checkpoint(const struct rig *rig, struct checkpoint *checkpoint,

@@ -31,11 +31,6 @@ struct training {
     bool score_is_stale; /* the last epoch's is of other weights or other data */
 };
 
-static bool is_finished(const struct training *training)
-{
-    return training->loop.state.history.count >= (uint64_t)training->rig.settings->epochs;
-}
-
 /* Does that part on rank 0, and gives every rank its result. */
 static enum status on_first_rank(struct training *training,
                                  enum status (*part)(struct training *, struct error *),
@@ -107,8 +102,8 @@ static enum status open_training_feed(struct training *training, struct error *e
     struct millrace_options options = training->rig.settings->reading;
     options.position = loop->state.position;
     options.position_size = loop->state.position_size;
-    enum status st = rig_open_feed(loop->rig, &loop->rig->settings->image.job, options,
-                                   "--images_labels", &loop->training, err);
+    enum status st = rig_open_training_feed(loop->rig, &loop->rig->settings->image.job, options,
+                                            "--images_labels", &loop->training, err);
     if (st != STATUS_CHANGED)
         return st;
     error_append(err, "; it was trained on %s",
@@ -124,7 +119,7 @@ static enum status open_feeds(struct training *training, struct error *err)
     if (rig_reach_tier(&training->rig, data, settings->validation ? 2 : 1, err) != STATUS_OK ||
         open_training_feed(training, err) != STATUS_OK)
         return error_status(err);
-    if (!settings->validation || is_finished(training))
+    if (!settings->validation || loop_is_finished(&training->loop))
         return STATUS_OK;
     struct millrace_options options = settings_scoring(settings, settings->validation);
     options.epochs -= loop->state.history.count;
@@ -137,8 +132,8 @@ static enum status take_up_checkpoint(struct training *training, struct error *e
 {
     const char *folder = training->rig.settings->model_dir;
     resume_announce(&training->rig, &training->checkpoint, training->prefix);
-    training->score_is_stale =
-        is_finished(training) && !resume_score_holds(&training->rig, &training->checkpoint);
+    training->score_is_stale = loop_is_finished(&training->loop) &&
+                               !resume_score_holds(&training->rig, &training->checkpoint);
     for (size_t i = 0; i < training->damaged.count; i++)
         if (store_set_aside(training->damaged.items[i], err) != STATUS_OK)
             return error_status(err);
@@ -157,7 +152,7 @@ static enum status take_over_model_dir(struct training *training, struct error *
         model_dir_tidy(settings->model_dir, settings->fresh, err) != STATUS_OK ||
         (training->prefix && take_up_checkpoint(training, err) != STATUS_OK))
         return error_status(err);
-    if (is_finished(training))
+    if (loop_is_finished(&training->loop))
         return STATUS_OK;
 
     if (replica && replica_fetch_curves(replica, err) != STATUS_OK)

@@ -1,0 +1,10 @@
+/* worker.h: a rank that trains on its share of each epoch, and exchanges weights with the master.
+ */
+#pragma once
+
+#include "trainer/run/rig.h"
+
+/* `weights` are those to begin with, in host memory, and become those that it ends with. A stop
+ * that the master asked for is no failure here. */
+MUST_USE enum status worker_train(const struct rig *rig, struct feed *feed, float *weights,
+                                  struct error *err);

@@ -44,8 +44,8 @@ def export(build, run, tmp_path):
     return write
 
 
-def assert_close(theirs, ours):
-    np.testing.assert_allclose(theirs, ours, rtol=0, atol=1e-5, strict=True)
+def assert_close(theirs, ours, name=""):
+    np.testing.assert_allclose(theirs, ours, rtol=0, atol=1e-5, strict=True, err_msg=name)
 
 
 def serve(folder, images):
@@ -61,6 +61,61 @@ def test_both_formats_predict_as_we_do(export, name, tmp_path):
     for count in (1, len(images)):
         assert_close(serve(tmp_path / "export", images[:count]), ours[:count])
         assert_close(model(images[:count]).numpy(), ours[:count])
+
+
+@pytest.fixture
+def graphs(build, run, tmp_path):
+    """A folder for each of the driver's graphs, by name."""
+    run(build / "tests/tensorflow/export_graphs_driver")
+    return {path.parent.name: path.parent for path in tmp_path.glob("*/predictions")}
+
+
+def read_examples(folder, model):
+    """The driver's rows, cut into the model's inputs, and its predictions for them."""
+    layers = [tensor._keras_history.operation for tensor in model.inputs]
+    shapes = {layer.name: layer.batch_shape[1:] for layer in layers}
+    ends = np.cumsum([np.prod(shape) for shape in shapes.values()])
+    rows = np.fromfile(folder / "examples", np.float32).reshape(-1, ends[-1])
+    parts = zip(shapes.items(), np.split(rows, ends[:-1], axis=1), strict=True)
+    inputs = {name: tf.constant(part.reshape(-1, *shape)) for (name, shape), part in parts}
+    ours = np.fromfile(folder / "predictions", np.float32)
+    return inputs, ours.reshape(len(rows), *model.output_shape[1:])
+
+
+def test_every_kind_of_layer_predicts_as_we_do(graphs):
+    assert len(graphs) >= 13
+    for name, folder in graphs.items():
+        model = keras.models.load_model(folder / "model.keras")
+        inputs, ours = read_examples(folder, model)
+        assert ours.std(axis=0).max() > 1e-3, f"the examples must matter to {name}"
+        listed = list(inputs.values())
+        assert_close(model(listed if len(listed) > 1 else listed[0]).numpy(), ours, name)
+        served = tf.saved_model.load(str(folder)).signatures["serving_default"]
+        (theirs,) = served(**inputs).values()
+        assert_close(theirs.numpy(), ours, name)
+
+
+def test_names_shapes_and_training_options_survive(graphs):
+    def load(name):
+        return keras.models.load_model(graphs[name] / "model.keras")
+
+    def outputs(name):
+        served = tf.saved_model.load(str(graphs[name])).signatures["serving_default"]
+        return {key: tuple(spec.shape) for key, spec in served.structured_outputs.items()}
+
+    inputs = ["probabilities", "jet-pt.0", "concatenate"]
+    dense = ["dense_2", "dense", "block_one", "dense_3", "dense_1", "cut_"]
+    assert [layer.name for layer in load("names").layers] == inputs + dense
+    assert outputs("names") == {"probabilities": (None, 3)}
+    assert load("ranks").input_shape == [(None, 4, 3), (None, 2, 2, 3)]
+    assert outputs("ranks") == {"output": (None, 3, 9)}
+
+    frozen = [layer.name for layer in load("two inputs").layers if not layer.trainable]
+    assert frozen == ["conv2d", "batch_normalization", "dense_1"]
+    cifar = load("cifar")
+    assert isinstance(cifar, keras.Sequential)
+    assert cifar.get_layer("batch_normalization").momentum == 0.9
+    assert [cifar.get_layer(name).rate for name in ("dropout", "dropout_1")] == [0.25, 0.5]
 
 
 def test_keras_trains_it_further_and_saves_it_again(export, tmp_path):

@@ -26,13 +26,14 @@ static enum status (*const writers[FORMAT_COUNT])(const struct outline *, struct
 
 enum status export_check(const struct model *model, struct error *err)
 {
-    if (model->parameter_count <= SAVED_MODEL_PARAMETERS_MAX)
-        return STATUS_OK;
+    size_t limit =
+        model_is_simple(model) ? SAVED_MODEL_PARAMETERS_MAX : SAVED_MODEL_GRAPH_PARAMETERS_MAX;
+    if (model->parameter_count <= limit)
+        return outline_check(model, err);
     return error_set(err, STATUS_LIMIT,
                      "the model is too large to export: it has %zu parameters, and %s is limited "
-                     "to 2 GiB, or %d parameters",
-                     model->parameter_count, export_file_names[FORMAT_SAVED_MODEL],
-                     SAVED_MODEL_PARAMETERS_MAX);
+                     "to 2 GiB, or %zu parameters",
+                     model->parameter_count, export_file_names[FORMAT_SAVED_MODEL], limit);
 }
 
 /* The caller destroys *file, even after a failure. */
@@ -64,6 +65,6 @@ enum status export_write(const char *folder, const struct model *model, const fl
             st = output_file_commit(files[format], err);
         output_file_destroy(files[format]);
     }
-    free(outline);
+    outline_destroy(outline);
     return st;
 }

@@ -5,78 +5,12 @@
 
 #include "common/base/alloc.h"
 #include "common/base/version.h"
+#include "trainer/export/keras_layers.h"
 #include "trainer/export/keras_weights.h"
 #include "trainer/export/packer.h"
+#include "trainer/export/stage_names.h"
 
-static const char *activation_name(enum activation activation)
-{
-    switch (activation) {
-    case ACTIVATION_RELU:
-        return "relu";
-    case ACTIVATION_SOFTMAX:
-        return "softmax";
-    default:
-        break;
-    }
-    return "linear";
-}
-
-static json_t *shape_from(struct dimensions dimensions, size_t first)
-{
-    json_t *shape = json_array();
-    for (size_t i = first; i < dimensions.count; i++) {
-        int32_t size = dimensions.sizes[i];
-        json_array_append_new(shape, size == ANY_BATCH ? json_null() : json_integer(size));
-    }
-    return shape;
-}
-
-static json_t *window_of(const struct layer *layer)
-{
-    return json_pack("[i,i]", (int)layer->window_height, (int)layer->window_width);
-}
-
-/* The data format and the type are spelt out, as a user's keras.json can change their defaults. */
-static json_t *configure_conv(const struct stage *stage)
-{
-    return json_pack("{s:i, s:o, s:s, s:s}", "filters", (int)stage->layer->units, "kernel_size",
-                     window_of(stage->layer), "activation", activation_name(stage->activation),
-                     "data_format", "channels_last");
-}
-
-static json_t *configure_max_pool(const struct stage *stage)
-{
-    return json_pack("{s:o, s:o, s:s}", "pool_size", window_of(stage->layer), "strides",
-                     window_of(stage->layer), "data_format", "channels_last");
-}
-
-static json_t *configure_flatten(const struct stage *stage)
-{
-    (void)stage;
-    return json_pack("{s:s}", "data_format", "channels_last");
-}
-
-static json_t *configure_unflatten(const struct stage *stage)
-{
-    return json_pack("{s:o}", "target_shape", shape_from(stage->output, 1));
-}
-
-static json_t *configure_dense(const struct stage *stage)
-{
-    return json_pack("{s:i, s:s}", "units", (int)stage->layer->units, "activation",
-                     activation_name(stage->activation));
-}
-
-static const struct {
-    const char *name;
-    json_t *(*configure)(const struct stage *stage);
-} classes[STAGE_KINDS] = {
-    [STAGE_CONV] = {"Conv2D", configure_conv},
-    [STAGE_MAX_POOL] = {"MaxPooling2D", configure_max_pool},
-    [STAGE_FLATTEN] = {"Flatten", configure_flatten},
-    [STAGE_UNFLATTEN] = {"Reshape", configure_unflatten},
-    [STAGE_DENSE] = {"Dense", configure_dense},
-};
+#define MODEL_NAME "millrace"
 
 static json_t *describe(const char *module, const char *class, const char *name, json_t *config)
 {
@@ -88,21 +22,75 @@ static json_t *describe(const char *module, const char *class, const char *name,
     return object;
 }
 
-static json_t *describe_model(const struct outline *outline)
+static json_t *describe_stage(const struct stage *stage)
 {
-    json_t *input = json_pack("{s:o}", "batch_shape", shape_from(outline->input, 0));
-    json_t *layers =
-        json_pack("[o]", describe("keras.layers", "InputLayer", OUTLINE_INPUT_NAME, input));
+    return describe("keras.layers", stage_class(stage).name, stage->name,
+                    keras_layers_configure(stage));
+}
+
+static json_t *describe_sequential(const struct outline *outline)
+{
+    json_t *layers = json_array();
+    for (size_t i = 0; i < outline->count; i++)
+        json_array_append_new(layers, describe_stage(&outline->stages[i]));
+    json_t *model =
+        describe("keras", "Sequential", MODEL_NAME, json_pack("{s:o}", "layers", layers));
+    json_object_set_new(model, "build_config",
+                        json_pack("{s:o}", "input_shape", keras_layers_shape(outline->stages, 0)));
+    return model;
+}
+
+/* The first output of its first call. */
+static json_t *refer_to(const struct stage *stage)
+{
+    return json_pack("[s,i,i]", stage->name, 0, 0);
+}
+
+static json_t *describe_tensor(const struct stage *stage)
+{
+    return json_pack("{s:s, s:{s:o, s:s, s:o}}", "class_name", "__keras_tensor__", "config",
+                     "shape", keras_layers_shape(stage, 0), "dtype", "float32", "keras_history",
+                     refer_to(stage));
+}
+
+static json_t *describe_calls(const struct outline *outline, const struct layer *layer)
+{
+    if (layer->source_count == 0)
+        return json_array();
+    json_t *tensors = json_array();
+    for (size_t i = 0; i < layer->source_count; i++)
+        json_array_append_new(tensors, describe_tensor(&outline->stages[layer->sources[i]]));
+    json_t *arguments = layer->source_count == 1 ? tensors : json_pack("[o]", tensors);
+    return json_pack("[{s:o, s:{}}]", "args", arguments, "kwargs");
+}
+
+static json_t *describe_functional(const struct outline *outline)
+{
+    json_t *layers = json_array(), *inputs = json_array();
     for (size_t i = 0; i < outline->count; i++) {
         const struct stage *stage = &outline->stages[i];
-        json_array_append_new(layers, describe("keras.layers", classes[stage->kind].name,
-                                               stage->name, classes[stage->kind].configure(stage)));
+        json_t *layer = describe_stage(stage);
+        json_object_set_new(layer, "name", json_string(stage->name));
+        json_object_set_new(layer, "inbound_nodes", describe_calls(outline, &stage->layer));
+        json_array_append_new(layers, layer);
+        if (i < outline->input_count)
+            json_array_append_new(inputs, refer_to(stage));
     }
-    json_t *model =
-        describe("keras", "Sequential", "millrace", json_pack("{s:o}", "layers", layers));
-    json_object_set_new(model, "build_config",
-                        json_pack("{s:o}", "input_shape", shape_from(outline->input, 0)));
-    return model;
+    json_t *config = json_pack("{s:o, s:o, s:[o]}", "layers", layers, "input_layers", inputs,
+                               "output_layers", refer_to(&outline->stages[outline->count - 1]));
+    json_object_set_new(config, "name", json_string(MODEL_NAME));
+    return json_pack("{s:s, s:s, s:o, s:s}", "module", "keras.src.models.functional", "class_name",
+                     "Functional", "config", config, "registered_name", "Functional");
+}
+
+static json_t *describe_model(const struct outline *outline)
+{
+    for (size_t i = 1; i < outline->count; i++) {
+        const struct layer *layer = &outline->stages[i].layer;
+        if (layer->source_count != 1 || layer->sources[0] != i - 1)
+            return describe_functional(outline);
+    }
+    return describe_sequential(outline);
 }
 
 static void pack(struct packer *packer, const char *name, const void *data, size_t size)

@@ -1,4 +1,4 @@
-/* keras_file.h: a Sequential model in Keras 3's `.keras` format, with no optimizer. */
+/* keras_file.h: a model in Keras 3's `.keras` format, with no optimizer. */
 #pragma once
 
 #include "common/storage/output_file.h"

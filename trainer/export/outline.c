@@ -1,95 +1,262 @@
 #include "trainer/export/outline.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include "common/base/alloc.h"
+#include "common/base/minmax.h"
+#include "trainer/export/stage_names.h"
+#include "trainer/model/layer_shape.h"
+#include "trainer/model/weight_shape.h"
 
-enum form {
-    FORM_ANY,
-    FORM_IMAGE,
-    FORM_VECTOR,
+enum {
+    /* Padding, the layer, a stride, an activation, and its output at the two other ranks. */
+    STAGES_PER_LAYER_MAX = 6
 };
 
-/* Keras finds a layer's weights under its class's name in snake case, so these are not free. */
-static const struct {
-    const char *name;
-    enum form takes, gives;
-} kinds[STAGE_KINDS] = {
-    [STAGE_CONV] = {"conv2d", FORM_IMAGE, FORM_IMAGE},
-    [STAGE_MAX_POOL] = {"max_pooling2d", FORM_IMAGE, FORM_IMAGE},
-    [STAGE_FLATTEN] = {"flatten", FORM_ANY, FORM_VECTOR},
-    [STAGE_UNFLATTEN] = {"reshape", FORM_VECTOR, FORM_IMAGE},
-    [STAGE_DENSE] = {"dense", FORM_VECTOR, FORM_VECTOR},
+/* The stages that give one of the model's values. */
+struct value {
+    uint16_t stage;
+    uint16_t reshaped[SHAPE_AXES + 1]; /* by rank; 0 until it is needed */
 };
 
-/* A switch, so that the compiler names a kind of layer that is left out. */
-static enum stage_kind kind_of(const struct layer *layer)
+struct builder {
+    struct outline *outline;
+    struct value values[MODEL_LAYERS_MAX + 1];
+    bool has_global_pools;
+};
+
+static bool is_pool(const struct layer *layer)
 {
-    switch (layer->kind) {
-    case LAYER_CONV:
-        return STAGE_CONV;
-    case LAYER_MAX_POOL:
-        return STAGE_MAX_POOL;
-    case LAYER_FLATTEN:
-        return STAGE_FLATTEN;
-    default:
-        break;
-    }
-    return STAGE_DENSE;
+    return layer->kind == LAYER_MAX_POOL || layer->kind == LAYER_AVERAGE_POOL;
 }
 
-static struct dimensions batch_of(struct shape shape, enum form form)
+static bool has_window(const struct layer *layer)
 {
-    if (form == FORM_VECTOR)
-        return (struct dimensions){2, {ANY_BATCH, (int32_t)shape_size(shape)}};
-    return (struct dimensions){
-        4, {ANY_BATCH, (int32_t)shape.height, (int32_t)shape.width, (int32_t)shape.channels}};
+    return layer->kind == LAYER_CONV || layer->kind == LAYER_DEPTHWISE || is_pool(layer);
 }
 
-static struct stage *add_stage(struct outline *outline, enum stage_kind kind, struct shape output)
+static bool is_padded(const struct layer *layer)
 {
-    unsigned earlier = 0;
-    for (size_t i = 0; i < outline->count; i++)
-        earlier += outline->stages[i].kind == kind;
+    struct padding padding = layer->padding;
+    return padding.top + padding.bottom + padding.left + padding.right > 0;
+}
 
-    struct stage *stage = &outline->stages[outline->count++];
-    *stage = (struct stage){.kind = kind, .output = batch_of(output, kinds[kind].gives)};
-    if (earlier)
-        snprintf(stage->name, sizeof stage->name, "%s_%u", kinds[kind].name, earlier);
-    else
-        snprintf(stage->name, sizeof stage->name, "%s", kinds[kind].name);
-    return stage;
+static bool has_custom_padding(const struct layer *layer)
+{
+    struct padding same = layer_same_padding(layer, layer->input);
+    return is_padded(layer) && memcmp(&same, &layer->padding, sizeof same) != 0;
+}
+
+/* At least `rank`, and enough for the shape. */
+static size_t rank_for(struct shape shape, size_t rank)
+{
+    return max_u64(rank, shape.height > 1 ? 3 : shape.width > 1 ? 2 : 1);
+}
+
+static uint16_t add_stage(struct outline *outline, struct layer layer)
+{
+    outline->stages[outline->count].layer = layer;
+    return (uint16_t)outline->count++;
+}
+
+/* Adds a stage that reads `source`. It keeps that one's shape or rank, where it has none. */
+static uint16_t add_after(struct outline *outline, uint16_t source, struct layer layer)
+{
+    const struct layer *before = &outline->stages[source].layer;
+    layer.sources[0] = source;
+    layer.source_count = 1;
+    layer.input = before->output;
+    layer.output = shape_size(layer.output) ? layer.output : before->output;
+    layer.rank = layer.rank ? layer.rank : before->rank;
+    return add_stage(outline, layer);
+}
+
+static uint16_t value_at_rank(struct builder *builder, size_t index, size_t rank)
+{
+    struct value *value = &builder->values[index];
+    if (builder->outline->stages[value->stage].layer.rank == rank)
+        return value->stage;
+    struct layer reshape = {.kind = rank == 1 ? LAYER_FLATTEN : LAYER_RESHAPE, .rank = rank};
+    if (!value->reshaped[rank])
+        value->reshaped[rank] = add_after(builder->outline, value->stage, reshape);
+    return value->reshaped[rank];
+}
+
+static size_t rank_taken(const struct builder *builder, const struct layer *layer)
+{
+    if (has_window(layer) || layer->kind == LAYER_PAD || layer->kind == LAYER_PERMUTE)
+        return SHAPE_AXES;
+    if (layer->kind == LAYER_DENSE)
+        return 1;
+    size_t rank = builder->outline->stages[builder->values[layer->sources[0]].stage].layer.rank;
+    return layer->kind == LAYER_CONCATENATE ? max_u64(rank, SHAPE_AXES - layer->axis) : rank;
+}
+
+/* The layer as a stage, reading its sources at the rank that it needs. */
+static struct layer connect(struct builder *builder, const struct layer *layer)
+{
+    struct layer connected = *layer;
+    size_t rank = rank_taken(builder, layer);
+    for (size_t i = 0; i < layer->source_count; i++)
+        connected.sources[i] = value_at_rank(builder, layer->sources[i], rank);
+    connected.rank = layer->kind == LAYER_FLATTEN   ? 1
+                     : layer->kind == LAYER_RESHAPE ? rank_for(layer->output, layer->rank)
+                                                    : rank;
+    if ((layer->kind == LAYER_ADD || layer->kind == LAYER_CONCATENATE) && layer->source_count == 1)
+        connected.kind = LAYER_ACTIVATION;
+    return connected;
+}
+
+static void pad_beforehand(struct outline *outline, struct layer *layer)
+{
+    struct layer pad = {.kind = LAYER_PAD, .padding = layer->padding, .output = layer->input};
+    pad.output.height += pad.padding.top + pad.padding.bottom;
+    pad.output.width += pad.padding.left + pad.padding.right;
+    layer->sources[0] = add_after(outline, layer->sources[0], pad);
+    layer->input = pad.output;
+    layer->padding = (struct padding){0};
+}
+
+static void drop_stride(struct layer *layer)
+{
+    layer->stride_height = layer->stride_width = 1;
+    layer->output.height = layer->input.height - layer->window_height + 1;
+    layer->output.width = layer->input.width - layer->window_width + 1;
+}
+
+static uint16_t stride_afterwards(struct outline *outline, uint16_t source,
+                                  const struct layer *layer)
+{
+    return add_after(outline, source,
+                     (struct layer){.kind = LAYER_MAX_POOL,
+                                    .window_height = 1,
+                                    .window_width = 1,
+                                    .stride_height = layer->stride_height,
+                                    .stride_width = layer->stride_width,
+                                    .output = layer->output});
 }
 
 static void lend_weights(struct stage *stage, const float *parameters)
 {
-    const struct layer *layer = stage->layer;
-    int32_t height = (int32_t)layer->window_height, width = (int32_t)layer->window_width;
-    int32_t in = (int32_t)layer->input.channels, out = (int32_t)layer->units;
-    struct dimensions kernel = kinds[stage->kind].takes == FORM_IMAGE
-                                   ? (struct dimensions){4, {height, width, in, out}}
-                                   : (struct dimensions){2, {in, out}};
-    stage->kernel = (struct weights){kernel, parameters + layer->kernel.first, layer->kernel.count};
-    stage->bias = (struct weights){{1, {out}}, parameters + layer->bias.first, layer->bias.count};
+    for (enum weight_role role = 0; role < WEIGHT_ROLES; role++) {
+        struct range range = layer_weights(&stage->layer, role);
+        if (range.count == 0)
+            continue;
+        struct weight_shape shape = weight_shape(&stage->layer, role);
+        struct weights *weights = &stage->weights[role];
+        *weights = (struct weights){weight_name(&stage->layer, role),
+                                    {.count = shape.rank},
+                                    parameters + range.first,
+                                    range.count};
+        for (size_t axis = 0; axis < shape.rank; axis++)
+            weights->dimensions.sizes[axis] = (int32_t)shape.sizes[axis];
+    }
+}
+
+static bool is_global_pool(const struct layer *layer)
+{
+    return is_pool(layer) && layer->rank == 1 && !is_padded(layer) &&
+           layer->window_height == layer->input.height && layer->window_width == layer->input.width;
+}
+
+/* Returns the last of the stages that it takes. */
+static uint16_t add_layer(struct builder *builder, const struct layer *layer,
+                          const float *parameters)
+{
+    struct outline *outline = builder->outline;
+    struct layer own = connect(builder, layer);
+    /* TensorFlow's depthwise convolution has one stride for both axes. */
+    bool strides_apart = own.kind == LAYER_DEPTHWISE && own.stride_height != own.stride_width;
+    bool activates_apart = own.activation != ACTIVATION_LINEAR && own.kind != LAYER_ACTIVATION &&
+                           (own.kind == LAYER_BATCH_NORM || own.kernel.count == 0);
+    bool is_global = builder->has_global_pools && is_global_pool(layer);
+
+    if (has_window(&own) && (strides_apart ? is_padded(&own) : has_custom_padding(&own)))
+        pad_beforehand(outline, &own);
+    if (strides_apart)
+        drop_stride(&own);
+    own.activation = activates_apart ? ACTIVATION_LINEAR : own.activation;
+    own.rank = is_global ? 1 : own.rank;
+
+    uint16_t last = add_stage(outline, own);
+    outline->stages[last].is_global = is_global;
+    lend_weights(&outline->stages[last], parameters);
+    if (strides_apart)
+        last = stride_afterwards(outline, last, layer);
+    if (activates_apart)
+        last = add_after(outline, last,
+                         (struct layer){.kind = LAYER_ACTIVATION, .activation = layer->activation});
+    return last;
+}
+
+static uint16_t add_input(struct outline *outline, const char *name, struct shape shape,
+                          size_t rank)
+{
+    struct layer input = {.kind = LAYER_INPUT, .output = shape, .rank = rank_for(shape, rank)};
+    snprintf(input.name, sizeof input.name, "%s", name);
+    outline->input_count++;
+    return add_stage(outline, input);
+}
+
+static void add_inputs(struct builder *builder, const struct model *model)
+{
+    for (size_t i = 0; i < model->layer_count; i++) {
+        const struct layer *layer = &model->layers[i];
+        if (layer->kind == LAYER_INPUT)
+            builder->values[i + 1].stage =
+                add_input(builder->outline, layer->name, layer->output, layer->rank);
+    }
+    if (builder->outline->input_count == 0)
+        add_input(builder->outline, model->input_name, model->input, model_value_rank(model, 0));
+}
+
+enum status outline_check(const struct model *model, struct error *err)
+{
+    for (size_t i = 0; i < model->layer_count; i++)
+        if (is_pool(&model->layers[i]) && has_custom_padding(&model->layers[i]))
+            return error_set(err, STATUS_INVALID,
+                             "layer %zu cannot be exported: a pool's padding must be 'same' or "
+                             "'valid'",
+                             i + 1);
+    return STATUS_OK;
 }
 
 struct outline *outline_create(const struct model *model, const float *parameters)
 {
     struct outline *outline = ALLOC(struct outline);
-    outline->input = batch_of(model->input, FORM_IMAGE);
-    enum form form = FORM_IMAGE;
-    for (size_t i = 0; i < model->layer_count; i++) {
-        const struct layer *layer = &model->layers[i];
-        enum stage_kind kind = kind_of(layer);
-        if (kinds[kind].takes != FORM_ANY && kinds[kind].takes != form)
-            add_stage(outline, form == FORM_IMAGE ? STAGE_FLATTEN : STAGE_UNFLATTEN, layer->input);
+    outline->stages = ALLOC_ARRAY(struct stage, (model->layer_count + 1) * STAGES_PER_LAYER_MAX);
+    struct builder builder = {outline, .has_global_pools = !model_is_layer_list(model)};
+    add_inputs(&builder, model);
+    for (size_t i = 0; i < model->layer_count; i++)
+        if (model->layers[i].kind != LAYER_INPUT)
+            builder.values[i + 1].stage = add_layer(&builder, &model->layers[i], parameters);
 
-        struct stage *stage = add_stage(outline, kind, layer->output);
-        stage->layer = layer;
-        stage->activation = layer->activation;
-        if (layer->kernel.count > 0)
-            lend_weights(stage, parameters);
-        form = kinds[kind].gives;
-    }
+    const struct layer *last = &model->layers[model->layer_count - 1];
+    value_at_rank(&builder, model->layer_count, rank_for(last->output, last->rank));
+    bool gives_probabilities =
+        last->activation == ACTIVATION_SOFTMAX || last->activation == ACTIVATION_SIGMOID;
+    outline->output_name = gives_probabilities ? "probabilities" : "output";
+    stage_names_assign(outline);
     return outline;
+}
+
+void outline_destroy(struct outline *outline)
+{
+    if (outline)
+        free(outline->stages);
+    free(outline);
+}
+
+struct dimensions stage_dimensions(const struct stage *stage)
+{
+    struct dimensions dimensions = {1, {ANY_BATCH}};
+    for (size_t axis = SHAPE_AXES - stage->layer.rank; axis < SHAPE_AXES; axis++)
+        dimensions.sizes[dimensions.count++] = (int32_t)shape_axis(stage->layer.output, axis);
+    return dimensions;
+}
+
+bool stage_is_padded(const struct stage *stage)
+{
+    return is_padded(&stage->layer);
 }

@@ -1,24 +1,11 @@
-/* outline.h: a model as the frameworks see it. To us a vector is a 1 x 1 image. To them it has
- * fewer dimensions, so an outline adds a stage wherever one has to become the other.
+/* outline.h: a model as the frameworks see it: a graph of stages, each of them one Keras layer.
  *
- * A new kind of layer takes a row here, one in saved_model.c and one in keras_file.c. */
+ * To us a vector is a 1 x 1 image. To them it has fewer dimensions, so an outline adds a stage
+ * wherever one has to become the other. It also spells out what their layers have no option for.
+ * A new kind of layer takes a case here, one in saved_graph.c and one in keras_layers.c. */
 #pragma once
 
-#include <stdbool.h>
-
 #include "trainer/model/model.h"
-
-#define OUTLINE_INPUT_NAME "image"
-#define OUTLINE_OUTPUT_NAME "probabilities"
-
-enum stage_kind {
-    STAGE_CONV,
-    STAGE_MAX_POOL,
-    STAGE_FLATTEN,
-    STAGE_UNFLATTEN,
-    STAGE_DENSE,
-    STAGE_KINDS
-};
 
 enum {
     DIMENSIONS_MAX = 4,
@@ -32,25 +19,35 @@ struct dimensions {
 
 /* Borrowed from the parameters. `values` is NULL where a stage has none. */
 struct weights {
+    const char *name;
     struct dimensions dimensions;
     const float *values;
     size_t count;
 };
 
 struct stage {
-    enum stage_kind kind;
-    char name[32];             /* as Keras files it: "dense", "dense_1"... */
-    const struct layer *layer; /* NULL for an added stage */
-    enum activation activation;
-    struct dimensions output; /* the batch first */
-    struct weights kernel, bias;
+    /* Its `sources` are stages, its `rank` is exact, and a window's padding is none or "same".
+     * Only a layer with a kernel, or LAYER_ACTIVATION, has an activation. */
+    struct layer layer;
+    bool is_global;                   /* a pool that turns a whole image into a vector */
+    char key[32];                     /* its class and number: "dense", "dense_1"... */
+    char name[LAYER_NAME_BYTES + 16]; /* the user's, made unique and fit for Keras; or the key */
+    struct weights weights[WEIGHT_ROLES];
 };
 
+/* The inputs come first, as stages of LAYER_INPUT, and the output last. */
 struct outline {
-    struct dimensions input;
-    size_t count;
-    struct stage stages[2 * MODEL_LAYERS_MAX];
+    struct stage *stages;
+    size_t count, input_count;
+    const char *output_name;
 };
 
-/* It borrows both arguments. The caller frees it. */
+/* Refuses what the frameworks cannot express. */
+MUST_USE enum status outline_check(const struct model *model, struct error *err);
+/* It borrows the parameters. */
 struct outline *outline_create(const struct model *model, const float *parameters);
+void outline_destroy(struct outline *outline);
+
+/* Of its output, the batch first. */
+struct dimensions stage_dimensions(const struct stage *stage);
+bool stage_is_padded(const struct stage *stage);

@@ -6,8 +6,10 @@
 #include "trainer/export/outline.h"
 
 enum {
-    /* A protobuf message must be under 2 GiB, and the largest graph takes under 1 MiB of that. */
-    SAVED_MODEL_PARAMETERS_MAX = ((1U << 31) - (1U << 20)) / sizeof(float)
+    /* A protobuf message must be under 2 GiB. The ops of the largest simple model take under 1 MiB
+     * of that, and those of any other under 4. */
+    SAVED_MODEL_PARAMETERS_MAX = ((1U << 31) - (1U << 20)) / sizeof(float),
+    SAVED_MODEL_GRAPH_PARAMETERS_MAX = ((1U << 31) - (4U << 20)) / sizeof(float),
 };
 
 MUST_USE enum status saved_model_write(const struct outline *outline, struct output_file *file,

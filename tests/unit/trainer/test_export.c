@@ -63,6 +63,35 @@ UNIT_TEST(the_longest_graph_fits_in_what_the_limit_leaves)
                     INT32_MAX - SAVED_MODEL_PARAMETERS_MAX * sizeof(float));
 }
 
+UNIT_TEST(the_widest_graph_fits_in_what_its_limit_leaves)
+{
+    model = (struct model){.input = {1, 1, 2}};
+    struct layer norm = {.kind = LAYER_BATCH_NORM, .epsilon = 1};
+    struct layer pool = {.kind = LAYER_AVERAGE_POOL, .window_height = 1, .window_width = 1};
+    struct layer add = {.kind = LAYER_ADD, .source_count = LAYER_SOURCES_MAX};
+    add.activation = ACTIVATION_RELU;
+    for (size_t i = 0; i < LAYER_SOURCES_MAX; i++)
+        add.sources[i] = 2;
+    assert_ok(model_add(&model, norm, &err), &err);
+    assert_ok(model_add(&model, pool, &err), &err);
+    while (model.layer_count < MODEL_LAYERS_MAX) {
+        add.sources[0] = (uint16_t)model.layer_count;
+        assert_ok(model_add(&model, add, &err), &err);
+    }
+    assert_ok(model_finish(&model, LOSS_SQUARED_ERROR, &err), &err);
+    assert_ok(export_write("out", &model, zeros, &err), &err);
+    assert_in_range(status_of("out/saved_model.pb").st_size, 1,
+                    INT32_MAX - SAVED_MODEL_GRAPH_PARAMETERS_MAX * sizeof(float));
+}
+
+UNIT_TEST(a_pool_that_keras_cannot_pad_is_refused)
+{
+    model = (struct model){.input = {4, 4, 1}};
+    struct layer pool = {LAYER_MAX_POOL, .window_height = 2, .window_width = 2, .padding.top = 1};
+    assert_ok(model_add(&model, pool, &err), &err);
+    assert_fails(export_check(&model, &err), &err, STATUS_INVALID, "layer 1 cannot be exported");
+}
+
 UNIT_TEST(a_full_disk_leaves_the_last_export_whole)
 {
     describe("conv:4:3,pool:2,flatten", (struct shape){8, 8, 1});
@@ -145,6 +174,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         scratch_unit_test(a_model_over_2_gib_is_refused),
         scratch_unit_test(the_longest_graph_fits_in_what_the_limit_leaves),
+        scratch_unit_test(the_widest_graph_fits_in_what_its_limit_leaves),
+        scratch_unit_test(a_pool_that_keras_cannot_pad_is_refused),
         scratch_unit_test(a_full_disk_leaves_the_last_export_whole),
         scratch_unit_test(a_tarball_holds_each_file_at_the_top),
         scratch_unit_test(a_tarball_that_fails_leaves_the_last_one),

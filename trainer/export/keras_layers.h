@@ -1,0 +1,12 @@
+/* keras_layers.h: a stage's options, as its Keras layer takes them. */
+#pragma once
+
+#include <jansson.h>
+
+#include "trainer/export/outline.h"
+
+/* All but the name and the type. The caller owns the object. */
+json_t *keras_layers_configure(const struct stage *stage);
+
+/* A list of the output's dimensions from the `first` on, with null for the batch. */
+json_t *keras_layers_shape(const struct stage *stage, size_t first);

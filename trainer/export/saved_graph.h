@@ -1,0 +1,9 @@
+/* saved_graph.h: an outline as TensorFlow's ops, for inference. */
+#pragma once
+
+#include "common/base/bytes.h"
+#include "trainer/export/outline.h"
+
+/* Appends a GraphDef's nodes. An input's is named with its stage's key, and the output's with the
+ * outline's `output_name`. Users' names are not used, as a node's may hold few characters. */
+void saved_graph_put(struct bytes *out, const struct outline *outline);

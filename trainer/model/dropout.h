@@ -28,10 +28,14 @@ PORTABLE uint32_t dropout_threshold(float rate)
 }
 
 /* In 32 bits, which vector units multiply quickly. The factors are MurmurHash3's. */
+#define DROPOUT_STEP 0x9e3779b9U
+#define DROPOUT_FIRST_FACTOR 0x85ebca6bU
+#define DROPOUT_SECOND_FACTOR 0xc2b2ae35U
+
 PORTABLE bool dropout_keeps(struct dropout_stream stream, uint32_t threshold, uint32_t index)
 {
-    uint32_t z = stream.start + index * 0x9e3779b9U;
-    z = (z ^ (z >> 16)) * 0x85ebca6bU;
-    z = (z ^ (z >> 13) ^ stream.salt) * 0xc2b2ae35U;
+    uint32_t z = stream.start + index * DROPOUT_STEP;
+    z = (z ^ (z >> 16)) * DROPOUT_FIRST_FACTOR;
+    z = (z ^ (z >> 13) ^ stream.salt) * DROPOUT_SECOND_FACTOR;
     return z >> 8 >= threshold;
 }

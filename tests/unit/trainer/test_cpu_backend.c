@@ -15,8 +15,10 @@ static void run_suite_at(enum cpu_level level)
         skip();
     static const size_t threads[] = {1, 2, 7};
     struct error err;
-    for (size_t i = 0; i < COUNT_OF(threads); i++)
+    for (size_t i = 0; i < COUNT_OF(threads); i++) {
         assert_ok(backend_suite_run(cpu_backend_create, threads[i], &err), &err);
+        assert_ok(backend_suite_run_graphs(cpu_backend_create, threads[i], &err), &err);
+    }
 }
 
 static int forget_level(void **state)

@@ -1,22 +1,14 @@
 /* A convolution with its bias, its activation and perhaps 2 x 2 pooling, as products of the kernel
  * with the image's patches. row_at has each patch's corner, and step_at each tap's place within a
  * patch. With pooling the corners come a window at a time, and only the maxima are ever stored.
- * A slice is a run of output pixels. */
+ * "The image" includes the padding. A slice is a run of output pixels. */
 #include <string.h>
 
-#include "common/base/alloc.h"
-#include "common/base/minmax.h"
-#include "trainer/backend/cpu/op.h"
-
-static struct shape output_shape(const struct op *op)
-{
-    struct shape shape = op->layer->output;
-    return op->pooled ? (struct shape){shape.height / 2, shape.width / 2, shape.channels} : shape;
-}
+#include "trainer/backend/cpu/window.h"
 
 static size_t count_pixels(const struct op *op)
 {
-    return output_shape(op).height * output_shape(op).width;
+    return op_output_shape(op).height * op_output_shape(op).width;
 }
 
 static size_t count_taps(const struct op *op)
@@ -58,18 +50,18 @@ static void forward(const struct op *op, const struct task *task)
         .b_stride = layer->units,
         .c_stride = layer->units,
         .bias = step_weights(task->step, layer->bias),
-        .relu = layer->activation == ACTIVATION_RELU,
+        .relu = op->relu,
         .winners_stride = winners_stride(op),
     };
-    for (size_t i = 0, example = task->examples.first; i < task->examples.count; i++, example++) {
-        gemm.a = tensor_row(op->input, example);
+    FOR_EXAMPLES (example, task) {
+        gemm.a = window_input(op, example, 0, task->scratch);
         gemm.c = tensor_row(op->output, example) + pixels.first * layer->units;
         gemm.winners = op->pooled ? winners_at(op, example, pixels.first) : NULL;
         task->step->kernels->gemm(&gemm);
     }
 }
 
-/* Where the parts of a task's scratch memory begin. */
+/* Where the parts of a task's scratch memory begin. The padded image comes first. */
 struct scratch_layout {
     size_t planes, quads, transposed, unpooled, dx, end;
 };
@@ -77,12 +69,13 @@ struct scratch_layout {
 static struct scratch_layout scratch_layout(const struct op *op)
 {
     const struct layer *layer = op->layer;
-    size_t image = round_up(shape_size(layer->input), MODEL_TENSOR_ALIGNMENT);
-    struct scratch_layout at = {0};
-    at.quads = at.planes + image;
-    at.transposed = at.quads + 2 * image;
-    at.unpooled = at.transposed + round_up(layer->kernel.count, MODEL_TENSOR_ALIGNMENT);
-    at.dx = at.unpooled + round_up(shape_size(layer->output), MODEL_TENSOR_ALIGNMENT);
+    size_t image = window_frame_floats(layer);
+    bool unpools = op->pooled && port_has_gradient(op->input);
+    struct scratch_layout at = {.planes = window_is_padded(layer) ? image : 0};
+    at.quads = at.planes + (op->pooled ? image : 0);
+    at.transposed = at.quads + (op->pooled ? 2 * image : 0);
+    at.unpooled = at.transposed + whole_lines(layer->kernel.count);
+    at.dx = at.unpooled + (unpools ? whole_lines(shape_size(layer->output)) : 0);
     at.end = at.dx + image;
     return at;
 }
@@ -93,7 +86,7 @@ static const float *build_quads(const struct op *op, const struct task *task, co
                                 struct range pixels)
 {
     const struct kernels *kernels = task->step->kernels;
-    struct shape in = op->layer->input;
+    struct shape in = window_frame(op->layer);
     size_t area = in.height * in.width;
     struct scratch_layout at = scratch_layout(op);
     size_t first = op->quad_pixel_at[pixels.first] / 2;
@@ -116,7 +109,7 @@ static void add_weight_gradients(const struct op *op, const struct task *task, s
 {
     const struct kernels *kernels = task->step->kernels;
     size_t filters = op->layer->units;
-    const float *x = tensor_row(op->input, example);
+    const float *x = window_input(op, example, 0, task->scratch);
     const float *dy = tensor_row(op->output, example) + pixels.first * filters;
     float *dw = op_partial(op, task, op->layer->kernel),
           *db = op_partial(op, task, op->layer->bias);
@@ -147,7 +140,8 @@ static void add_weight_gradients(const struct op *op, const struct task *task, s
             .c_stride = filters,
             .accumulate = true,
         });
-    kernels->sum_rows(pixels.count, filters, dy, filters, db, db);
+    if (db)
+        kernels->sum_rows(pixels.count, filters, dy, filters, db, db);
 }
 
 /* The gradient of each patch's result, as [patches, filters]. */
@@ -169,10 +163,10 @@ static void replace_input_by_gradient(const struct op *op, const struct task *ta
 {
     const struct layer *layer = op->layer;
     struct scratch_layout at = scratch_layout(op);
-    size_t size = shape_size(layer->input);
-    float *x = tensor_row(op->input, example);
-    float *dx = op->input_relu ? task->scratch + at.dx : x;
-    memset(dx, 0, size * sizeof(float));
+    struct shape in = window_frame(layer);
+    bool direct = !op->input->gate && !window_is_padded(layer);
+    float *dx = direct ? tensor_row(op->input->dx, example) : task->scratch + at.dx;
+    memset(dx, 0, shape_size(in) * sizeof(float));
     struct gemm gemm = {
         .rows = count_pixels(op) * patches_per_pixel(op),
         .columns = layer->window_width * layer->input.channels,
@@ -186,25 +180,26 @@ static void replace_input_by_gradient(const struct op *op, const struct task *ta
     };
     for (size_t row = 0; row < layer->window_height; row++) {
         gemm.b = task->scratch + at.transposed + row * gemm.columns;
-        gemm.c = dx + row * layer->input.width * layer->input.channels;
+        gemm.c = dx + row * in.width * in.channels;
         task->step->kernels->gemm(&gemm);
     }
-    if (op->input_relu)
-        task->step->kernels->gate(size, dx, x);
+    if (!direct)
+        window_deliver(op, task, example, dx);
 }
 
 static void backward(const struct op *op, const struct task *task)
 {
     const struct layer *layer = op->layer;
     struct range pixels = task_pixels(op, task);
-    memset(op_partial(op, task, op->summed), 0, op->summed.count * sizeof(float));
-    if (op->input_gradient)
+    op_begin_partials(op, task);
+    if (port_has_gradient(op->input))
         task->step->kernels->transpose(
             count_taps(op), layer->units, step_weights(task->step, layer->kernel),
             task->scratch + scratch_layout(op).transposed, count_taps(op));
-    for (size_t i = 0, example = task->examples.first; i < task->examples.count; i++, example++) {
-        add_weight_gradients(op, task, example, pixels);
-        if (op->input_gradient)
+    FOR_EXAMPLES (example, task) {
+        if (!layer->frozen)
+            add_weight_gradients(op, task, example, pixels);
+        if (port_has_gradient(op->input))
             replace_input_by_gradient(op, task, example);
     }
 }
@@ -212,12 +207,12 @@ static void backward(const struct op *op, const struct task *task)
 static void create_offsets(struct op *op)
 {
     const struct layer *layer = op->layer;
-    struct shape in = layer->input, out = output_shape(op);
+    struct shape in = window_frame(layer), out = op_output_shape(op);
     size_t line = in.width * in.channels, side = op->pooled ? 2 : 1;
-    op->row_at = OFFSETS({out.height, side * line}, {out.width, side * in.channels}, {side, line},
+    op->row_at = OFFSETS({out.height, side * layer->stride_height * line}, {out.width, side * layer->stride_width * in.channels}, {side, line},
                          {side, in.channels});
     op->step_at = OFFSETS({layer->window_height, line}, {layer->window_width * in.channels, 1});
-    if (op->input_gradient) {
+    if (port_has_gradient(op->input)) {
         op->gradient_row_at = OFFSETS({count_pixels(op) * patches_per_pixel(op), layer->units});
         op->counting = OFFSETS({layer->units, 1});
     }
@@ -228,18 +223,30 @@ static void create_offsets(struct op *op)
     }
 }
 
+bool conv_can_pool(const struct layer *layer)
+{
+    return layer->stride_height == 1 && layer->stride_width == 1 && !layer->no_bias;
+}
+
+/* Patches overlap, so slices could not overwrite the input with its gradient. Each would also pad
+ * the whole of it. */
+bool conv_can_slice(const struct op *op)
+{
+    return !port_has_gradient(op->input) && !window_is_padded(op->layer);
+}
+
 void conv_prepare(struct op *op, size_t batch_max)
 {
-    /* Patches overlap, so slices could not overwrite the input with its gradient. */
-    ASSERT(!op->slices || (!op->input_gradient && op->slices <= count_pixels(op)));
+    ASSERT(op->slices <= count_pixels(op));
     op->forward = forward;
     op->backward = backward;
     op->scratch_floats = scratch_layout(op).end;
+    op->piece_floats = op->layer->kernel.count;
     op_sum_by_task(op);
     create_offsets(op);
     if (op->pooled)
         op->winners = alloc_aligned(batch_max * count_pixels(op), winners_stride(op));
 
     double once = 2.0 * (double)(op->layer->kernel.count * count_pixels(op));
-    op->flops = once + once * (double)patches_per_pixel(op) * (op->input_gradient ? 2 : 1);
+    op->flops = (op->layer->frozen ? 0 : once) + once * (double)patches_per_pixel(op) * (port_has_gradient(op->input) ? 2 : 1);
 }

@@ -22,7 +22,26 @@ struct phase {
     const struct step *step;
     const struct action *actions;
     size_t length, tasks;
+    size_t piece_size;
 };
+
+static void run_actions(const struct phase *phase, const struct task *task)
+{
+    for (size_t i = 0; i < phase->length; i++)
+        phase->actions[i].run(phase->actions[i].op, task);
+}
+
+static void run_in_pieces(const struct phase *phase, struct task task)
+{
+    struct range share = task_share(&task, task.examples.count, 1);
+    struct task piece = {.count = (share.count - 1) / phase->piece_size + 1};
+    for (; piece.index < piece.count; piece.index++) {
+        task.examples = task_share(&piece, share.count, 1);
+        task.examples.first += share.first;
+        task.continuing = piece.index > 0;
+        run_actions(phase, &task);
+    }
+}
 
 static void run_task(void *context, size_t index, size_t thread)
 {
@@ -35,9 +54,9 @@ static void run_task(void *context, size_t index, size_t thread)
         .scratch = phase->cpu->scratch[thread],
     };
     if (phase->actions->kind == ACTION_BY_EXAMPLE)
-        task.examples = task_share(&task, task.examples.count, 1);
-    for (size_t i = 0; i < phase->length; i++)
-        phase->actions[i].run(phase->actions[i].op, &task);
+        run_in_pieces(phase, task);
+    else
+        run_actions(phase, &task);
 }
 
 static enum status run_schedule(struct cpu *cpu, const struct schedule *schedule,
@@ -46,8 +65,10 @@ static enum status run_schedule(struct cpu *cpu, const struct schedule *schedule
     enum status st = STATUS_OK;
     for (size_t at = 0; at < schedule->count && st == STATUS_OK;) {
         const struct action *first = &schedule->actions[at];
-        struct phase phase = {cpu, step, first, schedule_phase_length(schedule, at),
-                              first->kind == ACTION_BY_EXAMPLE ? step->groups : first->tasks};
+        size_t length = schedule_phase_length(schedule, at);
+        struct phase phase = {cpu, step, first, length,
+                              first->kind == ACTION_BY_EXAMPLE ? step->groups : first->tasks,
+                              schedule_piece_size(first, length)};
         if (first->kind == ACTION_START_EXCHANGE)
             st = host_start_exchange(&cpu->host, first->range, err);
         else if (first->kind == ACTION_FINISH_EXCHANGE)
@@ -67,8 +88,11 @@ static enum status cpu_run(struct backend *backend, enum pass pass, const struct
         .host = &cpu->host,
         .kernels = cpu->kernels,
         .batch = batch,
+        .images = cpu->network.images,
+        .logits = cpu->network.logits,
         .groups = min_u64(cpu->network.tasks, batch->count),
         .metrics = cpu->metrics,
+        .training = pass != PASS_EVALUATE,
         .updating = pass == PASS_TRAIN && !backend->config.exchange,
         .rate = rate,
     };
@@ -132,8 +156,9 @@ static void plan(struct cpu *cpu, const struct backend_config *config)
     schedule_add_update(&cpu->update, network);
 
     size_t scratch_floats = 0;
-    for (size_t i = 0; i < network->op_count; i++)
-        scratch_floats = max_u64(scratch_floats, network->ops[i].scratch_floats);
+    for (const struct op *op = network->ops; op < network->ops + network->op_count; op++)
+        scratch_floats = max_u64(scratch_floats,
+                                 max_u64(op->scratch_floats, op->forks ? op->output.stride : 0));
     cpu->scratch = ALLOC_ARRAY(float *, config->threads);
     for (size_t i = 0; i < config->threads; i++)
         cpu->scratch[i] = host_alloc(scratch_floats);

@@ -28,10 +28,10 @@ static struct range next_panel(struct range inputs, size_t done, size_t most)
     return (struct range){inputs.first + done, min_u64(inputs.count - done, most)};
 }
 
-/* Laid out as [examples, slices], so that gathering an example reads one run of memory. */
+/* In `kept`, laid out as [examples, slices], so that gathering an example reads one run of memory. */
 static struct tensor partial_outputs(const struct op *op, size_t slice)
 {
-    return (struct tensor){op->partials + slice * op->output.stride,
+    return (struct tensor){op->kept + slice * op->output.stride,
                            op->slices * op->output.stride};
 }
 
@@ -47,7 +47,7 @@ static void forward(const struct op *op, const struct task *task)
             .rows = task->examples.count,
             .columns = layer->units,
             .depth = panel.count,
-            .a = tensor_row(op->input, task->examples.first) + panel.first,
+            .a = tensor_row(op->input->x, task->examples.first) + panel.first,
             .row_at = op->row_at,
             .step_at = op->counting,
             .b = step_weights(task->step, kernel_rows(op, panel)),
@@ -56,7 +56,7 @@ static void forward(const struct op *op, const struct task *task)
             .c_stride = output.stride,
             .accumulate = done > 0,
             .bias = finishing ? step_weights(task->step, layer->bias) : NULL,
-            .relu = finishing && layer->activation == ACTIVATION_RELU,
+            .relu = finishing && op->relu,
         });
     }
 }
@@ -65,11 +65,11 @@ static void gather(const struct op *op, const struct task *task)
 {
     const struct kernels *kernels = task->step->kernels;
     const struct layer *layer = op->layer;
-    for (size_t i = 0, example = task->examples.first; i < task->examples.count; i++, example++) {
+    FOR_EXAMPLES (example, task) {
         float *y = tensor_row(op->output, example);
         kernels->sum_rows(op->slices, layer->units, tensor_row(partial_outputs(op, 0), example),
                           op->output.stride, step_weights(task->step, layer->bias), y);
-        if (layer->activation == ACTIVATION_RELU)
+        if (op->relu)
             kernels->relu(layer->units, y);
     }
 }
@@ -91,13 +91,14 @@ static void kernel_gradient(const struct op *op, const struct task *task, struct
         .rows = panel.count,
         .columns = op->layer->units,
         .depth = task->examples.count,
-        .a = tensor_row(op->input, task->examples.first) + panel.first,
+        .a = tensor_row(op->input->x, task->examples.first) + panel.first,
         .row_at = op->counting,
         .step_at = op->row_at,
         .b = tensor_row(op->output, task->examples.first),
         .b_stride = op->output.stride,
         .c = dw,
         .c_stride = op->layer->units,
+        .accumulate = task->continuing,
     });
     if (op->slices && task->step->updating)
         step_update(task->step, kernel_rows(op, panel), dw);
@@ -105,12 +106,12 @@ static void kernel_gradient(const struct op *op, const struct task *task, struct
 
 static void bias_gradient(const struct op *op, const struct task *task)
 {
-    if (op->slices && task->index > 0)
+    if (op->layer->no_bias || (op->slices && task->index > 0))
         return;
     float *db = gradient_place(op, task, op->layer->bias);
     task->step->kernels->sum_rows(task->examples.count, op->layer->units,
                                   tensor_row(op->output, task->examples.first), op->output.stride,
-                                  NULL, db);
+                                  task->continuing ? db : NULL, db);
     if (op->slices && task->step->updating)
         step_update(task->step, op->layer->bias, db);
 }
@@ -128,9 +129,9 @@ static void replace_input_by_gradient(const struct op *op, const struct task *ta
         .step_at = op->counting,
         .b = task->scratch,
         .b_stride = BACKWARD_PANEL,
-        .c = tensor_row(op->input, task->examples.first) + panel.first,
-        .c_stride = op->input.stride,
-        .gate = op->input_relu,
+        .c = tensor_row(op->input->dx, task->examples.first) + panel.first,
+        .c_stride = op->input->dx.stride,
+        .gate = op->input->gate,
     });
 }
 
@@ -156,7 +157,7 @@ static void run_backward(const struct op *op, const struct task *task, bool weig
 
 static void backward(const struct op *op, const struct task *task)
 {
-    run_backward(op, task, true, op->input_gradient);
+    run_backward(op, task, !op->layer->frozen, port_has_gradient(op->input));
 }
 
 static void backward_weights(const struct op *op, const struct task *task)
@@ -174,17 +175,18 @@ void dense_prepare(struct op *op, size_t batch_max)
     size_t units = op->layer->units;
     op->forward = forward;
     op->backward = backward;
-    op->backward_weights = backward_weights;
-    op->backward_input = op->input_gradient ? backward_input : NULL;
+    op->backward_weights = op->layer->frozen ? NULL : backward_weights;
+    op->backward_input = port_has_gradient(op->input) ? backward_input : NULL;
     op->scratch_floats = 2 * units * BACKWARD_PANEL;
-    op->flops = layer_forward_flops(op->layer) * (op->input_gradient ? 3 : 2);
-    op->row_at = OFFSETS({batch_max, op->input.stride});
+    op->flops = op_flops(op, layer_forward_flops(op->layer));
+    op->piece_floats = op->layer->kernel.count;
+    op->row_at = OFFSETS({batch_max, op->input->x.stride});
     op->gradient_row_at = OFFSETS({batch_max, op->output.stride});
     op->counting = OFFSETS({max_u64(units, FORWARD_PANEL), 1});
     if (op->slices) {
-        op->gather = gather;
-        op->partials = host_alloc(batch_max * op->slices * op->output.stride);
-    } else {
-        op_sum_by_task(op);
+        op->finish = gather;
+        op->kept = host_alloc(batch_max * op->slices * op->output.stride);
     }
+    if (!op->slices || op->layer->frozen)
+        op_sum_by_task(op);
 }

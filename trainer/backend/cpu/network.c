@@ -10,41 +10,153 @@ enum {
     TASKS_PER_THREAD = 2,
     /* Past this, a partial gradient for each task costs more than a barrier. */
     SLICED_WEIGHTS_MIN = 8192,
+    /* Convolutions this large take turns with one block of partial gradients. A deep network would
+     * otherwise need room for all of its weights in every task. */
+    SHARED_PARTIALS_MIN = 1 << 16,
     LINE_FLOATS = MODEL_TENSOR_ALIGNMENT,
 };
 
+/* Where one of the model's values lies. */
+struct place {
+    struct tensor tensor;
+    size_t owner;        /* the value that it is a view of, or else itself */
+    size_t readers;      /* of an owner: the ports that read it or its views */
+    struct op *producer; /* of an owner; NULL for the images */
+};
+
+struct builder {
+    struct network *network;
+    size_t batch_max;
+    struct place *places;
+};
+
+static float *add_block(struct network *network, size_t floats)
+{
+    network->blocks = alloc_grow(network->blocks, &network->block_capacity,
+                                 network->block_count + 1, sizeof(float *));
+    return network->blocks[network->block_count++] = host_alloc(floats);
+}
+
 /* Rows an odd number of cache lines apart do not compete for the cache's sets. */
-static struct tensor tensor_create(struct shape shape, size_t batch_max)
+static struct tensor add_tensor(const struct builder *builder, struct shape shape)
 {
-    size_t lines = round_up(shape_size(shape), LINE_FLOATS) / LINE_FLOATS;
-    size_t stride = (lines | 1) * LINE_FLOATS;
-    return (struct tensor){host_alloc(batch_max * stride), stride};
+    size_t stride = (whole_lines(shape_size(shape)) / LINE_FLOATS | 1) * LINE_FLOATS;
+    return (struct tensor){add_block(builder->network, builder->batch_max * stride), stride};
 }
 
-static bool fuses_with_pooling(const struct layer *layer)
+/* The first four kinds are ops only for the sake of their activation. */
+static prepare_fn *const preparers[] = {
+    [LAYER_FLATTEN] = activation_prepare,
+    [LAYER_RESHAPE] = activation_prepare,
+    [LAYER_INPUT] = activation_prepare,
+    [LAYER_ACTIVATION] = activation_prepare,
+    [LAYER_CONV] = conv_prepare,
+    [LAYER_DENSE] = dense_prepare,
+    [LAYER_DEPTHWISE] = depthwise_prepare,
+    [LAYER_MAX_POOL] = pool_prepare,
+    [LAYER_AVERAGE_POOL] = pool_prepare,
+    [LAYER_BATCH_NORM] = norm_prepare,
+    [LAYER_DROPOUT] = dropout_prepare,
+    [LAYER_RESCALE] = rescale_prepare,
+    [LAYER_ADD] = add_prepare,
+    [LAYER_CONCATENATE] = concatenate_prepare,
+    [LAYER_PAD] = pad_prepare,
+    [LAYER_PERMUTE] = permute_prepare,
+};
+
+static bool is_view(const struct model *model, size_t index)
 {
-    /* A model ends with a dense layer, so a convolution has a next one. */
-    return layer->kind == LAYER_CONV && layer[1].kind == LAYER_MAX_POOL &&
-           layer[1].window_height == 2 && layer[1].window_width == 2;
+    return preparers[model->layers[index].kind] == activation_prepare &&
+           model_own_activation(model, index) == ACTIVATION_LINEAR;
 }
 
-static void list_ops(struct network *network, const struct model *model, size_t batch_max)
+static void count_readers(const struct model *model, struct place *places)
 {
-    struct op next = {.input = tensor_create(model->input, batch_max), .tasks = network->tasks};
     for (size_t i = 0; i < model->layer_count; i++) {
         const struct layer *layer = &model->layers[i];
-        if (layer->kind == LAYER_FLATTEN)
-            continue;
-        next.layer = layer;
-        next.pooled = fuses_with_pooling(layer);
-        i += next.pooled;
-        next.output = tensor_create(model->layers[i].output, batch_max);
-        network->ops[network->op_count++] = next;
-
-        next.input = next.output;
-        next.input_gradient |= layer->kernel.count > 0;
-        next.input_relu = layer->activation == ACTIVATION_RELU;
+        bool view = is_view(model, i);
+        places[i + 1].owner = view ? places[layer->sources[0]].owner : i + 1;
+        for (size_t source = 0; !view && source < layer->source_count; source++)
+            places[places[layer->sources[source]].owner].readers++;
     }
+}
+
+static bool fuses_with_pooling(const struct builder *builder, size_t index)
+{
+    const struct model *model = builder->network->model;
+    const struct layer *layer = &model->layers[index], *pool = layer + 1;
+    if (index + 1 == model->layer_count || pool->sources[0] != index + 1 ||
+        model_readers(model, index + 1) > 1 || !pool_is_tiled(pool) || pool->window_height != 2 ||
+        pool->window_width != 2)
+        return false;
+    return layer->kind == LAYER_BATCH_NORM || (layer->kind == LAYER_CONV && conv_can_pool(layer));
+}
+
+static struct tensor source_tensor(const struct builder *builder, const struct layer *layer,
+                                   size_t source)
+{
+    struct tensor tensor = builder->places[layer->sources[source]].tensor;
+    tensor.values += layer->first_value;
+    return tensor;
+}
+
+static struct port connect(const struct builder *builder, const struct op *op, size_t source)
+{
+    const struct model *model = builder->network->model;
+    size_t value = op->layer->sources[source];
+    struct port port = {.x = source_tensor(builder, op->layer, source)};
+    if (!model_value_has_gradient(model, value))
+        return port;
+    const struct place *owner = &builder->places[builder->places[value].owner];
+    struct op *producer = owner->producer;
+    if (owner->readers == 1)
+        return (struct port){port.x, port.x, producer->relu};
+    port.dx = op->layer->kind == LAYER_ADD ? op->output
+                                           : add_tensor(builder, model_value_shape(model, value));
+    producer->forks[producer->fork_count++] = port.dx;
+    return port;
+}
+
+/* Returns the last layer that the op covers. */
+static size_t add_op(const struct builder *builder, size_t index)
+{
+    struct network *network = builder->network;
+    const struct model *model = network->model;
+    struct op *op = &network->ops[network->op_count++];
+    op->layer = &model->layers[index];
+    op->tasks = network->tasks;
+    op->activation = model_own_activation(model, index);
+    op->pooled = fuses_with_pooling(builder, index);
+    size_t last = index + op->pooled;
+    op->relu =
+        op->activation == ACTIVATION_RELU || model_own_activation(model, last) == ACTIVATION_RELU;
+    op->output = add_tensor(builder, op_output_shape(op));
+    op->input = ALLOC_ARRAY(struct port, op->layer->source_count);
+    for (size_t source = 0; source < op->layer->source_count; source++)
+        op->input[source] = connect(builder, op, source);
+
+    struct place *place = &builder->places[last + 1];
+    place->tensor = op->output;
+    place->producer = op;
+    op->forks = place->readers > 1 ? ALLOC_ARRAY(struct tensor, place->readers) : NULL;
+    return last;
+}
+
+static void list_ops(struct network *network, size_t batch_max)
+{
+    const struct model *model = network->model;
+    struct place *places = ALLOC_ARRAY(struct place, model->layer_count + 1);
+    struct builder builder = {network, batch_max, places};
+    count_readers(model, places);
+    network->images = places[0].tensor = add_tensor(&builder, model->input);
+    for (size_t i = 0; i < model->layer_count; i++) {
+        if (is_view(model, i))
+            places[i + 1].tensor = source_tensor(&builder, &model->layers[i], 0);
+        else
+            i = add_op(&builder, i);
+    }
+    network->logits = places[model->layer_count].tensor;
+    free(places);
 }
 
 /* A convolution that needs no input gradient takes the same slices as the dense layer after it.
@@ -52,7 +164,8 @@ static void list_ops(struct network *network, const struct model *model, size_t 
 static void choose_slices(struct op *dense, struct op *before)
 {
     size_t inputs = dense->layer->input.channels;
-    bool together = before && before->layer->kind == LAYER_CONV && !before->input_gradient &&
+    bool together = before && before->layer->kind == LAYER_CONV && conv_can_slice(before) &&
+                    before->output.values == dense->input->x.values && !before->forks &&
                     inputs / before->layer->units >= dense->tasks;
     dense->granule = together ? before->layer->units : LINE_FLOATS;
     dense->slices = min_u64(dense->tasks, round_up(inputs, dense->granule) / dense->granule);
@@ -60,31 +173,48 @@ static void choose_slices(struct op *dense, struct op *before)
         before->slices = dense->slices;
 }
 
+static void place_partials(struct network *network, size_t batch_max)
+{
+    struct op *ops = network->ops, *end = ops + network->op_count;
+    size_t groups = min_u64(network->tasks, batch_max), shared_floats = 0;
+    for (struct op *op = ops; op < end; op++) {
+        if (op->layer->frozen || op->summed.count == 0)
+            continue;
+        op->shares_partials = !op->slices && op->summed.count >= SHARED_PARTIALS_MIN;
+        if (op->shares_partials)
+            shared_floats = max_u64(shared_floats, groups * op->summed.count);
+        else
+            op->partials = add_block(network, max_u64(op->slices, groups) * op->summed.count);
+    }
+    float *shared = add_block(network, shared_floats);
+    for (struct op *op = ops; op < end; op++)
+        if (op->shares_partials)
+            op->partials = shared;
+}
+
 void network_init(struct network *network, const struct backend_config *config)
 {
-    network->op_count = 0;
-    network->tasks =
-        round_up(max_u64(TASKS_MIN, TASKS_PER_THREAD * config->threads), config->threads);
-    list_ops(network, config->model, config->batch_max);
+    *network = (struct network){
+        .model = config->model,
+        .ops = ALLOC_ARRAY(struct op, config->model->layer_count),
+        .tasks = round_up(max_u64(TASKS_MIN, TASKS_PER_THREAD * config->threads), config->threads),
+    };
+    list_ops(network, config->batch_max);
     struct op *ops = network->ops, *end = ops + network->op_count;
     for (struct op *op = ops; op < end; op++)
         if (op->layer->kind == LAYER_DENSE && op->layer->kernel.count >= SLICED_WEIGHTS_MIN)
             choose_slices(op, op > ops ? op - 1 : NULL);
-    for (struct op *op = ops; op < end; op++) {
-        if (op->layer->kind == LAYER_CONV)
-            conv_prepare(op, config->batch_max);
-        else if (op->layer->kind == LAYER_DENSE)
-            dense_prepare(op, config->batch_max);
-        else
-            pool_prepare(op);
-    }
+    for (struct op *op = ops; op < end; op++)
+        preparers[op->layer->kind](op, config->batch_max);
+    place_partials(network, config->batch_max);
 }
 
 void network_free(struct network *network)
 {
-    free(network->ops[0].input.values);
-    for (size_t i = 0; i < network->op_count; i++) {
-        free(network->ops[i].output.values);
+    for (size_t i = 0; i < network->op_count; i++)
         op_free(&network->ops[i]);
-    }
+    free(network->ops);
+    for (size_t i = 0; i < network->block_count; i++)
+        free(network->blocks[i]);
+    free(network->blocks);
 }

@@ -4,9 +4,15 @@
 #include "trainer/backend/cpu/op.h"
 
 struct network {
-    struct op ops[MODEL_LAYERS_MAX];
+    const struct model *model;
+    struct op *ops; /* in the order of their layers */
     size_t op_count;
     size_t tasks; /* the most in any phase */
+    struct tensor images, logits;
+
+    /* The tensors and partial sums, which ops only borrow. */
+    float **blocks;
+    size_t block_count, block_capacity;
 };
 
 void network_init(struct network *network, const struct backend_config *config);

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "common/base/alloc.h"
 #include "common/base/minmax.h"
 
 size_t *offsets_create(const struct axis *axes, size_t count)
@@ -29,7 +28,8 @@ struct range task_share(const struct task *task, size_t total, size_t granule)
 
 void op_free(struct op *op)
 {
-    free(op->partials);
+    free(op->input);
+    free(op->forks);
     free(op->row_at);
     free(op->step_at);
     free(op->counting);
@@ -37,14 +37,17 @@ void op_free(struct op *op)
     free(op->quad_pixel_at);
     free(op->quad_tap_at);
     free(op->winners);
+    free(op->kept);
+    free(op->totals);
 }
 
 void op_load_images(const struct op *op, const struct task *task)
 {
+    (void)op;
     const struct batch *batch = task->step->batch;
-    size_t size = shape_size(op->layer->input);
-    for (size_t i = 0, example = task->examples.first; i < task->examples.count; i++, example++) {
-        float *image = tensor_row(op->input, example);
+    size_t size = shape_size(task->step->host->backend.config.model->input);
+    FOR_EXAMPLES (example, task) {
+        float *image = tensor_row(task->step->images, example);
         if (batch->image_type == IMAGE_UINT8)
             task->step->kernels->divide_bytes(size, (const uint8_t *)batch->images + example * size,
                                               batch->divisor, image);
@@ -55,36 +58,75 @@ void op_load_images(const struct op *op, const struct task *task)
 
 void op_loss_forward(const struct op *op, const struct task *task)
 {
+    (void)op;
     const struct step *step = task->step;
     struct head head = model_head(step->host->backend.config.model);
-    struct metrics metrics = {0};
-    for (size_t i = 0, example = task->examples.first; i < task->examples.count; i++, example++)
-        host_judge(step->host, head, step->batch, example, tensor_row(op->output, example),
+    struct metrics metrics = task->continuing ? step->metrics[task->index] : (struct metrics){0};
+    FOR_EXAMPLES (example, task)
+        host_judge(step->host, head, step->batch, example, tensor_row(step->logits, example),
                    &metrics);
     step->metrics[task->index] = metrics;
 }
 
 void op_loss_backward(const struct op *op, const struct task *task)
 {
+    (void)op;
     const struct step *step = task->step;
     struct head head = model_head(step->host->backend.config.model);
-    for (size_t i = 0, example = task->examples.first; i < task->examples.count; i++, example++) {
-        float *logits = tensor_row(op->output, example);
+    FOR_EXAMPLES (example, task) {
+        float *logits = tensor_row(step->logits, example);
         host_loss_slopes(step->host, head, step->batch, example, logits, logits);
     }
+}
+
+void op_rectify(const struct op *op, const struct task *task)
+{
+    FOR_EXAMPLES (example, task)
+        task->step->kernels->relu(shape_size(op_output_shape(op)), tensor_row(op->output, example));
+}
+
+void op_merge_forks(const struct op *op, const struct task *task)
+{
+    const struct kernels *kernels = task->step->kernels;
+    size_t size = shape_size(op_output_shape(op));
+    FOR_EXAMPLES (example, task) {
+        float *y = tensor_row(op->output, example), *total = op->relu ? task->scratch : y;
+        const float *sum = tensor_row(op->forks[0], example);
+        for (size_t i = 1; i < op->fork_count; i++, sum = total)
+            kernels->add(size, sum, tensor_row(op->forks[i], example), total);
+        if (op->relu)
+            kernels->gate(size, total, y);
+    }
+}
+
+void port_deliver(const struct port *port, const struct task *task, size_t example,
+                  struct range part, const float *dx)
+{
+    float *to = tensor_row(port->dx, example) + part.first;
+    if (port->gate)
+        task->step->kernels->gate(part.count, dx, to);
+    else
+        memcpy(to, dx, part.count * sizeof(float));
 }
 
 void op_sum_by_task(struct op *op)
 {
     struct range kernel = op->layer->kernel, bias = op->layer->bias;
-    size_t count = round_up(bias.first + bias.count - kernel.first, MODEL_TENSOR_ALIGNMENT);
-    op->summed = (struct range){kernel.first, count};
-    op->partials = host_alloc(op->tasks * count);
+    op->summed = (struct range){kernel.first, whole_lines(bias.first + bias.count - kernel.first)};
 }
 
 float *op_partial(const struct op *op, const struct task *task, struct range tensor)
 {
+    if (!op->partials || tensor.count == 0)
+        return NULL;
     return op->partials + task->index * op->summed.count + (tensor.first - op->summed.first);
+}
+
+void op_begin_partials(const struct op *op, const struct task *task)
+{
+    float *partials = op_partial(op, task, op->summed);
+    if (partials && !task->continuing)
+        memset(partials, 0, op->summed.count * sizeof(float));
 }
 
 void step_update(const struct step *step, struct range range, const float *gradients)
@@ -99,8 +141,11 @@ void op_sum_gradients(const struct op *op, const struct task *task)
     struct range share = task_share(task, op->summed.count, MODEL_TENSOR_ALIGNMENT);
     struct range range = {op->summed.first + share.first, share.count};
     float *gradients = step->host->buffers[BUFFER_GRADIENTS] + range.first;
-    step->kernels->sum_rows(op->slices ? op->slices : step->groups, share.count,
-                            op->partials + share.first, op->summed.count, NULL, gradients);
+    if (op->partials)
+        step->kernels->sum_rows(op->slices ? op->slices : step->groups, share.count,
+                                op->partials + share.first, op->summed.count, NULL, gradients);
+    else
+        memset(gradients, 0, share.count * sizeof(float));
     if (step->updating)
         step_update(step, range, gradients);
 }
@@ -108,8 +153,10 @@ void op_sum_gradients(const struct op *op, const struct task *task)
 void op_update_model(const struct op *op, const struct task *task)
 {
     (void)op;
-    const struct host *host = task->step->host;
+    struct host *host = task->step->host;
     struct range share =
-        task_share(task, host->backend.config.model->buffer_floats, MODEL_TENSOR_ALIGNMENT);
+        task_share(task, host->backend.config.model->trained_floats, MODEL_TENSOR_ALIGNMENT);
     step_update(task->step, share, host->buffers[BUFFER_GRADIENTS] + share.first);
+    if (task->index == 0)
+        host_update_statistics(host);
 }

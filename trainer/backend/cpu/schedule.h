@@ -15,7 +15,7 @@ enum action_kind {
 struct action {
     enum action_kind kind;
     action_fn *run;
-    const struct op *op;
+    const struct op *op; /* NULL if it concerns the whole model */
     size_t tasks; /* by slice and by parameter */
     int range;    /* to start exchanging */
 };
@@ -34,3 +34,5 @@ void schedule_free(struct schedule *schedule);
 
 /* The number of actions in the phase that begins at action `first`. */
 size_t schedule_phase_length(const struct schedule *schedule, size_t first);
+/* How many examples a piece of that phase should have, if it goes by example. */
+size_t schedule_piece_size(const struct action *actions, size_t length);

@@ -59,6 +59,12 @@ static inline void sum_rows_kernel(size_t rows, size_t columns, const float *fro
     }
 }
 
+static inline void add_kernel(size_t count, const float *a, const float *b, float *to)
+{
+    for (size_t i = 0; i < count; i += LANES)
+        store_upto(to + i, load_upto(a + i, count - i) + load_upto(b + i, count - i), count - i);
+}
+
 static inline void relu_kernel(size_t count, float *x)
 {
     for (size_t i = 0; i < count; i += LANES)

@@ -27,6 +27,11 @@ SPECIALIZED void store_upto(float *to, vec v, size_t left)
         vec_store_part(to, v, left);
 }
 
+SPECIALIZED void add_upto(float *to, vec v, size_t left)
+{
+    store_upto(to, load_upto(to, left) + v, left);
+}
+
 SPECIALIZED vec where_positive(vec test, vec value)
 {
     return vec_if_greater(test, vec_splat(0), value, vec_splat(0));

@@ -7,6 +7,8 @@
 
 #include "common/base/cpu.h"
 #include "trainer/backend/simd/winograd_transforms.h"
+#include "trainer/model/activation.h"
+#include "trainer/model/dropout.h"
 #include "trainer/model/optimizer.h"
 
 enum {
@@ -52,20 +54,68 @@ struct pooled_gradient {
     float *dw; /* [taps, filters] */
 };
 
-/* Max pooling of one image, whose windows are x[pixel_at[pixel] + tap_at[tap]]. */
-struct pooling {
+/* One image's windows, which are x[pixel_at[pixel] + tap_at[tap]]. Each channel stands alone. */
+struct windows {
     size_t pixels, taps, channels;
     const size_t *pixel_at, *tap_at;
-    float *x, *y;
+    const float *x;
+    float *y;  /* [pixels, channels]; a backward pass finds its gradient here */
+    float *dx; /* laid out like x */
+};
+
+/* A backward pass adds to dx and dw, unless they are NULL. */
+struct depthwise {
+    struct windows windows;
+    const float *kernel, *bias; /* [taps, channels], and [channels] or NULL */
+    bool relu;
+    float *dw;
+};
+
+/* Adds w to each channel's sum, and w * (x - centre) to its products, over the pixels. Without
+ * `weights`, w is x - centre too. */
+struct moments {
+    size_t pixels, channels;
+    const float *x, *centres, *weights;
+    float *sums, *products;
+};
+
+/* One image. With each channel's entry in the tables, y = (x - mean) * scale + shift, and
+ * dx = dy * scale + (x - mean) * tilt + drift. A backward pass finds dy in y. */
+struct norm {
+    size_t height, width, channels;
+    const float *means, *scales, *shifts, *drifts, *tilts;
+    const float *x;
+    float *y, *dx;   /* dx may be x */
+    float *chosen;   /* if set, y is max-pooled 2 x 2, and this has the x that gave each value */
+    bool relu, gate; /* as in gemm, with x for the gate */
 };
 
 struct kernels {
     struct winograd_kernels winograd;
     void (*gemm)(const struct gemm *gemm);
     void (*pooled_gradient)(const struct pooled_gradient *job);
-    void (*pool)(const struct pooling *job);
-    /* With gradients in y, overwrites each window of x with its own. `gate` is as in gemm. */
-    void (*pool_backward)(const struct pooling *job, bool gate);
+    void (*pool)(const struct windows *job);
+    /* Unless it accumulates, this overwrites each window of dx, which may then be x. `gate` gives
+     * nothing to a winner that is not positive. */
+    void (*pool_backward)(const struct windows *job, bool gate, bool accumulate);
+    /* Each window's sum is multiplied by its share. The backward pass adds to dx. */
+    void (*average)(const struct windows *job, const float *shares);
+    void (*average_backward)(const struct windows *job, const float *shares);
+    void (*depthwise)(const struct depthwise *job);
+    void (*depthwise_backward)(const struct depthwise *job);
+    void (*moments)(const struct moments *job);
+    void (*norm)(const struct norm *job);
+    void (*norm_backward)(const struct norm *job);
+    /* Any but a softmax. The backward pass multiplies dy by the slope at x. */
+    void (*activate)(enum activation activation, float alpha, size_t count, const float *x,
+                     float *y);
+    void (*activate_backward)(enum activation activation, float alpha, size_t count, const float *x,
+                              float *dy);
+    /* In these three, `to` may be an input. */
+    void (*dropout)(struct dropout_stream stream, float rate, size_t count, const float *from,
+                    float *to);
+    void (*scale)(size_t count, const float *from, float scale, float offset, float *to);
+    void (*add)(size_t count, const float *a, const float *b, float *to);
     /* Spreads one pixel's gradients over POOL_QUAD rows, in reading order. */
     void (*unpool)(size_t count, const float *dy, const uint8_t *winners, float *rows);
     /* `from` is [rows, columns], with nothing between its rows. */

@@ -1,4 +1,4 @@
-/* pool_kernel.h: max pooling, and the gradients that pass back through it. */
+/* pool_kernel.h: pooling, and the gradients that pass back through it. */
 #pragma once
 
 #include "trainer/backend/simd/kernel_tools.h"
@@ -74,7 +74,7 @@ static inline void unpool_kernel(size_t count, const float *dy, const uint8_t *w
     }
 }
 
-SPECIALIZED vec window_max(const struct pooling *job, const float *window, size_t left)
+SPECIALIZED vec window_max(const struct windows *job, const float *window, size_t left)
 {
     vec best = load_upto(window, left);
     for (size_t tap = 1; tap < job->taps; tap++)
@@ -82,7 +82,7 @@ SPECIALIZED vec window_max(const struct pooling *job, const float *window, size_
     return best;
 }
 
-static inline void pool_kernel(const struct pooling *job)
+static inline void pool_kernel(const struct windows *job)
 {
     for (size_t pixel = 0; pixel < job->pixels; pixel++) {
         for (size_t i = 0; i < job->channels; i += LANES) {
@@ -93,23 +93,58 @@ static inline void pool_kernel(const struct pooling *job)
     }
 }
 
-static inline void pool_backward_kernel(const struct pooling *job, bool gate)
+SPECIALIZED void pool_backward_all(struct windows job, bool gate, bool accumulate)
 {
     vec zero = vec_splat(0);
+    for (size_t pixel = 0; pixel < job.pixels; pixel++) {
+        for (size_t i = 0; i < job.channels; i += LANES) {
+            size_t left = job.channels - i, corner = job.pixel_at[pixel] + i;
+            vec best = window_max(&job, job.x + corner, left);
+            vec unclaimed = load_upto(job.y + pixel * job.channels + i, left);
+            if (gate)
+                unclaimed = where_positive(best, unclaimed);
+            for (size_t tap = 0; tap < job.taps; tap++) {
+                size_t at = corner + job.tap_at[tap];
+                vec x = load_upto(job.x + at, left), dx = vec_if_greater(best, x, zero, unclaimed);
+                if (accumulate)
+                    add_upto(job.dx + at, dx, left);
+                else
+                    store_upto(job.dx + at, dx, left);
+                unclaimed = vec_if_greater(best, x, unclaimed, zero);
+            }
+        }
+    }
+}
+
+static inline void pool_backward_kernel(const struct windows *job, bool gate, bool accumulate)
+{
+    if (accumulate)
+        pool_backward_all(*job, gate, true);
+    else
+        pool_backward_all(*job, gate, false);
+}
+
+static inline void average_kernel(const struct windows *job, const float *shares)
+{
     for (size_t pixel = 0; pixel < job->pixels; pixel++) {
         for (size_t i = 0; i < job->channels; i += LANES) {
             size_t left = job->channels - i;
-            float *window = job->x + job->pixel_at[pixel] + i;
-            vec best = window_max(job, window, left);
-            vec unclaimed = load_upto(job->y + pixel * job->channels + i, left);
-            if (gate)
-                unclaimed = where_positive(best, unclaimed);
-            for (size_t tap = 0; tap < job->taps; tap++) {
-                vec x = load_upto(window + job->tap_at[tap], left);
-                store_upto(window + job->tap_at[tap], vec_if_greater(best, x, zero, unclaimed),
-                           left);
-                unclaimed = vec_if_greater(best, x, unclaimed, zero);
-            }
+            vec sum = vec_splat(0);
+            for (size_t tap = 0; tap < job->taps; tap++)
+                sum += load_upto(job->x + job->pixel_at[pixel] + job->tap_at[tap] + i, left);
+            store_upto(job->y + pixel * job->channels + i, sum * shares[pixel], left);
+        }
+    }
+}
+
+static inline void average_backward_kernel(const struct windows *job, const float *shares)
+{
+    for (size_t pixel = 0; pixel < job->pixels; pixel++) {
+        for (size_t i = 0; i < job->channels; i += LANES) {
+            size_t left = job->channels - i;
+            vec slope = load_upto(job->y + pixel * job->channels + i, left) * shares[pixel];
+            for (size_t tap = 0; tap < job->taps; tap++)
+                add_upto(job->dx + job->pixel_at[pixel] + job->tap_at[tap] + i, slope, left);
         }
     }
 }

@@ -223,6 +223,18 @@ static const struct check checks[] = {
     {"a weight that is NaN", check_nan_shows, false, false},
 };
 
+/* Normalised values are not round numbers. Their sums would tie only in one order of addition. */
+static bool convolves_after_norm(const struct trial_spec *spec)
+{
+    bool normalised = false;
+    for (size_t i = 0; i < spec->graph_length; i++) {
+        if (normalised && spec->graph[i].kind == LAYER_CONV)
+            return true;
+        normalised |= spec->graph[i].kind == LAYER_BATCH_NORM;
+    }
+    return false;
+}
+
 struct suite {
     const struct trial_spec *specs;
     size_t spec_count;
@@ -234,7 +246,8 @@ struct suite {
 static enum status run_check(const struct suite *suite, const struct check *check, size_t spec,
                              struct error *err)
 {
-    struct trial *trial = trial_create(&suite->specs[spec], spec, check->coarse);
+    bool coarse = check->coarse && !convolves_after_norm(&suite->specs[spec]);
+    struct trial *trial = trial_create(&suite->specs[spec], spec, coarse);
     size_t room = trial->model.buffer_floats + trial->batch_max * model_classes(&trial->model);
     struct pair pair = {trial, .expected = ALLOC_ARRAY(float, room),
                         .got = ALLOC_ARRAY(float, room)};

@@ -209,7 +209,8 @@ static void create_offsets(struct op *op)
     const struct layer *layer = op->layer;
     struct shape in = window_frame(layer), out = op_output_shape(op);
     size_t line = in.width * in.channels, side = op->pooled ? 2 : 1;
-    op->row_at = OFFSETS({out.height, side * layer->stride_height * line}, {out.width, side * layer->stride_width * in.channels}, {side, line},
+    op->row_at = OFFSETS({out.height, side * layer->stride_height * line},
+                         {out.width, side * layer->stride_width * in.channels}, {side, line},
                          {side, in.channels});
     op->step_at = OFFSETS({layer->window_height, line}, {layer->window_width * in.channels, 1});
     if (port_has_gradient(op->input)) {
@@ -248,5 +249,6 @@ void conv_prepare(struct op *op, size_t batch_max)
         op->winners = alloc_aligned(batch_max * count_pixels(op), winners_stride(op));
 
     double once = 2.0 * (double)(op->layer->kernel.count * count_pixels(op));
-    op->flops = (op->layer->frozen ? 0 : once) + once * (double)patches_per_pixel(op) * (port_has_gradient(op->input) ? 2 : 1);
+    op->flops = (op->layer->frozen ? 0 : once) +
+                once * (double)patches_per_pixel(op) * (port_has_gradient(op->input) ? 2 : 1);
 }

@@ -66,7 +66,10 @@ static enum status run_schedule(struct cpu *cpu, const struct schedule *schedule
     for (size_t at = 0; at < schedule->count && st == STATUS_OK;) {
         const struct action *first = &schedule->actions[at];
         size_t length = schedule_phase_length(schedule, at);
-        struct phase phase = {cpu, step, first, length,
+        struct phase phase = {cpu,
+                              step,
+                              first,
+                              length,
                               first->kind == ACTION_BY_EXAMPLE ? step->groups : first->tasks,
                               schedule_piece_size(first, length)};
         if (first->kind == ACTION_START_EXCHANGE)
@@ -157,8 +160,8 @@ static void plan(struct cpu *cpu, const struct backend_config *config)
 
     size_t scratch_floats = 0;
     for (const struct op *op = network->ops; op < network->ops + network->op_count; op++)
-        scratch_floats = max_u64(scratch_floats,
-                                 max_u64(op->scratch_floats, op->forks ? op->output.stride : 0));
+        scratch_floats =
+            max_u64(scratch_floats, max_u64(op->scratch_floats, op->forks ? op->output.stride : 0));
     cpu->scratch = ALLOC_ARRAY(float *, config->threads);
     for (size_t i = 0; i < config->threads; i++)
         cpu->scratch[i] = host_alloc(scratch_floats);

@@ -28,11 +28,11 @@ static struct range next_panel(struct range inputs, size_t done, size_t most)
     return (struct range){inputs.first + done, min_u64(inputs.count - done, most)};
 }
 
-/* In `kept`, laid out as [examples, slices], so that gathering an example reads one run of memory. */
+/* In `kept`, laid out as [examples, slices], so that gathering an example reads one run of memory.
+ */
 static struct tensor partial_outputs(const struct op *op, size_t slice)
 {
-    return (struct tensor){op->kept + slice * op->output.stride,
-                           op->slices * op->output.stride};
+    return (struct tensor){op->kept + slice * op->output.stride, op->slices * op->output.stride};
 }
 
 static void forward(const struct op *op, const struct task *task)

@@ -28,7 +28,8 @@ static void add_backward(const struct op *op, const struct task *task)
 {
     struct range all = {0, shape_size(op->layer->output)};
     FOR_EXAMPLES (example, task)
-        for (const struct port *port = op->input; port < op->input + op->layer->source_count; port++)
+        for (const struct port *port = op->input; port < op->input + op->layer->source_count;
+             port++)
             if (port_has_gradient(port) && port->dx.values != op->output.values)
                 port_deliver(port, task, example, all, tensor_row(op->output, example));
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "common/base/minmax.h"
+#include "trainer/backend/cpu/winograd.h"
 
 enum {
     /* Enough tasks that a slice's data fits the cache, and that a late thread's can be taken. */
@@ -64,9 +65,14 @@ static prepare_fn *const preparers[] = {
     [LAYER_PERMUTE] = permute_prepare,
 };
 
+static prepare_fn *preparer(const struct layer *layer)
+{
+    return winograd_suits(layer) ? winograd_op_prepare : preparers[layer->kind];
+}
+
 static bool is_view(const struct model *model, size_t index)
 {
-    return preparers[model->layers[index].kind] == activation_prepare &&
+    return preparer(&model->layers[index]) == activation_prepare &&
            model_own_activation(model, index) == ACTIVATION_LINEAR;
 }
 
@@ -89,7 +95,8 @@ static bool fuses_with_pooling(const struct builder *builder, size_t index)
         model_readers(model, index + 1) > 1 || !pool_is_tiled(pool) || pool->window_height != 2 ||
         pool->window_width != 2)
         return false;
-    return layer->kind == LAYER_BATCH_NORM || (layer->kind == LAYER_CONV && conv_can_pool(layer));
+    return layer->kind == LAYER_BATCH_NORM ||
+           (preparer(layer) == conv_prepare && conv_can_pool(layer));
 }
 
 static struct tensor source_tensor(const struct builder *builder, const struct layer *layer,
@@ -164,7 +171,7 @@ static void list_ops(struct network *network, size_t batch_max)
 static void choose_slices(struct op *dense, struct op *before)
 {
     size_t inputs = dense->layer->input.channels;
-    bool together = before && before->layer->kind == LAYER_CONV && conv_can_slice(before) &&
+    bool together = before && preparer(before->layer) == conv_prepare && conv_can_slice(before) &&
                     before->output.values == dense->input->x.values && !before->forks &&
                     inputs / before->layer->units >= dense->tasks;
     dense->granule = together ? before->layer->units : LINE_FLOATS;
@@ -205,7 +212,7 @@ void network_init(struct network *network, const struct backend_config *config)
         if (op->layer->kind == LAYER_DENSE && op->layer->kernel.count >= SLICED_WEIGHTS_MIN)
             choose_slices(op, op > ops ? op - 1 : NULL);
     for (struct op *op = ops; op < end; op++)
-        preparers[op->layer->kind](op, config->batch_max);
+        preparer(op->layer)(op, config->batch_max);
     place_partials(network, config->batch_max);
 }
 

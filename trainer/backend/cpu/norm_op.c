@@ -95,8 +95,8 @@ static void measure_run(const struct op *op, const struct task *task, size_t pix
     size_t channels = count_channels(op);
     float *sums = memset(task->scratch, 0, op->scratch_floats * sizeof(float));
     float *products = sums + whole_lines(channels);
-    task->step->kernels->moments(
-        &(struct moments){pixels, channels, x, dy ? table(op, TABLE_MEANS) : x, dy, sums, products});
+    task->step->kernels->moments(&(struct moments){
+        pixels, channels, x, dy ? table(op, TABLE_MEANS) : x, dy, sums, products});
     double *totals = task_totals(op, task->index);
     for (size_t i = 0; i < channels; i++) {
         double centre = dy ? 0 : x[i], sum = sums[i] + (double)pixels * centre;
@@ -108,15 +108,16 @@ static void measure_run(const struct op *op, const struct task *task, size_t pix
 static void measure(const struct op *op, const struct task *task, bool slopes)
 {
     size_t channels = count_channels(op);
-    size_t size = shape_size(slopes ? op_output_shape(op) : op->layer->input);
+    struct shape shape = slopes ? op_output_shape(op) : op->layer->input;
+    size_t pixels = shape.height * shape.width;
     struct tensor x = slopes ? chosen_inputs(op) : op->input->x;
     if (!task->continuing)
         memset(task_totals(op, task->index), 0, 2 * channels * sizeof(double));
     FOR_EXAMPLES (example, task)
-        for (size_t at = 0; at < size; at += RUN_PIXELS_MAX * channels)
-            measure_run(op, task, min_u64((size - at) / channels, RUN_PIXELS_MAX),
-                        tensor_row(x, example) + at,
-                        slopes ? tensor_row(op->output, example) + at : NULL);
+        for (size_t done = 0; done < pixels; done += RUN_PIXELS_MAX)
+            measure_run(op, task, min_u64(pixels - done, RUN_PIXELS_MAX),
+                        tensor_row(x, example) + done * channels,
+                        slopes ? tensor_row(op->output, example) + done * channels : NULL);
 }
 
 static void measure_inputs(const struct op *op, const struct task *task)
@@ -176,9 +177,9 @@ static void settle_slopes(const struct op *op, const struct task *task)
     for (size_t i = 0; step->batch->count > 0 && i < count_channels(op); i++) {
         struct total total = batch_total(op, step, i);
         double inverse = table(op, TABLE_INVERSE_DEVIATIONS)[i];
-        double back = -table(op, TABLE_SCALES)[i] / batch_pixels(op, step);
-        table(op, TABLE_DRIFTS)[i] = (float)(back * total.sum);
-        table(op, TABLE_TILTS)[i] = (float)(back * total.products * inverse * inverse);
+        table(op, TABLE_DRIFTS)[i] = (float)(-total.sum / batch_pixels(op, step));
+        table(op, TABLE_TILTS)[i] =
+            (float)(-total.products * inverse * inverse / batch_pixels(op, step));
         if (!layer->no_scale)
             gradients[layer->kernel.first + i] = (float)(total.products * inverse);
         if (!layer->no_bias)

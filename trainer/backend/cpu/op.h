@@ -55,7 +55,8 @@ struct task {
 struct op;
 typedef void action_fn(const struct op *op, const struct task *task);
 
-/* Something that depends on the whole batch: it is measured by example, then settled by one task. */
+/* Something that depends on the whole batch: it is measured by example, then settled by one task.
+ */
 struct census {
     action_fn *measure, *settle;
 };
@@ -101,6 +102,7 @@ struct op {
 
 typedef void prepare_fn(struct op *op, size_t batch_max);
 prepare_fn conv_prepare, dense_prepare, depthwise_prepare, norm_prepare, pool_prepare;
+prepare_fn winograd_op_prepare;
 prepare_fn activation_prepare, dropout_prepare, rescale_prepare;
 prepare_fn add_prepare, concatenate_prepare, pad_prepare, permute_prepare;
 void op_free(struct op *op);

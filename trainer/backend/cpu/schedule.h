@@ -16,8 +16,8 @@ struct action {
     enum action_kind kind;
     action_fn *run;
     const struct op *op; /* NULL if it concerns the whole model */
-    size_t tasks; /* by slice and by parameter */
-    int range;    /* to start exchanging */
+    size_t tasks;        /* by slice and by parameter */
+    int range;           /* to start exchanging */
 };
 
 /* Zeroed, it is empty. */

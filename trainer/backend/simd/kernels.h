@@ -80,7 +80,7 @@ struct moments {
 };
 
 /* One image. With each channel's entry in the tables, y = (x - mean) * scale + shift, and
- * dx = dy * scale + (x - mean) * tilt + drift. A backward pass finds dy in y. */
+ * dx = (dy + drift + (x - mean) * tilt) * scale. A backward pass finds dy in y. */
 struct norm {
     size_t height, width, channels;
     const float *means, *scales, *shifts, *drifts, *tilts;

@@ -8,7 +8,8 @@ enum {
     MOMENTS_BLOCK = 8
 };
 
-SPECIALIZED void moments_block(const struct moments *job, size_t pixel, size_t pixels, bool weighted)
+SPECIALIZED void moments_block(const struct moments *job, size_t pixel, size_t pixels,
+                               bool weighted)
 {
     for (size_t i = 0; i < job->channels; i += LANES) {
         size_t left = job->channels - i, at = pixel * job->channels + i;
@@ -61,7 +62,7 @@ SPECIALIZED vec norm_value(struct norm_lanes lanes, vec x)
 
 SPECIALIZED vec norm_slope(const struct norm *job, struct norm_lanes lanes, vec x, vec dy)
 {
-    vec dx = vec_fma(dy, lanes.scale, vec_fma(x - lanes.mean, lanes.tilt, lanes.drift));
+    vec dx = vec_fma(x - lanes.mean, lanes.tilt, dy + lanes.drift) * lanes.scale;
     return job->gate ? where_positive(x, dx) : dx;
 }
 
@@ -125,7 +126,8 @@ SPECIALIZED void norm_pixels(const struct norm *job, size_t first, size_t end, b
                 norm_pixel(job, lanes, at, left);
             else
                 norm_pixel_backward(job, lanes, at,
-                                    job->chosen ? vec_splat(0) : load_upto(job->y + at, left), left);
+                                    job->chosen ? vec_splat(0) : load_upto(job->y + at, left),
+                                    left);
         }
     }
 }

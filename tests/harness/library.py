@@ -1,6 +1,8 @@
 """libmillrace through ctypes, as client/millrace.h declares it."""
 
 import ctypes as c
+import os
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -8,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from millrace._binding import loader_mode
 from tests.harness.paths import BUILD
 
 OK, END_OF_EPOCH, END = 0, 1, 2
@@ -66,7 +67,9 @@ class _Batch(c.Structure):
 
 @cache
 def _library() -> c.CDLL:
-    library = c.CDLL(str(BUILD / "lib" / "libmillrace.so"), mode=loader_mode())
+    # As the Python package does, which may share this process and so the one loaded copy.
+    mode = os.RTLD_DEEPBIND if "tensorflow" in sys.modules else os.RTLD_LOCAL
+    library = c.CDLL(str(BUILD / "lib" / "libmillrace.so"), mode=mode)
     library.millrace_position.restype = c.c_size_t
     return library
 

@@ -44,7 +44,7 @@ NVCC_FLAGS := -O2 -lineinfo -Xcompiler -fPIC,-fvisibility=hidden,-Wall,-Wextra \
 	-gencode arch=compute_$(lastword $(CUDA_ARCHS)),code=compute_$(lastword $(CUDA_ARCHS))
 
 c_objects = $(patsubst %.c,$(BUILD)/obj/%.o,$1)
-CUDA_SOURCES := $(filter-out %_$(if $(NCCL),none,nccl).c,$(wildcard $(CUDA_DIR)/*.c))
+CUDA_SOURCES := $(filter-out %_$(if $(NCCL),none,nccl).c,$(wildcard $(CUDA_DIR)/*.c $(CUDA_DIR)/ops/*.c))
 # All of the back end but its kernels, with its own copy of the little that it shares.
 CUDA_BASE := $(addprefix common/base/,alloc.c error.c flags.c log.c printable.c string_list.c)
 CUDA_HOST_OBJECTS := $(call c_objects,$(CUDA_SOURCES) $(CUDA_BASE) \

@@ -27,7 +27,8 @@ $(STANDIN_LIBRARY): $(STANDIN_OBJECTS) tests/cuda/standin/exports.map
 		$(STANDIN_OBJECTS) $(STANDIN_LIBS) -lm -o $@
 
 $(STANDIN_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(STANDIN_OBJECTS) \
-		$(call c_objects,tests/cuda/burst.c) $(call archives,test-support trainer common)
+		$(call c_objects,tests/cuda/burst.c tests/gpu/awkward_graphs.c) \
+		$(call archives,test-support trainer common)
 	$(call link,-lcmocka $(STANDIN_LIBS))
 
 # test_mistakes.c comes between the back end and these calls.

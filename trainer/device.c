@@ -46,22 +46,31 @@ static enum status open_checked(const struct cuda_plugin *cuda, const struct bac
     return st;
 }
 
-/* A small model without TF32 is held to a tight bound. Then the user's own model, with the very
+static enum status check_small_model(const struct cuda_plugin *cuda, size_t which,
+                                     struct optimizer optimizer, const struct cuda_options *options,
+                                     struct error *err)
+{
+    struct model *model = ALLOC(struct model);
+    self_check_small_model(which, model);
+    struct backend_config config = {model, optimizer, .batch_max = SELF_CHECK_SMALL_BATCH};
+    struct backend *trial = NULL;
+    enum status st = open_checked(cuda, &config, options, SELF_CHECK_SMALL_MODEL, &trial, err);
+    backend_destroy(trial);
+    free(model);
+    return st;
+}
+
+/* Small models without TF32 are held to a tight bound. Then the user's own model, with the very
  * graphs that will train it, is held to one that allows for TF32. */
 static enum status open_gpu(const struct cuda_plugin *cuda, int gpu, bool deterministic,
                             const struct backend_config *config, struct backend **out,
                             struct error *err)
 {
-    struct model *model = ALLOC(struct model);
-    struct backend_config small = {.model = model, .optimizer = config->optimizer};
-    small.batch_max = self_check_small_model(model);
     struct cuda_options options = {.gpu = gpu, .repeatable = true, .warn = warn};
-    struct backend *trial = NULL;
-    enum status st = open_checked(cuda, &small, &options, SELF_CHECK_SMALL_MODEL, &trial, err);
-    backend_destroy(trial);
-    free(model);
-    if (st != STATUS_OK)
-        return st;
+    size_t small_models = model_is_simple(config->model) ? 1 : SELF_CHECK_SMALL_MODELS;
+    for (size_t which = 0; which < small_models; which++)
+        if (check_small_model(cuda, which, config->optimizer, &options, err) != STATUS_OK)
+            return error_status(err);
     options.repeatable = deterministic;
     options.tf32 = !deterministic;
     return open_checked(cuda, config, &options, options.tf32 ? SELF_CHECK_TF32 : SELF_CHECK_FLOAT32,

@@ -3,6 +3,7 @@
 
 #include "tests/cuda/burst.h"
 #include "tests/cuda/standin/standin.h"
+#include "tests/gpu/awkward_graphs.h"
 #include "tests/support/backend_suite.h"
 #include "tests/support/unit.h"
 
@@ -37,6 +38,16 @@ static enum status create(const struct backend_config *config, struct backend **
 UNIT_TEST(passes_the_suite)
 {
     assert_ok(backend_suite_run(create, 1, &err), &err);
+}
+
+UNIT_TEST(passes_the_suite_on_graphs)
+{
+    assert_ok(backend_suite_run_graphs(create, 1, &err), &err);
+}
+
+UNIT_TEST(passes_the_suite_on_awkward_graphs)
+{
+    assert_ok(awkward_graphs_check(create, &err), &err);
 }
 
 UNIT_TEST(steps_back_to_back_match_plain_c)
@@ -110,6 +121,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         CASE(passes_the_suite),
+        CASE(passes_the_suite_on_graphs),
+        CASE(passes_the_suite_on_awkward_graphs),
         CASE(steps_back_to_back_match_plain_c),
         CASE(a_step_is_one_graph_with_no_allocation_or_stall),
         CASE(uses_only_the_gpu_that_it_is_given),

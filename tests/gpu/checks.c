@@ -4,7 +4,9 @@
 #include <string.h>
 
 #include "common/base/alloc.h"
+#include "tests/gpu/awkward_graphs.h"
 #include "tests/support/backend_suite.h"
+#include "tests/support/graph_words.h"
 #include "trainer/backend/self_check.h"
 #include "trainer/device.h"
 #include "trainer/model/layer_list.h"
@@ -25,11 +27,34 @@ static const struct cuda_options repeatable = {.repeatable = true};
 /* Several convolutions, wide enough for the tensor cores. */
 static const char deep_layers[] = "conv:32:3,conv:64:3,pool:2,conv:64:3,pool:2,flatten,dense:128";
 
+/* Stands in for a list of layers, which cannot describe this one. */
+static const char residual_layers[] = "a residual network";
+
+static const struct layer residual[] = {
+    {LAYER_CONV, .units = 32, WINDOW(3, 3), STRIDE(2, 2), .padding = {0, 1, 0, 1}},
+    {NORM, RELU},
+    {LAYER_DEPTHWISE, .units = 1, SAME_3},
+    {LAYER_CONV, .units = 32, SAME_3},
+    {NORM},
+    {LAYER_ADD, FROM(2, 5), RELU},
+    {LAYER_MAX_POOL, WINDOW(3, 3), STRIDE(2, 2)},
+    {LAYER_DROPOUT, .rate = 0.25F},
+    {.kind = LAYER_FLATTEN},
+    {LAYER_DENSE, .units = EXAMPLE_CLASSES, SOFTMAX},
+};
+
 static void parse_model(const char *layers, struct model *model)
 {
     struct error err;
     struct shape input = {EXAMPLE_SIDE, EXAMPLE_SIDE, 1};
-    ASSERT(layer_list_parse(layers, input, EXAMPLE_CLASSES, model, &err) == STATUS_OK);
+    if (layers != residual_layers) {
+        ASSERT(layer_list_parse(layers, input, EXAMPLE_CLASSES, model, &err) == STATUS_OK);
+        return;
+    }
+    *model = (struct model){.input = input};
+    for (size_t i = 0; i < COUNT_OF(residual); i++)
+        ASSERT(model_add(model, residual[i], &err) == STATUS_OK);
+    ASSERT(model_finish(model, LOSS_CROSS_ENTROPY, &err) == STATUS_OK);
 }
 
 static struct backend_config config_for(const struct model *model, size_t batch)
@@ -64,11 +89,25 @@ static enum status check_tuned_suite(struct bench *bench, struct error *err)
     return backend_suite_run(create_for_suite, 1, err);
 }
 
+static enum status check_graphs(struct bench *bench, struct error *err)
+{
+    suite_cuda = bench->cuda;
+    REMARK(bench, "so does every layer, loss and optimizer, with both sets of algorithms");
+    for (int fastest = 0; fastest < 2; fastest++) {
+        suite_options = (struct cuda_options){.repeatable = !fastest};
+        if (backend_suite_run_graphs(create_for_suite, 1, err) != STATUS_OK ||
+            awkward_graphs_check(create_for_suite, err) != STATUS_OK)
+            return error_status(err);
+    }
+    return STATUS_OK;
+}
+
 static enum status check_tf32(struct bench *bench, struct error *err)
 {
     static const char *const models[] = {
         LAYER_LIST_REFERENCE,
         deep_layers,
+        residual_layers,
         "flatten,dense:1024,dense:1024,dense:1024,dense:3",
         "conv:16:5,conv:16:3,conv:16:3,conv:16:3,conv:16:3,conv:16:3,conv:16:3,pool:3,flatten",
     };
@@ -134,6 +173,10 @@ static enum status run_steps(const struct bench *bench, enum manner manner,
     for (size_t step = 0; step < STEPS && st == STATUS_OK; step++) {
         size_t first = step * BATCH % bench->training.count;
         struct batch batch = examples_batch(&bench->training, first, step % 7 ? BATCH : step % 5);
+        uint64_t keys[BATCH];
+        for (size_t i = 0; i < BATCH; i++)
+            keys[i] = step * BATCH + i;
+        batch.keys = keys;
         st = backend_run(*backend, PASS_TRAIN, &batch, err);
         if (st == STATUS_OK && manner == IN_TURN)
             st = backend_read_metrics(*backend, &(struct metrics){0}, err);
@@ -167,7 +210,7 @@ static enum status train_in_manner(const struct bench *bench, const struct model
 
 static enum status compare_manner(const struct bench *bench, enum manner manner, struct error *err)
 {
-    static const char *const models[] = {LAYER_LIST_REFERENCE, deep_layers};
+    static const char *const models[] = {LAYER_LIST_REFERENCE, deep_layers, residual_layers};
     struct model *model = ALLOC(struct model);
     enum status st = STATUS_OK;
     for (size_t i = 0; i < COUNT_OF(models) && st == STATUS_OK; i++) {
@@ -267,7 +310,8 @@ static enum status check_learning(struct bench *bench, struct error *err)
 }
 
 const struct gpu_check gpu_checks[] = {
-    {"suite", check_suite},          {"tuned", check_tuned_suite},      {"tf32", check_tf32},
-    {"repeats", check_repeats},      {"exchange", check_host_exchange}, {"nccl", check_nccl},
-    {"memory", check_memory_advice}, {"learning", check_learning},      {NULL, NULL},
+    {"suite", check_suite}, {"tuned", check_tuned_suite},    {"graphs", check_graphs},
+    {"tf32", check_tf32},   {"repeats", check_repeats},      {"exchange", check_host_exchange},
+    {"nccl", check_nccl},   {"memory", check_memory_advice}, {"learning", check_learning},
+    {NULL, NULL},
 };

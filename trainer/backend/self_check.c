@@ -7,16 +7,23 @@
 #include "common/base/minmax.h"
 #include "common/base/random.h"
 #include "trainer/backend/plain/plain.h"
-#include "trainer/model/layer_list.h"
 
 enum {
-    EXAMPLES_MAX = 3,
+    EXAMPLES_MAX = SELF_CHECK_SMALL_BATCH - 1,
     /* Rounding can flip a ReLU that matters in one draw of the numbers. A fault spoils them all. */
     DRAWS = 3,
 };
 
 /* Where a deep model's gradients have all but vanished, only underflow is left to compare. */
 #define NORM_FLOOR 1e-20
+
+/* Normalising so few examples magnifies rounding, in a deep model many times over. So such a model
+ * may also be off by a multiple of what plain C is when its weights are shaken. The shake is that
+ * share of the tolerance, which for TF32 makes it the size of TF32's rounding. */
+#define SHAKE_SHARE 2.5e-3
+#define SHAKEN_MULTIPLE 4
+/* It magnifies less if the ReLUs after it seldom flip. */
+#define BETA_CENTRE 1.5F
 
 /* What one back end made of a draw. */
 struct result {
@@ -27,26 +34,29 @@ struct result {
 
 struct draw {
     const struct model *model;
+    struct random random;
     struct batch batch;
     float *parameters, *slots;
     bool trains;
 };
 
-size_t self_check_small_model(struct model *model)
+static bool normalises(const struct model *model)
 {
-    struct error err;
-    ASSERT(layer_list_parse("conv:6:3x2,pool:2,conv:5:2,conv:4:2x1:linear,pool:1x2,flatten,dense:9",
-                            (struct shape){12, 13, 3}, 4, model, &err) == STATUS_OK);
-    return EXAMPLES_MAX + 1;
+    for (size_t i = 0; i < model->layer_count; i++)
+        if (model->layers[i].kind == LAYER_BATCH_NORM && !model->layers[i].frozen)
+            return true;
+    return false;
 }
 
 static void fill_parameters(const struct model *model, struct random *random, float *parameters)
 {
     model_initialize(model, random_next(random), parameters);
     for (const struct layer *layer = model->layers; layer < model->layers + model->layer_count;
-         layer++)
+         layer++) {
+        float centre = layer->kind == LAYER_BATCH_NORM ? BETA_CENTRE : 0;
         for (size_t i = 0; i < layer->bias.count; i++)
-            parameters[layer->bias.first + i] = random_float(random) / 8;
+            parameters[layer->bias.first + i] = centre + random_float(random) / 8;
+    }
 }
 
 static enum status write_slots(struct backend *backend, const float *from, struct error *err)
@@ -95,77 +105,139 @@ static void result_free(struct result *result)
     free(result->predictions);
 }
 
-static enum status compare(const float *expected, const float *got, struct range range,
+struct comparison {
+    const struct draw *draw;
+    struct result expected, got;
+    struct result shaken; /* NULL arrays until it is called for */
+    double tolerance;
+};
+
+static double distance(const float *one, const float *other, struct range range)
+{
+    double squares = 0;
+    for (size_t i = range.first; i < range.first + range.count; i++) {
+        double difference = (double)one[i] - (other ? other[i] : 0);
+        squares += difference * difference;
+    }
+    return sqrt(squares);
+}
+
+struct versions {
+    const float *expected, *got;
+    const float *shaken; /* or NULL */
+};
+
+static enum status compare(struct versions of, struct range range, double least_norm,
                            double tolerance, struct error *err)
 {
-    double norm = 0, distance = 0;
-    for (size_t i = range.first; i < range.first + range.count; i++) {
-        double difference = (double)got[i] - expected[i];
-        norm += (double)expected[i] * expected[i];
-        distance += difference * difference;
-    }
-    double share = sqrt(distance) / (sqrt(norm) + NORM_FLOOR);
+    double norm = fmax(distance(of.expected, NULL, range), least_norm) + NORM_FLOOR;
+    double share = distance(of.got, of.expected, range) / norm;
+    if (of.shaken)
+        tolerance += SHAKEN_MULTIPLE * distance(of.shaken, of.expected, range) / norm;
     if (share <= tolerance)
         return STATUS_OK;
-    return error_set(err, STATUS_BAD_DATA, "off by %.2g of its norm, where %g is allowed", share,
+    return error_set(err, STATUS_BAD_DATA, "off by %.2g of its norm, where %.2g is allowed", share,
                      tolerance);
 }
 
-static enum status compare_results(const struct draw *draw, const struct result *expected,
-                                   const struct result *got, double tolerance, struct error *err)
+#define VERSIONS(all, member)                                                                      \
+    ((struct versions){(all)->expected.member, (all)->got.member, (all)->shaken.member})
+
+/* A normalisation cancels some gradients, such as that of a bias before it, and leaves only
+ * rounding. So there a tensor counts as no smaller than one of typical gradients. */
+static enum status compare_gradients(const struct comparison *all, struct error *err)
 {
-    const struct model *model = draw->model;
-    struct range predictions = {0, draw->batch.count * model_classes(model)};
-    if (compare(expected->predictions, got->predictions, predictions, tolerance, err) != STATUS_OK)
-        return error_wrap(err, "the prediction");
-    if (got->metrics.examples != expected->metrics.examples)
-        return error_set(err, STATUS_BAD_DATA, "the count of examples differs");
-    if (compare(&(float){(float)expected->metrics.loss}, &(float){(float)got->metrics.loss},
-                (struct range){0, 1}, tolerance, err) != STATUS_OK)
-        return error_wrap(err, "the loss");
-    for (size_t i = 2 * model->layer_count; i-- > 0;) {
-        struct range range = i % 2 ? model->layers[i / 2].bias : model->layers[i / 2].kernel;
-        if (compare(expected->gradients, got->gradients, range, tolerance, err) != STATUS_OK)
-            return error_wrap(err, "the gradient of layer %zu's %s", i / 2 + 1,
-                              i % 2 ? "bias" : "kernel");
+    static const char *const roles[] = {"kernel", "bias", "mean", "variance"};
+    const struct model *model = all->draw->model;
+    struct range trained = {0, normalises(model) ? model->trained_floats : 0};
+    double typical =
+        distance(all->expected.gradients, NULL, trained) / sqrt((double)model->trained_floats);
+    for (size_t i = WEIGHT_ROLES * model->layer_count; i-- > 0;) {
+        enum weight_role role = i % WEIGHT_ROLES;
+        struct range range = layer_weights(&model->layers[i / WEIGHT_ROLES], role);
+        double least_norm = role <= WEIGHT_BIAS ? typical * sqrt((double)range.count) : 0;
+        if (compare(VERSIONS(all, gradients), range, least_norm, all->tolerance, err) != STATUS_OK)
+            return error_wrap(err, "the gradient of layer %zu's %s", i / WEIGHT_ROLES + 1,
+                              roles[role]);
     }
-    struct range all = {0, model->buffer_floats};
-    if (compare(expected->changes, got->changes, all, tolerance, err) != STATUS_OK)
+    return STATUS_OK;
+}
+
+static enum status compare_results(const struct comparison *all, struct error *err)
+{
+    const struct model *model = all->draw->model;
+    struct range predictions = {0, all->draw->batch.count * model_classes(model)};
+    if (compare(VERSIONS(all, predictions), predictions, 0, all->tolerance, err) != STATUS_OK)
+        return error_wrap(err, "the prediction");
+    if (all->got.metrics.examples != all->expected.metrics.examples)
+        return error_set(err, STATUS_BAD_DATA, "the count of examples differs");
+    float losses[] = {(float)all->expected.metrics.loss, (float)all->got.metrics.loss,
+                      (float)all->shaken.metrics.loss};
+    struct versions loss = {&losses[0], &losses[1], all->shaken.predictions ? &losses[2] : NULL};
+    if (compare(loss, (struct range){0, 1}, 0, all->tolerance, err) != STATUS_OK)
+        return error_wrap(err, "the loss");
+    if (compare_gradients(all, err) != STATUS_OK)
+        return error_status(err);
+    struct range whole = {0, model->buffer_floats};
+    if (compare(VERSIONS(all, changes), whole, 0, all->tolerance, err) != STATUS_OK)
         return error_wrap(err, "the update");
     return STATUS_OK;
+}
+
+static void shake(struct draw *draw, double size)
+{
+    for (size_t i = 0; i < draw->model->trained_floats; i++)
+        draw->parameters[i] *= (float)(1 + size * (2 * random_float(&draw->random) - 1));
+}
+
+static enum status compare_on(struct backend *plain, struct backend *tested, struct draw *draw,
+                              double tolerance, struct error *err)
+{
+    struct comparison all = {draw, .tolerance = tolerance};
+    enum status st = run(plain, draw, &all.expected, err);
+    if (st == STATUS_OK)
+        st = run(tested, draw, &all.got, err);
+    if (st == STATUS_OK)
+        st = compare_results(&all, err);
+    if (st == STATUS_BAD_DATA && normalises(draw->model)) {
+        shake(draw, tolerance * SHAKE_SHARE);
+        st = run(plain, draw, &all.shaken, err);
+        if (st == STATUS_OK)
+            st = compare_results(&all, err);
+    }
+    result_free(&all.shaken);
+    result_free(&all.got);
+    result_free(&all.expected);
+    return st;
 }
 
 static enum status try_draw(struct backend *plain, struct backend *tested, uint64_t seed,
                             double tolerance, struct error *err)
 {
     const struct model *model = plain->config.model;
-    struct random random = {seed};
     size_t count = plain->config.batch_max, values = count * shape_size(model->input);
     uint8_t *images = ALLOC_ARRAY(uint8_t, values);
     int32_t labels[EXAMPLES_MAX];
-    for (size_t i = 0; i < values; i++)
-        images[i] = (uint8_t)random_below(&random, 256);
-    for (size_t i = 0; i < count; i++)
-        labels[i] = (int32_t)random_below(&random, model_classes(model));
+    uint64_t keys[EXAMPLES_MAX];
     struct draw draw = {
         .model = model,
-        .batch = {count, count, IMAGE_UINT8, 255, images, labels},
+        .random = {seed},
+        .batch = {count, count, IMAGE_UINT8, 255, images, labels, .keys = keys},
         .parameters = ALLOC_ARRAY(float, model->buffer_floats),
         .slots = ALLOC_ARRAY(float, model->buffer_floats),
         .trains = !tested->config.exchange,
     };
-    fill_parameters(model, &random, draw.parameters);
+    for (size_t i = 0; i < values; i++)
+        images[i] = (uint8_t)random_below(&draw.random, 256);
+    for (size_t i = 0; i < count; i++) {
+        labels[i] = (int32_t)random_below(&draw.random, model_classes(model));
+        keys[i] = random_derive(seed, i);
+    }
+    fill_parameters(model, &draw.random, draw.parameters);
     for (size_t i = 0; i < model->buffer_floats; i++)
-        draw.slots[i] = 0.01F + random_float(&random) / 100;
+        draw.slots[i] = 0.01F + random_float(&draw.random) / 100;
 
-    struct result expected = {0}, got = {0};
-    enum status st = run(plain, &draw, &expected, err);
-    if (st == STATUS_OK)
-        st = run(tested, &draw, &got, err);
-    if (st == STATUS_OK)
-        st = compare_results(&draw, &expected, &got, tolerance, err);
-    result_free(&got);
-    result_free(&expected);
+    enum status st = compare_on(plain, tested, &draw, tolerance, err);
     free(draw.slots);
     free(draw.parameters);
     free(images);

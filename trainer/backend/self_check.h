@@ -10,8 +10,13 @@
 #define SELF_CHECK_FLOAT32 0.02
 #define SELF_CHECK_TF32 0.2
 
-/* Fills in a small model that has every kind of layer, and returns a batch size for it. */
-size_t self_check_small_model(struct model *model);
+enum {
+    SELF_CHECK_SMALL_MODELS = 2,
+    SELF_CHECK_SMALL_BATCH = 4, /* more than is used, so that the batch is a short one */
+};
+
+/* The first is a chain such as --layers gives. The second has every other kind of layer. */
+void self_check_small_model(size_t which, struct model *model);
 
 /* Takes a new back end, and leaves it as new if it passes. It involves no other rank: with an
  * exchange, the update is left out. */

@@ -18,9 +18,7 @@ static enum status pad_input(const struct layer *layer, struct shape *padded, st
     struct padding padding = layer->padding;
     if ((padding.top | padding.bottom | padding.left | padding.right) >= MODEL_LAYER_VALUES_MAX)
         return refuse_size(err);
-    *padded = layer->input;
-    padded->height += padding.top + padding.bottom;
-    padded->width += padding.left + padding.right;
+    *padded = shape_padded(layer->input, padding);
     return STATUS_OK;
 }
 

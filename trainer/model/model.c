@@ -125,7 +125,7 @@ size_t model_readers(const struct model *model, size_t value)
     return readers;
 }
 
-static bool layer_is_simple(const struct layer *layer)
+bool layer_is_simple(const struct layer *layer)
 {
     struct padding padding = layer->padding;
     if (padding.top + padding.bottom + padding.left + padding.right > 0 || layer->frozen ||

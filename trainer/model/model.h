@@ -142,6 +142,13 @@ static inline size_t shape_axis(struct shape shape, size_t axis)
     return axis == 0 ? shape.height : axis == 1 ? shape.width : shape.channels;
 }
 
+static inline struct shape shape_padded(struct shape shape, struct padding padding)
+{
+    shape.height += padding.top + padding.bottom;
+    shape.width += padding.left + padding.right;
+    return shape;
+}
+
 static inline struct shape model_value_shape(const struct model *model, size_t value)
 {
     return value ? model->layers[value - 1].output : model->input;
@@ -178,6 +185,8 @@ size_t model_readers(const struct model *model, size_t value);
 /* Whether it is what --layers can describe: a chain of plain convolutions, max pools, flattens and
  * dense layers, all trained, that ends in a softmax with cross-entropy. */
 bool model_is_simple(const struct model *model);
+/* Whether it could be a layer of such a model. */
+bool layer_is_simple(const struct layer *layer);
 /* Whether it is simple, and has none of the names and ranks that a model file gives. */
 bool model_is_layer_list(const struct model *model);
 

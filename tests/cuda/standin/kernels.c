@@ -3,13 +3,14 @@
 
 #include "tests/cuda/standin/launch.h"
 
-#define KERNEL_DEFINE(name)                                                                        \
-    static void name##_one(const void *args, uint32_t i)                                           \
+/* Flattened, so that a function which is called on two arrays has instructions for each. */
+#define KERNEL_DEFINE(name, type)                                                                  \
+    __attribute__((flatten)) static void name##_one(const void *args, uint32_t i)                  \
     {                                                                                              \
         name##_element(args, i);                                                                   \
     }                                                                                              \
                                                                                                    \
-    cudaError_t launch_##name(const struct name##_args *args, cudaStream_t stream)                 \
+    cudaError_t launch_##name(const struct type *args, cudaStream_t stream)                        \
     {                                                                                              \
         return launch_elements(__func__, name##_one, args, sizeof *args, args->elements, stream);  \
     }

@@ -56,7 +56,7 @@ void blas_multiply(struct blas *blas, enum lane lane, const struct product *prod
     cublasOperation_t b_op = product->b_transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
     int a_stride = product->a_transposed ? rows : depth;
     int b_stride = product->b_transposed ? depth : columns;
-    CUBLAS(blas->gpu,
-           cublasSgemm(blas->handles[lane], b_op, a_op, columns, rows, depth, &one, product->b,
-                       b_stride, product->a, a_stride, &zero, product->c, columns));
+    CUBLAS(blas->gpu, cublasSgemm(blas->handles[lane], b_op, a_op, columns, rows, depth, &one,
+                                  product->b, b_stride, product->a, a_stride,
+                                  product->adds ? &one : &zero, product->c, columns));
 }

@@ -10,6 +10,7 @@ struct blas;
 struct product {
     size_t rows, columns, depth;
     bool a_transposed, b_transposed;
+    bool adds; /* to what c holds */
     const float *a, *b;
     float *c;
 };

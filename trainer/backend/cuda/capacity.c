@@ -11,13 +11,32 @@ static double fixed_bytes(const struct backend_config *config)
     return (double)(buffers * config->model->buffer_floats * sizeof(float));
 }
 
-/* The input and its two upload slots, and each layer's output and its gradient. */
+/* A convolution whose padding is uneven may read a padded copy of its input. */
+static size_t padded_copy_values(const struct layer *layer)
+{
+    struct padding padding = layer->padding;
+    bool is_even = padding.top == padding.bottom && padding.top < layer->window_height &&
+                   padding.left == padding.right && padding.left < layer->window_width;
+    return layer->kind != LAYER_CONV || is_even ? 0
+                                                : shape_size(shape_padded(layer->input, padding));
+}
+
+/* Its output and the gradient, if there is one. A max pool also keeps a tensor for going back. */
+static size_t layer_values(const struct layer *layer)
+{
+    if (layer->kind == LAYER_FLATTEN || layer->kind == LAYER_RESHAPE)
+        return 0;
+    size_t outputs = shape_size(layer->output);
+    return (layer->has_gradient ? 2 : 1) * (outputs + padded_copy_values(layer)) +
+           (layer->kind == LAYER_MAX_POOL ? outputs : 0);
+}
+
+/* The input and the predictions each have two upload slots besides. */
 static double example_bytes(const struct model *model)
 {
-    size_t values = 3 * shape_size(model->input);
+    size_t values = 3 * (shape_size(model->input) + model_classes(model));
     for (size_t i = 0; i < model->layer_count; i++)
-        if (model->layers[i].kind != LAYER_FLATTEN)
-            values += 2 * shape_size(model->layers[i].output);
+        values += layer_values(&model->layers[i]);
     return (double)(values * sizeof(float));
 }
 
@@ -26,7 +45,8 @@ static size_t indexable_batch(const struct model *model)
 {
     size_t widest = shape_size(model->input);
     for (size_t i = 0; i < model->layer_count; i++)
-        widest = max_u64(widest, shape_size(model->layers[i].output));
+        widest = max_u64(widest, max_u64(shape_size(model->layers[i].output),
+                                         padded_copy_values(&model->layers[i])));
     return INT32_MAX / widest;
 }
 

@@ -15,12 +15,17 @@ static struct fold_args fold(const float *x, size_t rows, size_t columns, size_t
         (uint32_t)elements, (uint32_t)rows, (uint32_t)columns, (uint32_t)run, x, y};
 }
 
+size_t column_sum_run_length(size_t rows)
+{
+    return rows <= ONE_FOLD_ROWS_MAX ? rows : (size_t)sqrt((double)rows);
+}
+
 struct column_sum column_sum_plan(struct gpu *gpu, const float *x, size_t rows, size_t columns,
                                   float *y)
 {
-    if (rows <= ONE_FOLD_ROWS_MAX)
+    size_t run = column_sum_run_length(rows), runs = (rows + run - 1) / run;
+    if (runs == 1)
         return (struct column_sum){{fold(x, rows, columns, rows, y)}, 1};
-    size_t run = (size_t)sqrt((double)rows), runs = (rows + run - 1) / run;
     float *partial = gpu_alloc(gpu, runs * columns * sizeof(float));
     return (struct column_sum){
         {fold(x, rows, columns, run, partial), fold(partial, runs, columns, runs, y)}, 2};

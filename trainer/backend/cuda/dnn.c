@@ -144,8 +144,8 @@ static cudnnStatus_t convolve(const struct dnn_layer *layer, enum dnn_direction 
                                        layer->y, at->y);
     if (direction == DNN_BACKWARD_DATA)
         return cudnnConvolutionBackwardData(handle, &one, layer->filter, at->w, layer->y, at->dy,
-                                            by.convolution, by.algorithm, workspace, bytes, &zero,
-                                            layer->x, at->dx);
+                                            by.convolution, by.algorithm, workspace, bytes,
+                                            at->adds_to_dx ? &one : &zero, layer->x, at->dx);
     return cudnnConvolutionBackwardFilter(handle, &one, layer->x, at->x, layer->y, at->dy,
                                           by.convolution, by.algorithm, workspace, bytes, &zero,
                                           layer->filter, at->dw);
@@ -237,11 +237,14 @@ static cudnnTensorDescriptor_t describe_tensor(struct gpu *gpu, size_t batch, st
     return tensor;
 }
 
-static cudnnConvolutionDescriptor_t describe_convolution(struct gpu *gpu, cudnnMathType_t math)
+static cudnnConvolutionDescriptor_t describe_convolution(struct gpu *gpu, const struct layer *layer,
+                                                         cudnnMathType_t math)
 {
     cudnnConvolutionDescriptor_t convolution = NULL;
     CUDNN(gpu, cudnnCreateConvolutionDescriptor(&convolution));
-    CUDNN(gpu, cudnnSetConvolution2dDescriptor(convolution, 0, 0, 1, 1, 1, 1,
+    CUDNN(gpu, cudnnSetConvolution2dDescriptor(convolution, (int)layer->padding.top,
+                                               (int)layer->padding.left, (int)layer->stride_height,
+                                               (int)layer->stride_width, 1, 1,
                                                CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT));
     CUDNN(gpu, cudnnSetConvolutionMathType(convolution, math));
     return convolution;
@@ -254,12 +257,14 @@ static void set_up_convolution(struct dnn_layer *added, const struct layer *laye
     CUDNN(gpu, cudnnSetFilter4dDescriptor(added->filter, CUDNN_DATA_FLOAT, CUDNN_TENSOR_NHWC,
                                           (int)layer->units, (int)layer->input.channels,
                                           (int)layer->window_height, (int)layer->window_width));
-    added->exact = describe_convolution(gpu, CUDNN_FMA_MATH);
+    added->exact = describe_convolution(gpu, layer, CUDNN_FMA_MATH);
     if (gpu->options.tf32)
-        added->tf32 = describe_convolution(gpu, CUDNN_DEFAULT_MATH);
-    for (enum dnn_direction direction = 0; direction < DNN_DIRECTIONS; direction++)
-        if (direction != DNN_BACKWARD_DATA || added->tensors.dx)
-            choose_method(added, direction);
+        added->tf32 = describe_convolution(gpu, layer, CUDNN_DEFAULT_MATH);
+    choose_method(added, DNN_FORWARD);
+    if (added->tensors.dx)
+        choose_method(added, DNN_BACKWARD_DATA);
+    if (added->tensors.dw)
+        choose_method(added, DNN_BACKWARD_FILTER);
 }
 
 static void set_up_pooling(struct dnn_layer *added, const struct layer *layer)

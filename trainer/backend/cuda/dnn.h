@@ -10,8 +10,9 @@ struct dnn_layer; /* lasts as long as its dnn */
 /* Device memory, for a whole batch. Pooling has no w or dw. */
 struct dnn_tensors {
     const float *x, *w, *dy;
-    float *y, *dw;
-    float *dx; /* NULL where no earlier layer needs it */
+    float *y;
+    float *dx, *dw;  /* either is NULL where it is not needed */
+    bool adds_to_dx; /* for a convolution only */
 };
 
 enum dnn_direction {
@@ -24,8 +25,9 @@ enum dnn_direction {
 struct dnn *dnn_create(struct gpu *gpu);
 void dnn_destroy(struct dnn *dnn);
 
-/* Takes a convolution, less its bias and activation, or a pooling. It picks algorithms by running
- * them, which overwrites the outputs. Add all layers before recording any graph. */
+/* Takes a convolution with even padding, less its bias and activation, or a simple max pool. It
+ * picks algorithms by running them, which overwrites the outputs. Add all layers before recording
+ * any graph. */
 struct dnn_layer *dnn_add(struct dnn *dnn, const struct layer *layer, size_t batch,
                           const struct dnn_tensors *tensors);
 

@@ -3,15 +3,15 @@
 
 static const uint32_t BLOCK_THREADS = 256;
 
-#define KERNEL_DEFINE(name)                                                                        \
-    static __global__ void name##_kernel(const struct name##_args args)                            \
+#define KERNEL_DEFINE(name, type)                                                                  \
+    static __global__ void name##_kernel(const struct type args)                            \
     {                                                                                              \
         uint32_t i = blockIdx.x * BLOCK_THREADS + threadIdx.x;                                     \
         if (i < args.elements)                                                                     \
             name##_element(&args, i);                                                              \
     }                                                                                              \
                                                                                                    \
-    cudaError_t launch_##name(const struct name##_args *args, cudaStream_t stream)                 \
+    cudaError_t launch_##name(const struct type *args, cudaStream_t stream)                 \
     {                                                                                              \
         uint32_t blocks = (args->elements + BLOCK_THREADS - 1) / BLOCK_THREADS;                    \
         void *arguments[] = {(void *)args};                                                        \

@@ -1,154 +1,197 @@
+/* Turns a model's layers into a list of ops, and gives them their tensors. */
 #include "trainer/backend/cuda/network.h"
 
+#include <string.h>
+
 #include "common/base/alloc.h"
-#include "trainer/backend/cuda/blas.h"
-#include "trainer/backend/cuda/column_sum.h"
-#include "trainer/backend/cuda/dnn.h"
-#include "trainer/backend/cuda/kernels.h"
-#include "trainer/backend/cuda/stem.h"
+#include "trainer/backend/cuda/ops/op.h"
 
-enum op_kind {
-    OP_STEM,
-    OP_CONV, /* this and OP_DENSE are the product alone */
-    OP_DENSE,
-    OP_POOL,
-    OP_ACTIVATE, /* a layer's bias and ReLU */
-    OP_SOFTMAX,  /* the last layer's bias, and the loss */
-};
-
-struct tensor {
-    float *values;
-    float *slopes; /* the loss's gradient; NULL before the first weights, where it is of no use */
-    size_t count;
-};
-
-struct op {
-    enum op_kind kind;
-    const struct layer *layer;
-    struct tensor x, y;
-    struct dnn_layer *dnn;
-    struct column_sum bias_gradient;
+struct value {
+    struct tensor tensor;
+    size_t readers_left; /* that have no op yet */
 };
 
 struct network {
-    struct gpu *gpu;
-    struct blas *blas;
-    struct dnn *dnn; /* NULL unless a layer needs it */
-    const struct model *model;
-    size_t batch;
-    struct state state;
-    struct tensor input;
-    struct stem stem;
-    struct outcome *outcomes;
-    struct op ops[2 * MODEL_LAYERS_MAX];
-    size_t op_count, first_dense;
+    struct workshop shop;
+    struct value values[MODEL_LAYERS_MAX + 1];
+    struct op *ops;
+    size_t op_count, op_capacity, first_dense;
+    bool has_frozen;
 };
 
-static float *parameters(const struct network *network, struct range range)
+static struct tensor new_tensor(struct network *network, struct shape shape, bool has_slopes)
 {
-    return range.count ? network->state.buffers[BUFFER_PARAMETERS] + range.first : NULL;
+    struct tensor tensor = {.count = network->shop.batch * shape_size(shape)};
+    tensor.values = gpu_alloc(network->shop.gpu, tensor.count * sizeof(float));
+    if (has_slopes)
+        tensor.slopes = gpu_alloc(network->shop.gpu, tensor.count * sizeof(float));
+    return tensor;
 }
 
-static float *gradients(const struct network *network, struct range range)
+static struct tensor *output_of(struct network *network, const struct layer *layer)
 {
-    return range.count ? network->state.buffers[BUFFER_GRADIENTS] + range.first : NULL;
+    return &network->values[layer - network->shop.model->layers + 1].tensor;
 }
 
-static float *alloc_floats(struct network *network, size_t count)
+/* The result is valid until the next is added. */
+static struct op *add_op(struct network *network, const struct layer *layer, struct tensor x,
+                         struct tensor y)
 {
-    return gpu_alloc(network->gpu, count * sizeof(float));
-}
-
-/* Its output starts as its input, for an op that works in place. */
-static struct op *add_op(struct network *network, enum op_kind kind, const struct layer *layer)
-{
-    struct op *op = &network->ops[network->op_count++];
-    struct tensor x = op == network->ops ? network->input : op[-1].y;
-    *op = (struct op){.kind = kind, .layer = layer, .x = x, .y = x};
+    network->ops =
+        alloc_grow(network->ops, &network->op_capacity, network->op_count + 1, sizeof(struct op));
+    struct op *op = memset(&network->ops[network->op_count++], 0, sizeof *op);
+    op->shop = &network->shop;
+    op->layer = layer;
+    op->x = x;
+    op->y = y;
     return op;
 }
 
-static void add_dnn_layer(struct network *network, struct op *op)
+/* An op from one of a layer's sources to its output, which the first source's makes. */
+static struct op *add_reader(struct network *network, const struct layer *layer, size_t source)
 {
-    if (!network->dnn)
-        network->dnn = dnn_create(network->gpu);
-    struct dnn_tensors tensors = {
-        .x = op->x.values,
-        .w = parameters(network, op->layer->kernel),
-        .y = op->y.values,
-        .dx = op->x.slopes,
-        .dw = gradients(network, op->layer->kernel),
-        .dy = op->y.slopes,
-    };
-    op->dnn = dnn_add(network->dnn, op->layer, network->batch, &tensors);
+    struct tensor *y = output_of(network, layer);
+    if (source == 0)
+        *y = new_tensor(network, layer->output, layer->has_gradient);
+    struct value *x = &network->values[layer->sources[source]];
+    struct op *op = add_op(network, layer, x->tensor, *y);
+    op->source = source;
+    op->adds = --x->readers_left > 0;
+    return op;
 }
 
-static void add_transform(struct network *network, enum op_kind kind, const struct layer *layer)
+static bool has_relu(const struct network *network, const struct layer *layer)
 {
-    struct op *op = add_op(network, kind, layer);
-    op->y.count = network->batch * shape_size(layer->output);
-    op->y.values = alloc_floats(network, op->y.count);
-    if (op->x.slopes || layer->kernel.count > 0)
-        op->y.slopes = alloc_floats(network, op->y.count);
-    if (kind != OP_DENSE)
-        add_dnn_layer(network, op);
+    const struct model *model = network->shop.model;
+    return model_own_activation(model, (size_t)(layer - model->layers)) == ACTIVATION_RELU;
 }
 
-static void add_activation(struct network *network, const struct layer *layer)
+/* For a layer that changes no value. It needs no op unless its gradient has to be added. */
+static void add_identity(struct network *network, const struct layer *layer)
 {
-    if (layer->bias.count == 0 && layer->activation == ACTIVATION_LINEAR)
-        return;
-    bool last = layer->activation == ACTIVATION_SOFTMAX;
-    struct op *op = add_op(network, last ? OP_SOFTMAX : OP_ACTIVATE, layer);
-    if (op > network->ops && op[-1].kind == OP_POOL) /* whose backward pass reads its output */
-        op->y.values = alloc_floats(network, op->y.count);
-    size_t units = layer->bias.count;
-    if (units > 0)
-        op->bias_gradient = column_sum_plan(network->gpu, op->x.slopes, op->x.count / units, units,
-                                            gradients(network, layer->bias));
+    struct tensor x = network->values[layer->sources[0]].tensor;
+    bool is_shared = x.slopes && model_readers(network->shop.model, layer->sources[0]) > 1;
+    if (is_shared || has_relu(network, layer))
+        op_plan_scale(add_reader(network, layer, 0));
+    else
+        *output_of(network, layer) = x;
+}
+
+static void add_sum(struct network *network, const struct layer *layer)
+{
+    const float *sum = NULL;
+    for (size_t source = 0; source < layer->source_count; source++) {
+        struct op *op = add_reader(network, layer, source);
+        op_plan_add(op, sum);
+        sum = source == 0 ? op->x.values : op->y.values;
+    }
+}
+
+/* The layer, less its bias and ReLU. */
+static void add_transform(struct network *network, const struct layer *layer)
+{
+    op_plan_fn *plan = NULL;
+    switch (layer->kind) {
+    case LAYER_CONV:
+        plan = op_plan_conv;
+        break;
+    case LAYER_DENSE:
+        plan = op_plan_dense;
+        break;
+    case LAYER_DEPTHWISE:
+        plan = op_plan_depthwise;
+        break;
+    case LAYER_MAX_POOL:
+    case LAYER_AVERAGE_POOL:
+        plan = op_plan_pool;
+        break;
+    case LAYER_PAD:
+    case LAYER_PERMUTE:
+    case LAYER_CONCATENATE:
+    case LAYER_INPUT:
+        plan = op_plan_move;
+        break;
+    case LAYER_DROPOUT:
+        plan = op_plan_dropout;
+        break;
+    case LAYER_BATCH_NORM:
+        plan = op_plan_norm;
+        break;
+    case LAYER_RESCALE:
+        plan = op_plan_scale;
+        break;
+    case LAYER_ACTIVATION:
+        plan = op_plan_function;
+        break;
+    case LAYER_ADD:
+    case LAYER_FLATTEN:
+    case LAYER_RESHAPE:
+        break;
+    }
+    if (plan)
+        for (size_t source = 0; source < layer->source_count; source++)
+            plan(add_reader(network, layer, source));
+    else if (layer->source_count > 1)
+        add_sum(network, layer);
+    else
+        add_identity(network, layer);
+}
+
+static bool needs_activating(const struct network *network, const struct layer *layer)
+{
+    const struct model *model = network->shop.model;
+    bool head_adds_bias =
+        layer->kind == LAYER_DENSE && layer == &model->layers[model->layer_count - 1];
+    if (layer->kind == LAYER_BATCH_NORM || layer->kind == LAYER_ACTIVATION || head_adds_bias)
+        return false;
+    return layer->bias.count > 0 || has_relu(network, layer);
+}
+
+/* Applies the layer's bias and ReLU to the last op's output: in place, where that is safe. */
+static void add_activation(struct network *network, const struct layer *layer, struct tensor *y)
+{
+    struct tensor x = *y;
+    if (op_pools_by_dnn(&network->ops[network->op_count - 1]))
+        y->values = gpu_alloc(network->shop.gpu, y->count * sizeof(float));
+    op_plan_activate(add_op(network, layer, x, *y));
+}
+
+/* Returns how many layers it took. */
+static size_t add_layer(struct network *network, size_t index)
+{
+    const struct layer *layer = &network->shop.model->layers[index];
+    /* A maximum commutes with the bias and ReLU, and after it they have less to do. */
+    size_t taken = stem_is_pooled_conv(network->shop.model, index) ? 2 : 1;
+    for (size_t i = 0; i < taken; i++)
+        add_transform(network, &layer[i]);
+    if (needs_activating(network, layer))
+        add_activation(network, layer, output_of(network, &layer[taken - 1]));
+    return taken;
 }
 
 /* Returns how many layers it took. */
 static size_t add_stem(struct network *network)
 {
-    const struct layer *layers = network->model->layers;
-    struct op *op = add_op(network, OP_STEM, layers);
-    op->y.count = network->batch * shape_size(layers[1].output);
-    op->y.values = alloc_floats(network, op->y.count);
-    op->y.slopes = alloc_floats(network, op->y.count);
-    struct stem_tensors tensors = {
-        .x = op->x.values,
-        .parameters = parameters(network, layers->kernel),
-        .dy = op->y.slopes,
-        .y = op->y.values,
-        .gradients = gradients(network, layers->kernel),
-    };
-    network->stem = stem_plan(network->gpu, network->model, network->batch, &tensors);
+    const struct layer *layers = network->shop.model->layers;
+    struct tensor *y = output_of(network, &layers[1]);
+    *y = new_tensor(network, layers[1].output, true);
+    op_plan_stem(add_op(network, layers, network->values[0].tensor, *y));
     return STEM_LAYERS;
 }
 
-/* Returns how many layers it took. */
-static size_t add_layer(struct network *network, const struct layer *layer)
+static void add_ops(struct network *network)
 {
-    size_t taken = 1;
-    switch (layer->kind) {
-    case LAYER_CONV:
-        add_transform(network, OP_CONV, layer);
-        /* A maximum commutes with the bias and ReLU, and after it they have less to do. */
-        if (layer[1].kind == LAYER_MAX_POOL && layer[1].activation == ACTIVATION_LINEAR)
-            add_transform(network, OP_POOL, &layer[taken++]);
-        break;
-    case LAYER_MAX_POOL:
-        add_transform(network, OP_POOL, layer);
-        break;
-    case LAYER_DENSE:
-        add_transform(network, OP_DENSE, layer);
-        break;
-    default:
-        break;
+    const struct model *model = network->shop.model;
+    size_t split = backend_exchange_split(model);
+    size_t added = stem_suits(model) ? add_stem(network) : 0;
+    while (added < model->layer_count && gpu_ok(network->shop.gpu)) {
+        if (added == split)
+            network->first_dense = network->op_count;
+        added += add_layer(network, added);
     }
-    add_activation(network, layer);
-    return taken;
+    struct tensor logits = network->values[model->layer_count].tensor;
+    if (gpu_ok(network->shop.gpu))
+        op_plan_head(add_op(network, &model->layers[model->layer_count - 1], logits, logits));
 }
 
 struct network *network_create(struct gpu *gpu, const struct backend_config *config,
@@ -156,19 +199,14 @@ struct network *network_create(struct gpu *gpu, const struct backend_config *con
 {
     const struct model *model = config->model;
     struct network *network = ALLOC(struct network);
-    network->gpu = gpu;
-    network->blas = blas_create(gpu);
-    network->model = model;
-    network->batch = config->batch_max;
-    network->state = *state;
-    network->input.count = network->batch * shape_size(model->input);
-    network->input.values = alloc_floats(network, network->input.count);
-    network->outcomes = gpu_alloc(gpu, network->batch * sizeof(struct outcome));
-    size_t added = stem_suits(model) ? add_stem(network) : 0;
-    while (added < model->layer_count && gpu_ok(gpu))
-        added += add_layer(network, &model->layers[added]);
-    while (gpu_ok(gpu) && network->ops[network->first_dense].kind != OP_DENSE)
-        network->first_dense++;
+    network->shop =
+        (struct workshop){gpu, blas_create(gpu), NULL, model, config->batch_max, *state};
+    network->values[0].tensor = new_tensor(network, model->input, false);
+    for (size_t i = 0; i < model->layer_count; i++) {
+        network->values[i].readers_left = model_readers(model, i);
+        network->has_frozen |= model->layers[i].frozen;
+    }
+    add_ops(network);
     return network;
 }
 
@@ -176,171 +214,42 @@ void network_destroy(struct network *network)
 {
     if (!network)
         return;
-    dnn_destroy(network->dnn);
-    blas_destroy(network->blas);
+    dnn_destroy(network->shop.dnn);
+    blas_destroy(network->shop.blas);
+    free(network->ops);
     free(network);
 }
 
-static void dense_forward(struct network *network, const struct op *op)
+/* No op writes the gradients of frozen weights, but the back end's caller may have. */
+static void clear_gradients(const struct workshop *shop)
 {
-    struct product y = {
-        .rows = network->batch,
-        .columns = op->layer->units,
-        .depth = op->layer->input.channels,
-        .a = op->x.values,
-        .b = parameters(network, op->layer->kernel),
-        .c = op->y.values,
-    };
-    blas_multiply(network->blas, LANE_MAIN, &y);
+    CUDA(shop->gpu, cudaMemsetAsync(shop->state.buffers[BUFFER_GRADIENTS], 0,
+                                    shop->model->buffer_floats * sizeof(float),
+                                    shop->gpu->streams[LANE_MAIN]));
 }
 
-static void dense_backward_data(struct network *network, const struct op *op)
+void network_forward(struct network *network, const struct feed *feed)
 {
-    struct product dx = {
-        .rows = network->batch,
-        .columns = op->layer->input.channels,
-        .depth = op->layer->units,
-        .a = op->y.slopes,
-        .b = parameters(network, op->layer->kernel),
-        .b_transposed = true,
-        .c = op->x.slopes,
-    };
-    blas_multiply(network->blas, LANE_MAIN, &dx);
-}
-
-static void dense_backward_kernel(struct network *network, const struct op *op, enum lane lane)
-{
-    struct product dw = {
-        .rows = op->layer->input.channels,
-        .columns = op->layer->units,
-        .depth = network->batch,
-        .a = op->x.values,
-        .a_transposed = true,
-        .b = op->y.slopes,
-        .c = gradients(network, op->layer->kernel),
-    };
-    blas_multiply(network->blas, lane, &dw);
-}
-
-static void activate_forward(struct network *network, const struct op *op)
-{
-    struct activate_args args = {
-        .elements = (uint32_t)op->x.count,
-        .units = (uint32_t)op->layer->bias.count,
-        .relu = op->layer->activation == ACTIVATION_RELU,
-        .bias = parameters(network, op->layer->bias),
-        .x = op->x.values,
-        .y = op->y.values,
-    };
-    CUDA(network->gpu, launch_activate(&args, network->gpu->streams[LANE_MAIN]));
-}
-
-static void softmax_forward(struct network *network, const struct op *op, struct uploaded batch)
-{
-    struct gpu *gpu = network->gpu;
-    struct softmax_args softmax = {
-        .elements = (uint32_t)network->batch,
-        .classes = (uint32_t)op->layer->units,
-        .step = batch.step,
-        .labels = batch.labels,
-        .bias = parameters(network, op->layer->bias),
-        .x = op->x.values,
-        .probabilities = network->state.predictions,
-        .dx = op->x.slopes,
-        .outcomes = network->outcomes,
-    };
-    struct tally_args tally = {1, batch.step, network->outcomes, network->state.totals};
-    CUDA(gpu, launch_softmax(&softmax, gpu->streams[LANE_MAIN]));
-    gpu_follow(gpu, LANE_WEIGHTS, LANE_MAIN);
-    CUDA(gpu, launch_tally(&tally, gpu->streams[LANE_WEIGHTS]));
-}
-
-static void activate_backward(struct network *network, const struct op *op)
-{
-    struct mask_args mask = {(uint32_t)op->y.count, op->y.values, op->y.slopes};
-    if (op->layer->activation == ACTIVATION_RELU)
-        CUDA(network->gpu, launch_mask(&mask, network->gpu->streams[LANE_MAIN]));
-    if (op->layer->bias.count > 0) {
-        gpu_follow(network->gpu, LANE_WEIGHTS, LANE_MAIN);
-        column_sum_run(network->gpu, &op->bias_gradient, LANE_WEIGHTS);
-    }
-}
-
-/* The first layer passes nothing further back, which leaves the main lane free for its weights. */
-static enum lane take_kernel_lane(struct network *network, const struct op *op)
-{
-    if (!op->x.slopes)
-        return LANE_MAIN;
-    gpu_follow(network->gpu, LANE_WEIGHTS, LANE_MAIN);
-    return LANE_WEIGHTS;
-}
-
-static void op_forward(struct network *network, const struct op *op, struct uploaded batch)
-{
-    switch (op->kind) {
-    case OP_STEM:
-        stem_forward(network->gpu, &network->stem);
-        break;
-    case OP_CONV:
-    case OP_POOL:
-        dnn_run(op->dnn, DNN_FORWARD, LANE_MAIN);
-        break;
-    case OP_DENSE:
-        dense_forward(network, op);
-        break;
-    case OP_ACTIVATE:
-        activate_forward(network, op);
-        break;
-    case OP_SOFTMAX:
-        softmax_forward(network, op, batch);
-        break;
-    }
-}
-
-static void op_backward(struct network *network, const struct op *op)
-{
-    switch (op->kind) {
-    case OP_STEM:
-        stem_backward(network->gpu, &network->stem);
-        break;
-    case OP_CONV:
-        dnn_run(op->dnn, DNN_BACKWARD_FILTER, take_kernel_lane(network, op));
-        if (op->x.slopes)
-            dnn_run(op->dnn, DNN_BACKWARD_DATA, LANE_MAIN);
-        break;
-    case OP_DENSE:
-        dense_backward_kernel(network, op, take_kernel_lane(network, op));
-        if (op->x.slopes)
-            dense_backward_data(network, op);
-        break;
-    case OP_POOL:
-        dnn_run(op->dnn, DNN_BACKWARD_DATA, LANE_MAIN);
-        break;
-    case OP_ACTIVATE:
-    case OP_SOFTMAX:
-        activate_backward(network, op);
-        break;
-    }
-}
-
-void network_forward(struct network *network, struct uploaded batch)
-{
+    const struct workshop *shop = &network->shop;
+    if (feed->training && network->has_frozen)
+        clear_gradients(shop);
     struct load_args load = {
-        .elements = (uint32_t)network->input.count,
-        .image_values = (uint32_t)shape_size(network->model->input),
-        .step = batch.step,
-        .images = batch.images,
-        .y = network->input.values,
+        .elements = (uint32_t)network->values[0].tensor.count,
+        .image_values = (uint32_t)shape_size(shop->model->input),
+        .step = feed->batch.step,
+        .images = feed->batch.images,
+        .y = network->values[0].tensor.values,
     };
-    CUDA(network->gpu, launch_load(&load, network->gpu->streams[LANE_MAIN]));
+    CUDA(shop->gpu, launch_load(&load, shop->gpu->streams[LANE_MAIN]));
     for (size_t i = 0; i < network->op_count; i++)
-        op_forward(network, &network->ops[i], batch);
+        network->ops[i].forward(&network->ops[i], feed);
 }
 
-void network_backward(struct network *network, int range)
+void network_backward(struct network *network, const struct feed *feed, int range)
 {
     size_t first = range == EXCHANGE_DENSE ? network->first_dense : 0;
     size_t end = range == EXCHANGE_DENSE ? network->op_count : network->first_dense;
-    for (size_t i = end; i-- > first && network->ops[i].y.slopes;)
-        op_backward(network, &network->ops[i]);
+    for (size_t i = end; i-- > first;)
+        if (network->ops[i].y.slopes)
+            network->ops[i].backward(&network->ops[i], feed);
 }

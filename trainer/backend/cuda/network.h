@@ -11,6 +11,12 @@ struct state {
     struct totals *totals;
 };
 
+/* What a pass through the network works on. */
+struct feed {
+    struct uploaded batch;
+    bool training; /* with dropout, and the batch's own statistics */
+};
+
 struct network;
 
 /* It may scribble on the gradients. */
@@ -19,6 +25,6 @@ struct network *network_create(struct gpu *gpu, const struct backend_config *con
 void network_destroy(struct network *network);
 
 /* Both use LANE_MAIN and LANE_WEIGHTS, and leave it to the caller to join them. */
-void network_forward(struct network *network, struct uploaded batch);
+void network_forward(struct network *network, const struct feed *feed);
 /* Computes one EXCHANGE_ range of the gradients. Call it for each, in order. */
-void network_backward(struct network *network, int range);
+void network_backward(struct network *network, const struct feed *feed, int range);

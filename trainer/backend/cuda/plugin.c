@@ -44,9 +44,12 @@ static void queue_update(const struct program *program, struct range range, enum
 {
     struct cuda *cuda = program->cuda;
     float *const *buffers = cuda->state.buffers;
+    const struct backend_config *config = &cuda->backend.config;
     struct update_args args = {
         .elements = (uint32_t)range.count,
-        .kind = cuda->backend.config.optimizer.kind,
+        .trained = (uint32_t)(config->model->trained_floats - range.first),
+        .kind = config->optimizer.kind,
+        .momentum = (float)config->optimizer.momentum,
         .step = program->batch.step,
         .gradients = buffers[BUFFER_GRADIENTS] + range.first,
         .parameters = buffers[BUFFER_PARAMETERS] + range.first,
@@ -79,9 +82,10 @@ static void queue_program(void *context)
     }
     struct range ranges[EXCHANGE_RANGES];
     backend_exchange_ranges(model, ranges);
-    network_forward(cuda->network, program->batch);
-    for (int i = 0; i < EXCHANGE_RANGES && program->which != PASS_EVALUATE; i++) {
-        network_backward(cuda->network, i);
+    struct feed feed = {program->batch, .training = program->which != PASS_EVALUATE};
+    network_forward(cuda->network, &feed);
+    for (int i = 0; i < EXCHANGE_RANGES && feed.training; i++) {
+        network_backward(cuda->network, &feed, i);
         if (program->which == PASS_TRAIN && ranges[i].count > 0)
             queue_sum_and_update(program, ranges[i]);
     }
@@ -244,7 +248,7 @@ static void set_up(struct cuda *cuda)
     cuda->staging = gpu_alloc_pinned(gpu, buffer_bytes(cuda));
     if (config->exchange)
         cuda->exchanged = ALLOC_ARRAY(float, config->model->buffer_floats);
-    cuda->upload = upload_create(gpu, config->batch_max, shape_size(config->model->input));
+    cuda->upload = upload_create(gpu, config->model, config->batch_max);
     cuda->network = network_create(gpu, config, state);
     for (int which = 0; which < PROGRAM_COUNT; which++)
         record_graphs(cuda, which);

@@ -6,7 +6,7 @@
 #include "trainer/backend/backend.h"
 
 /* Raise it when the meaning of anything that crosses this interface changes. */
-#define CUDA_PLUGIN_REVISION 1
+#define CUDA_PLUGIN_REVISION 2
 
 /* The first member of the plug-in, in every version. The sizes catch a forgotten revision. */
 struct cuda_abi {

@@ -11,11 +11,19 @@ static size_t weight_count(const struct layer *conv)
     return conv->bias.first + conv->bias.count;
 }
 
+bool stem_is_pooled_conv(const struct model *model, size_t layer)
+{
+    if (model->layers[layer].kind != LAYER_CONV || layer + 1 == model->layer_count)
+        return false;
+    const struct layer *next = &model->layers[layer + 1];
+    return next->kind == LAYER_MAX_POOL && next->activation == ACTIVATION_LINEAR &&
+           next->sources[0] == layer + 1 && model_readers(model, layer + 1) == 1;
+}
+
 bool stem_suits(const struct model *model)
 {
     const struct layer *conv = &model->layers[0], *pool = &model->layers[1];
-    if (conv->kind != LAYER_CONV || pool->kind != LAYER_MAX_POOL ||
-        pool->activation != ACTIVATION_LINEAR)
+    if (!stem_is_pooled_conv(model, 0) || !layer_is_simple(conv) || !layer_is_simple(pool))
         return false;
     bool shares_are_smaller = pool->output.height * weight_count(conv) <= shape_size(conv->output);
     return pool->window_height == 2 && pool->window_width == 2 &&

@@ -4,6 +4,7 @@
  * output and its gradient, the largest tensors in the model. Here neither is ever stored. */
 #pragma once
 
+#include "trainer/backend/cuda/bodies/stem.h"
 #include "trainer/backend/cuda/column_sum.h"
 
 enum {
@@ -22,6 +23,8 @@ struct stem {
     struct column_sum gradients;
 };
 
+/* Whether that layer is a convolution which only the next one reads, and that a linear max pool. */
+bool stem_is_pooled_conv(const struct model *model, size_t layer);
 bool stem_suits(const struct model *model);
 
 /* What it allocates lasts until gpu_close. */

@@ -1,8 +1,8 @@
 /* upload.h: gets batches to the GPU, each in one copy, while the one before is being used. */
 #pragma once
 
+#include "trainer/backend/cuda/bodies/basics.h"
 #include "trainer/backend/cuda/gpu.h"
-#include "trainer/backend/cuda/kernel_bodies.h"
 
 enum {
     UPLOAD_SLOTS = 2
@@ -12,12 +12,13 @@ enum {
 struct uploaded {
     const struct step *step;
     const int32_t *labels;
+    const uint64_t *keys; /* only for a model with dropout */
     const void *images;
 };
 
 struct upload;
 
-struct upload *upload_create(struct gpu *gpu, size_t batch_max, size_t image_values);
+struct upload *upload_create(struct gpu *gpu, const struct model *model, size_t batch_max);
 void upload_destroy(struct upload *upload);
 
 struct uploaded upload_slot(const struct upload *upload, int slot);

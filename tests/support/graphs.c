@@ -46,7 +46,7 @@ static const struct layer two_inputs[] = {
     {LAYER_INPUT, "picture", .output = {4, 3, 2}, .rank = 3},
     {LAYER_INPUT, "extra", .output = {1, 1, 5}, .rank = 1, .first_value = 24},
     {LAYER_CONV, FROM(1), .units = 2, WINDOW(2, 2), .frozen = true},
-    {LAYER_CONV, .units = 4, WINDOW(2, 1)},
+    {LAYER_CONV, .units = 4, WINDOW(2, 1), RELU},
     {NORM, .frozen = true},
     {.kind = LAYER_FLATTEN},
     {LAYER_CONCATENATE, FROM(6, 2), .axis = 2},

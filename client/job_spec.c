@@ -98,9 +98,8 @@ static enum status copy_patterns(const struct millrace_options *given, struct jo
     return st;
 }
 
-/* Members that the caller's struct lacks keep their defaults. */
-static enum status copy_options(const struct millrace_options *options,
-                                struct millrace_options *copy, struct error *err)
+enum status job_spec_copy_options(const struct millrace_options *options,
+                                  struct millrace_options *copy, struct error *err)
 {
     if (options->options_size < OPTIONS_SIZE_LEAST || options->field_size < FIELD_SIZE_LEAST)
         return error_set(err, STATUS_INVALID, "start the options from MILLRACE_OPTIONS_INIT");
@@ -116,7 +115,7 @@ enum status job_spec_read(const struct millrace_options *options, struct job_spe
 {
     *spec = (struct job_spec){0};
     struct millrace_options given;
-    if (copy_options(options, &given, err) != STATUS_OK)
+    if (job_spec_copy_options(options, &given, err) != STATUS_OK)
         return error_status(err);
     spec->options = given;
     spec->options.fields = NULL;
@@ -146,7 +145,7 @@ enum status job_spec_read_sample(const struct millrace_options *options, struct 
     static const struct millrace_field record = {.source = MILLRACE_RECORD};
     *spec = (struct job_spec){0};
     struct millrace_options given;
-    if (copy_options(options, &given, err) != STATUS_OK)
+    if (job_spec_copy_options(options, &given, err) != STATUS_OK)
         return error_status(err);
     given.fields = &record;
     given.field_count = 1;

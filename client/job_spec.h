@@ -29,4 +29,7 @@ MUST_USE enum status job_spec_read(const struct millrace_options *options, struc
 /* The same, for a job that reads the outlines of the first records of several files. */
 MUST_USE enum status job_spec_read_sample(const struct millrace_options *options,
                                           struct job_spec *spec, struct error *err);
+/* Members that the caller's struct lacks keep their defaults. */
+MUST_USE enum status job_spec_copy_options(const struct millrace_options *options,
+                                           struct millrace_options *copy, struct error *err);
 void job_spec_free(struct job_spec *spec);

@@ -9,6 +9,7 @@
 
 enum {
     ENOUGH_RECORDS = 1024,
+    ENOUGH_HDF5_FILES = 16,
     ENOUGH_BYTES = 128 << 20,
 };
 
@@ -28,7 +29,7 @@ struct tally {
 struct sample {
     void *by_name; /* a tree of tallies */
     size_t tally_count;
-    uint64_t records, unparsed_records, bytes;
+    uint64_t records, unparsed_records, hdf5_files, bytes;
 };
 
 /* One allocation, which starts with what the caller sees. */
@@ -62,11 +63,32 @@ void sample_destroy(struct sample *sample)
     free(sample);
 }
 
+static uint64_t values_of(const struct outline_form *form)
+{
+    uint64_t values = 1;
+    for (uint32_t i = 0; i < form->rank; i++)
+        values *= form->shape[i];
+    return values;
+}
+
+/* Workers convert an HDF5 dataset to any type, so files may differ in it. One whose rows have
+ * another size is left for the read to refuse, which can name it. */
+static void reconcile_datasets(struct outline_form *settled, struct outline_form *latest)
+{
+    if (settled->dtype != latest->dtype)
+        settled->dtype = latest->dtype =
+            dtype_is_real(settled->dtype) || dtype_is_real(latest->dtype) ? DTYPE_FLOAT64
+                                                                          : DTYPE_INT64;
+    latest->has_shape = values_of(latest) == values_of(settled);
+}
+
 /* A feature of no kind counts as missing, as it does in TensorFlow. */
 static void settle(struct tally *tally)
 {
     if (!tally->latest.source && !tally->is_list)
         return;
+    if (tally->settled.source == FIELD_BYTES && tally->latest.source == FIELD_BYTES)
+        reconcile_datasets(&tally->settled, &tally->latest);
     outline_form_merge(&tally->settled, &tally->latest);
     tally->settled_records++;
 }
@@ -98,11 +120,12 @@ static void add_feature(struct sample *sample, const struct outline_feature *fea
 static bool add_outline(struct sample *sample, struct span outline)
 {
     uint64_t bytes;
-    bool is_parsed;
-    if (!outline_take_head(&outline, &bytes, &is_parsed))
+    enum outline_subject subject;
+    if (!outline_take_head(&outline, &bytes, &subject))
         return false;
     sample->records++;
-    sample->unparsed_records += !is_parsed;
+    sample->unparsed_records += subject == OUTLINE_UNPARSED;
+    sample->hdf5_files += subject == OUTLINE_HDF5_FILE;
     sample->bytes += min_u64(bytes, ENOUGH_BYTES);
     for (struct outline_feature feature; outline.size > 0; add_feature(sample, &feature))
         if (!outline_take_feature(&outline, &feature))
@@ -123,7 +146,8 @@ enum status sample_add(struct sample *sample, const struct millrace_batch *batch
 
 bool sample_is_enough(const struct sample *sample)
 {
-    return sample->records >= ENOUGH_RECORDS || sample->bytes >= ENOUGH_BYTES;
+    return sample->records >= ENOUGH_RECORDS || sample->bytes >= ENOUGH_BYTES ||
+           sample->hdf5_files >= ENOUGH_HDF5_FILES;
 }
 
 static void describe_form(struct millrace_feature *feature, const struct outline_form *form)
@@ -186,6 +210,7 @@ struct millrace_schema *sample_schema(const struct sample *sample)
     schema->features = ALLOC_ARRAY(const struct millrace_feature *, sample->tally_count);
     schema->records = sample->records;
     schema->unparsed_records = sample->unparsed_records;
+    schema->hdf5_files = sample->hdf5_files;
     twalk_r(sample->by_name, describe_tally, schema);
     return schema;
 }

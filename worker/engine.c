@@ -7,16 +7,19 @@
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
 #include "common/base/minmax.h"
+#include "common/format/hdf5/library.h"
 #include "worker/augment.h"
 #include "worker/gather.h"
 #include "worker/scan.h"
 #include "worker/shards.h"
+#include "worker/table_scan.h"
 
 enum {
     PICKS_MAX = 64, /* blocks in a result */
     IDLE_SHARDS_MAX = 1 << 14,
     RESTART_BYTES_LEAST = 8 << 20,
     RESTART_SHARE_OF_WINDOWS = 8,
+    TABLE_BYTES_LEAST = 64 << 20,
     LIVE_BLOCK_TTL_MS = 600000,
 };
 
@@ -28,6 +31,7 @@ struct engine {
     struct blocks *blocks;
     struct restarts *restarts;
     struct bookmarks *bookmarks;
+    struct tables *tables;
     atomic_uint_least64_t records_served, inflated_bytes, sent_bytes, refused_reads;
     atomic_uint_least64_t scan_ns, element_busy_ns, element_wait_ns;
 
@@ -60,6 +64,7 @@ struct engine *engine_create(const struct engine_settings *settings)
         max_u64(RESTART_BYTES_LEAST, settings->window_bytes / RESTART_SHARE_OF_WINDOWS);
     engine->restarts = restarts_create(restart_bytes);
     engine->bookmarks = bookmarks_create(restart_bytes / 2);
+    engine->tables = tables_create(max_u64(TABLE_BYTES_LEAST, settings->window_bytes));
     return engine;
 }
 
@@ -67,6 +72,7 @@ void engine_destroy(struct engine *engine)
 {
     if (!engine)
         return;
+    tables_destroy(engine->tables);
     bookmarks_destroy(engine->bookmarks);
     restarts_destroy(engine->restarts);
     blocks_destroy(engine->blocks);
@@ -168,6 +174,55 @@ static enum status scan_past(struct reading *reading, uint64_t last, uint64_t re
     return st;
 }
 
+/* Leaves it unknown if a store has yet to send the start of the file. TensorFlow's pipelines say
+ * themselves what they read. */
+static enum status find_format(struct reading *reading, enum shard_format *format,
+                               struct error *err)
+{
+    *format = reading->request->for_pipeline ? SHARD_RECORDS : shard_facts(reading->shard).format;
+    if (*format != SHARD_UNKNOWN)
+        return STATUS_OK;
+    if (!scan_await(&reading->scan, reading->deadline_ms)) {
+        shard_note_progress(reading->shard, reading->scan.reached, NULL);
+        return STATUS_OK;
+    }
+    bool is_hdf5;
+    if (hdf5_recognize(reading->scan.file, &is_hdf5, err) != STATUS_OK)
+        return error_status(err);
+    *format = is_hdf5 ? SHARD_HDF5 : SHARD_RECORDS;
+    shard_note_format(reading->shard, *format);
+    return STATUS_OK;
+}
+
+/* As scan_to, for a file in which nothing need be passed on the way. */
+static enum status look_up(struct reading *reading, uint64_t record, const struct block **found,
+                           struct error *err)
+{
+    struct scan *scan = &reading->scan;
+    int64_t since_ns = clock_now_ns();
+    enum status st = table_scan_open(scan, err);
+    if (st == STATUS_OK && record < scan->reached.records)
+        st = table_scan_block(scan, record, reading->deadline_ms, found, err);
+    if (st == STATUS_OK)
+        shard_note_progress(reading->shard, scan->reached, scan->breakage);
+    reading->scan_ns += clock_now_ns() - since_ns;
+    return st;
+}
+
+/* As scan_past, from the best place to start. */
+static enum status scan_to(struct reading *reading, uint64_t last, uint64_t record,
+                           const struct block **found, struct error *err)
+{
+    enum shard_format format;
+    enum status st = find_format(reading, &format, err);
+    if (st != STATUS_OK || format == SHARD_UNKNOWN)
+        return st;
+    if (format == SHARD_HDF5)
+        return look_up(reading, record, found, err);
+    st = scan_seek(&reading->scan, record, err);
+    return st == STATUS_OK ? scan_past(reading, last, record, found, err) : st;
+}
+
 static bool is_counted(const struct reading *reading)
 {
     struct shard_length length = shard_facts(reading->shard).length;
@@ -179,10 +234,7 @@ static enum status count(struct reading *reading, struct error *err)
     if (is_counted(reading) || !take_turn(reading) || is_counted(reading))
         return STATUS_OK;
     const struct block *none = NULL;
-    enum status st = scan_seek(&reading->scan, NO_RECORD, err);
-    if (st == STATUS_OK)
-        st = scan_past(reading, reading->request->count_to - 1, NO_RECORD, &none, err);
-    return st;
+    return scan_to(reading, reading->request->count_to - 1, NO_RECORD, &none, err);
 }
 
 static bool is_known_to_lack(const struct reading *reading, uint64_t record)
@@ -204,10 +256,9 @@ static enum status get_block(struct reading *reading, uint64_t record, const str
     if (*block || !reading->claimed)
         return STATUS_OK;
 
-    enum status st = scan_seek(scan, record, err);
-    if (st == STATUS_OK)
-        st = scan_past(reading, record, record, block, err);
-    if (st != STATUS_OK || *block || !scan->reached.exact || reading->request->may_end)
+    enum status st = scan_to(reading, record, record, block, err);
+    if (st != STATUS_OK || *block || !scan->reached.exact || record < scan->reached.records ||
+        reading->request->may_end)
         return st;
     if (scan->breakage)
         return error_set(err, STATUS_CHANGED, "%s; the job had found the file longer than that",
@@ -252,9 +303,10 @@ static void describe_shard(const struct reading *reading, const struct shard_fac
     result->length = facts.length;
     result->breakage = facts.breakage ? alloc_string(facts.breakage) : NULL;
     /* Whoever asks for a length did not get it from the dispatcher. That of a broken file stays
-     * here, or a job that tolerates nothing would stop there in silence. */
-    result->length_is_news =
-        facts.length.exact && !facts.breakage && (counting || !before->length.exact);
+     * here, or a job that tolerates nothing would stop there in silence. So does that of an
+     * HDF5 file, which depends on the datasets that are read. */
+    result->length_is_news = facts.length.exact && !facts.breakage && facts.format != SHARD_HDF5 &&
+                             (counting || !before->length.exact);
     result->stalled = facts.blocks_read == before->blocks_read &&
                       (counting ? !is_counted(reading) : reading->pick_count == 0);
 }
@@ -333,7 +385,8 @@ enum status engine_read(struct engine *engine, const struct read_request *reques
                  .record_bytes_max = engine->settings.record_bytes_max,
                  .blocks = engine->blocks,
                  .restarts = engine->restarts,
-                 .bookmarks = engine->bookmarks},
+                 .bookmarks = engine->bookmarks,
+                 .tables = engine->tables},
         .deadline_ms = clock_now_ms() + engine->settings.slice_ms,
     };
     note_busy(&reading, 1);

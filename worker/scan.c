@@ -232,6 +232,9 @@ void scan_finish(struct scan *scan)
     leave_restart(scan);
     close_reader(scan);
     forget_decoder(scan);
+    if (scan->table)
+        tables_put(scan->tables, scan->shard, scan->table);
+    scan->table = NULL;
     free(scan->breakage);
     scan->breakage = NULL;
 }

@@ -5,6 +5,7 @@
 #include "common/format/record_reader.h"
 #include "worker/bookmarks.h"
 #include "worker/engine.h"
+#include "worker/tables.h"
 
 /* Set the first group, and zero the rest. */
 struct scan {
@@ -15,12 +16,14 @@ struct scan {
     struct blocks *blocks;
     struct restarts *restarts;
     struct bookmarks *bookmarks;
+    struct tables *tables;
 
     struct shard_length reached; /* `records` is the next to be read */
     char *breakage;              /* why that is the end, if it is early */
     uint64_t inflated_bytes;
 
     struct record_reader *reader;
+    struct table *table; /* in place of a reader; see table_scan.h */
     struct decoder *decoder;
     uint64_t since_waypoint, flaw_count;
 

@@ -112,6 +112,13 @@ void shard_note_progress(struct shard *shard, struct shard_length reached, const
     pthread_mutex_unlock(&shard->owner->lock);
 }
 
+void shard_note_format(struct shard *shard, enum shard_format format)
+{
+    pthread_mutex_lock(&shard->owner->lock);
+    shard->facts.format = format;
+    pthread_mutex_unlock(&shard->owner->lock);
+}
+
 void shard_note_copy(struct shard *shard, int64_t mtime_ns)
 {
     pthread_mutex_lock(&shard->owner->lock);

@@ -5,7 +5,14 @@
 #include "common/data/order.h"
 #include "worker/shard_id.h"
 
+enum shard_format {
+    SHARD_UNKNOWN,
+    SHARD_RECORDS,
+    SHARD_HDF5,
+};
+
 struct shard_facts {
+    enum shard_format format;
     struct shard_length length;
     const char *breakage; /* why it ends early, or NULL; holds while the shard is open */
     uint64_t blocks_read; /* so far, by any read */
@@ -26,6 +33,7 @@ void shard_close(struct shard *shard);
 struct shard_facts shard_facts(struct shard *shard);
 /* After each block that is read. Copies the breakage. */
 void shard_note_progress(struct shard *shard, struct shard_length reached, const char *breakage);
+void shard_note_format(struct shard *shard, enum shard_format format);
 void shard_note_copy(struct shard *shard, int64_t mtime_ns);
 
 /* One thread inflates a shard at a time; the others wait for its blocks instead of repeating its

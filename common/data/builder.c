@@ -5,6 +5,8 @@
 
 #include "common/base/alloc.h"
 #include "common/base/minmax.h"
+#include "common/data/convert.h"
+#include "common/data/feature_writer.h"
 #include "common/data/row.h"
 
 /* The counts that lie among the values of steps keep those from being narrowed. */
@@ -19,6 +21,14 @@ struct builder builder_make(const struct field *field)
                             .default_value = field->default_value,
                             .varints_to_bytes = varints_pick(cpu_level()),
                             .dtype = may_narrow(field) ? DTYPE_UINT8 : field_stored_dtype(field)};
+}
+
+struct builder builder_make_from(const struct field *field, enum dtype dtype)
+{
+    struct builder builder = builder_make(field);
+    if (field->source == FIELD_FLOAT && dtype == DTYPE_UINT8)
+        builder.dtype = DTYPE_UINT8;
+    return builder;
 }
 
 void builder_free(struct builder *builder)
@@ -301,6 +311,39 @@ enum status builder_add(struct builder *builder, const struct example_entry *ent
     if (builder->field->source == FIELD_ENCODED)
         return append_encoded(builder, entry, err);
     return append_feature(builder, entry, err);
+}
+
+static bool append_values(struct builder *builder, const uint8_t *values, enum dtype dtype,
+                          size_t count)
+{
+    const struct converter converter = converter_make_plain(builder->dtype);
+    size_t size = count * dtype_size(builder->dtype);
+    if (converter_run(&converter, bytes_extend(&builder->data, size), values, dtype, count))
+        return true;
+    builder->data.size -= size;
+    return false;
+}
+
+enum status builder_add_values(struct builder *builder, const uint8_t *values, enum dtype dtype,
+                               size_t count, struct error *err)
+{
+    const struct field *field = builder->field;
+    size_t start = values_held(builder);
+    begin_row(builder);
+    if (field->source == FIELD_ENCODED) {
+        feature_write_numbers(values, dtype, count, &builder->data);
+        return STATUS_OK;
+    }
+    bool fits = append_values(builder, values, dtype, count);
+    if (!fits && may_narrow(field) && builder->dtype == DTYPE_UINT8) {
+        widen_to_int64(builder);
+        fits = append_values(builder, values, dtype, count);
+    }
+    if (fits)
+        return check_values(builder, start, err);
+    error_format(err, STATUS_BAD_DATA, "feature '%s' has a value of %s that %s cannot hold",
+                 field->feature, dtype_name(dtype), dtype_name(builder->dtype));
+    return builder_misfit(field, "and this one with a wider type", err);
 }
 
 /* The default need not be aligned. */

@@ -20,6 +20,8 @@ struct builder {
 
 /* Borrows the field, which must be valid. */
 struct builder builder_make(const struct field *field);
+/* For builder_add_values of `dtype`. Bytes stay bytes, even if the field is a float one. */
+struct builder builder_make_from(const struct field *field, enum dtype dtype);
 void builder_free(struct builder *builder);
 
 /* Each of these adds a row. After a failure, builder_keep_rows must take it away again. */
@@ -27,6 +29,9 @@ void builder_free(struct builder *builder);
 /* From a feature, or from a feature list if the field is one. */
 MUST_USE enum status builder_add(struct builder *builder, const struct example_entry *entry,
                                  struct error *err);
+/* From numbers of any dtype, as many as the field takes. It must not be a feature list. */
+MUST_USE enum status builder_add_values(struct builder *builder, const uint8_t *values,
+                                        enum dtype dtype, size_t count, struct error *err);
 /* The default, or else an empty one. */
 MUST_USE enum status builder_add_missing(struct builder *builder, struct error *err);
 /* For a row that is one string, which the caller appends to the result. */

@@ -42,9 +42,9 @@ struct converter converter_make(enum dtype to, double divisor)
     return converter;
 }
 
-static bool is_float(enum dtype dtype)
+struct converter converter_make_plain(enum dtype to)
 {
-    return dtype == DTYPE_FLOAT32 || dtype == DTYPE_FLOAT64;
+    return (struct converter){to, 1, bytes_to_floats};
 }
 
 #define LOAD_EACH(from_type, to_type)                                                              \
@@ -145,7 +145,7 @@ static bool store_reals(const struct converter *converter, uint8_t *out, const d
 static bool convert_chunk(const struct converter *converter, uint8_t *out, const uint8_t *in,
                           enum dtype from, size_t count)
 {
-    if (is_float(from)) {
+    if (dtype_is_real(from)) {
         double reals[CHUNK];
         load_reals(reals, in, from, count);
         return store_reals(converter, out, reals, count);
@@ -163,7 +163,7 @@ bool converter_run(const struct converter *converter, void *out, const void *in,
         return true;
     }
     size_t from_size = dtype_size(from), to_size = dtype_size(converter->to);
-    if (from == converter->to && (!is_float(from) || converter->divisor == 1)) {
+    if (from == converter->to && (!dtype_is_real(from) || converter->divisor == 1)) {
         memcpy(out, in, count * from_size);
         return true;
     }

@@ -16,6 +16,8 @@ struct converter {
 
 /* A float32 result is exactly (float)value / (float)divisor, as TensorFlow's cast and divide. */
 struct converter converter_make(enum dtype to, double divisor);
+/* With no divisor. It costs nothing to make, and is slower from uint8 to float32. */
+struct converter converter_make_plain(enum dtype to);
 
 /* `in` need not be aligned. False if a value does not fit an integer dtype. */
 bool converter_run(const struct converter *converter, void *out, const void *in, enum dtype from,

@@ -2,6 +2,7 @@
  * The numbers are TensorFlow's, and are part of the wire protocol and the client library. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 enum dtype {
@@ -18,3 +19,8 @@ enum dtype {
 /* 0 for a number that is no dtype. */
 size_t dtype_size(enum dtype dtype);
 const char *dtype_name(enum dtype dtype);
+
+static inline bool dtype_is_real(enum dtype dtype)
+{
+    return dtype == DTYPE_FLOAT32 || dtype == DTYPE_FLOAT64;
+}

@@ -64,10 +64,10 @@ static bool append_map(struct example map, bool is_list, struct bytes *outline)
 void example_outline(struct span payload, struct bytes *outline)
 {
     size_t start = outline->size;
-    outline_append_head(outline, payload.size, true);
+    outline_append_head(outline, payload.size, OUTLINE_RECORD);
     if (append_map(example_open(payload), false, outline) &&
         append_map(example_open_lists(payload), true, outline))
         return;
     outline->size = start;
-    outline_append_head(outline, payload.size, false);
+    outline_append_head(outline, payload.size, OUTLINE_UNPARSED);
 }

@@ -46,10 +46,10 @@ void outline_form_merge(struct outline_form *form, const struct outline_form *ot
     }
 }
 
-void outline_append_head(struct bytes *outline, uint64_t record_bytes, bool is_parsed)
+void outline_append_head(struct bytes *outline, uint64_t record_bytes, enum outline_subject subject)
 {
     bytes_append_varint(outline, record_bytes);
-    bytes_append_varint(outline, is_parsed);
+    bytes_append_varint(outline, subject);
 }
 
 void outline_append_feature(struct bytes *outline, const struct outline_feature *feature)
@@ -75,11 +75,11 @@ static bool take_varints(struct span *outline, uint64_t *values, size_t count)
     return true;
 }
 
-bool outline_take_head(struct span *outline, uint64_t *record_bytes, bool *is_parsed)
+bool outline_take_head(struct span *outline, uint64_t *record_bytes, enum outline_subject *subject)
 {
-    uint64_t parsed = 0;
-    bool ok = span_take_varint(outline, record_bytes) && span_take_varint(outline, &parsed);
-    *is_parsed = parsed != 0;
+    uint64_t number = 0;
+    bool ok = span_take_varint(outline, record_bytes) && span_take_varint(outline, &number);
+    *subject = number > OUTLINE_HDF5_FILE ? OUTLINE_RECORD : (enum outline_subject)number;
     return ok;
 }
 

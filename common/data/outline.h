@@ -1,7 +1,7 @@
 /* outline.h: what a record holds, without the values: workers make one of each record in a sample,
  * and the client takes a schema from them. Part of the wire protocol.
  *
- * An outline is a run of varints: the record's size and whether it could be parsed, then for each
+ * An outline is a run of varints: the record's size and its outline_subject, then for each
  * feature the size of its name, the name itself, and the rest of its members in order. */
 #pragma once
 
@@ -18,6 +18,13 @@ enum outline_content {
     OUTLINE_PNG = 2,
     OUTLINE_IMAGES = 3,
     OUTLINE_UNKNOWN = 4, /* no string has been seen */
+};
+
+/* Clients that know only the first two take the third for the second. */
+enum outline_subject {
+    OUTLINE_UNPARSED = 0,
+    OUTLINE_RECORD = 1,
+    OUTLINE_HDF5_FILE = 2,
 };
 
 /* What has been seen of a feature's values, in one record or step or in many. */
@@ -41,9 +48,10 @@ struct outline_feature {
 /* Makes *form cover `other` too. */
 void outline_form_merge(struct outline_form *form, const struct outline_form *other);
 
-void outline_append_head(struct bytes *outline, uint64_t record_bytes, bool is_parsed);
+void outline_append_head(struct bytes *outline, uint64_t record_bytes,
+                         enum outline_subject subject);
 void outline_append_feature(struct bytes *outline, const struct outline_feature *feature);
 
 /* These take from the front, and are false if it is malformed. The name is borrowed. */
-bool outline_take_head(struct span *outline, uint64_t *record_bytes, bool *is_parsed);
+bool outline_take_head(struct span *outline, uint64_t *record_bytes, enum outline_subject *subject);
 bool outline_take_feature(struct span *outline, struct outline_feature *feature);

@@ -1,0 +1,9 @@
+/* feature_writer.h: numbers as a serialized tf.train.Feature. */
+#pragma once
+
+#include "common/base/bytes.h"
+#include "common/data/dtype.h"
+
+/* Appends a float list for a real dtype, and otherwise an int64 list. */
+void feature_write_numbers(const uint8_t *values, enum dtype dtype, size_t count,
+                           struct bytes *out);

@@ -1,0 +1,279 @@
+#include "common/data/table.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "common/base/alloc.h"
+#include "common/data/builder.h"
+#include "common/data/outline.h"
+#include "common/format/hdf5/rows.h"
+
+enum {
+    RESERVE_BYTES_MAX = 16 << 20
+};
+
+struct source {
+    struct hdf5_rows *rows; /* NULL if the field is an outline, or the file lacks it */
+    enum dtype dtype;       /* that its values are handed to the builder in */
+};
+
+struct table {
+    uint64_t records, record_bytes;
+    struct bytes outline;
+    size_t count;
+    struct source sources[];
+};
+
+/* Opening */
+
+static enum status make_outline(struct file *file, struct bytes *outline, struct error *err)
+{
+    struct hdf5_dataset *datasets;
+    size_t count;
+    if (hdf5_list(file, &datasets, &count, err) != STATUS_OK)
+        return error_status(err);
+    enum status st = STATUS_OK;
+    outline->size = 0;
+    outline_append_head(outline, 0, OUTLINE_HDF5_FILE);
+    for (const struct hdf5_dataset *at = datasets; at < datasets + count && !st; at++) {
+        /* Left out, a damaged member would make its group seem smaller. */
+        if (at->refusal[0]) {
+            st = at->is_damaged ? hdf5_refuse(file, at, err) : STATUS_OK;
+            continue;
+        }
+        struct outline_feature feature = {.name = {(const uint8_t *)at->name, strlen(at->name)},
+                                          .form = {.source = FIELD_BYTES,
+                                                   .dtype = hdf5_type_dtype(at->type),
+                                                   .has_shape = true,
+                                                   .rank = at->rank - 1}};
+        memcpy(feature.form.shape, at->shape + 1, feature.form.rank * sizeof *at->shape);
+        outline_append_feature(outline, &feature);
+    }
+    free(datasets);
+    return st;
+}
+
+static enum status check_row_size(const struct file *file, const struct field *field,
+                                  const struct hdf5_dataset *dataset, struct error *err)
+{
+    uint64_t values = hdf5_row_values(dataset);
+    if (field->source == FIELD_ENCODED ||
+        (field->varying ? values % field->elements == 0 : values == field->elements))
+        return STATUS_OK;
+    char *shape = hdf5_shape_text(dataset->shape, dataset->rank);
+    error_format(err, STATUS_UNSUPPORTED,
+                 "%s: dataset '%s' has the shape %s, so a row has %" PRIu64
+                 " value%s, expected %s%u%s",
+                 file_path(file), field->feature, shape, values, values == 1 ? "" : "s",
+                 field->varying ? "a multiple of " : "", field->elements,
+                 field->guessed ? " as in the first file" : "");
+    free(shape);
+    return STATUS_UNSUPPORTED;
+}
+
+/* Only a real type holds all of uint64. */
+static enum dtype dtype_to_hand(const struct field *field, struct hdf5_type type)
+{
+    bool is_real = dtype_is_real(field_stored_dtype(field));
+    return is_real && type.kind == HDF5_UNSIGNED && type.size == sizeof(uint64_t)
+               ? DTYPE_FLOAT64
+               : hdf5_type_dtype(type);
+}
+
+static enum status open_source(struct file *file, const struct field *field, uint64_t row_bytes_max,
+                               struct source *source, struct error *err)
+{
+    if (field->source == FIELD_RECORD || field->source == FIELD_STRINGS || field->feature_list)
+        return error_set(err, STATUS_UNSUPPORTED,
+                         "%s: an HDF5 file has datasets of numbers, so it cannot give %s",
+                         file_path(file),
+                         field->feature_list             ? "a feature list"
+                         : field->source == FIELD_RECORD ? "unparsed records"
+                                                         : "strings or encoded images");
+    enum status st = hdf5_rows_open(file, field->feature, row_bytes_max, &source->rows, err);
+    if (st == STATUS_NOT_FOUND && (field->optional || field->default_value.data))
+        return STATUS_OK;
+    if (st != STATUS_OK)
+        return st;
+    const struct hdf5_dataset *dataset = hdf5_rows_dataset(source->rows);
+    source->dtype = dtype_to_hand(field, dataset->type);
+    return check_row_size(file, field, dataset, err);
+}
+
+static enum status measure(struct table *table, const struct file *file,
+                           const struct program *program, struct error *err)
+{
+    const struct hdf5_dataset *first = NULL;
+    for (size_t i = 0; i < table->count; i++) {
+        if (!table->sources[i].rows)
+            continue;
+        const struct hdf5_dataset *dataset = hdf5_rows_dataset(table->sources[i].rows);
+        first = first ? first : dataset;
+        if (dataset->shape[0] != first->shape[0])
+            return error_set(err, STATUS_UNSUPPORTED,
+                             "%s: dataset '%s' has %" PRIu64 " rows, but '%s' has %" PRIu64 "%s",
+                             file_path(file), first->name, first->shape[0], dataset->name,
+                             dataset->shape[0],
+                             program->fields[i].guessed ? "; name the features to read" : "");
+        table->record_bytes += hdf5_row_values(dataset) * dataset->type.size;
+    }
+    if (!first && table->outline.size == 0)
+        return error_set(err, STATUS_NOT_FOUND,
+                         "%s: the file has none of the datasets that are read, so it has no length",
+                         file_path(file));
+    table->records = first ? first->shape[0] : 1;
+    return STATUS_OK;
+}
+
+enum status table_open(struct file *file, const struct program *program, uint64_t record_bytes_max,
+                       struct table **out, struct error *err)
+{
+    struct table *table =
+        alloc_zeroed(1, sizeof *table + program->field_count * sizeof *table->sources);
+    table->count = program->field_count;
+    enum status st = STATUS_OK;
+    for (size_t i = 0; i < table->count && st == STATUS_OK; i++)
+        st =
+            program->fields[i].source == FIELD_OUTLINE
+                ? make_outline(file, &table->outline, err)
+                : open_source(file, &program->fields[i], record_bytes_max, &table->sources[i], err);
+    if (st == STATUS_OK)
+        st = measure(table, file, program, err);
+    if (st == STATUS_OK)
+        *out = table;
+    else
+        table_close(table);
+    return st;
+}
+
+void table_close(struct table *table)
+{
+    if (!table)
+        return;
+    for (size_t i = 0; i < table->count; i++)
+        hdf5_rows_close(table->sources[i].rows);
+    bytes_free(&table->outline);
+    free(table);
+}
+
+uint64_t table_records(const struct table *table)
+{
+    return table->records;
+}
+
+uint64_t table_record_bytes(const struct table *table)
+{
+    return table->record_bytes + table->outline.size;
+}
+
+bool table_is_filtered(const struct table *table)
+{
+    for (size_t i = 0; i < table->count; i++)
+        if (table->sources[i].rows && hdf5_rows_dataset(table->sources[i].rows)->filter_count > 0)
+            return true;
+    return false;
+}
+
+size_t table_memory(const struct table *table)
+{
+    size_t bytes = sizeof *table + table->outline.capacity;
+    for (size_t i = 0; i < table->count; i++)
+        bytes += table->sources[i].rows ? hdf5_rows_memory(table->sources[i].rows) : 0;
+    return bytes;
+}
+
+/* Reading */
+
+bool table_await(const struct table *table, struct file *file, uint64_t record, int64_t deadline_ms)
+{
+    bool is_ready = true;
+    for (size_t i = 0; i < table->count; i++)
+        if (table->sources[i].rows)
+            is_ready &= hdf5_rows_await(table->sources[i].rows, file, record, deadline_ms);
+    return is_ready;
+}
+
+struct run {
+    struct table *table;
+    struct file *file;
+    uint64_t end;
+    struct builder *builders;
+    struct bytes converted;
+};
+
+static enum status add_stored(struct run *run, const struct source *source, const uint8_t *values,
+                              struct builder *builder, struct error *err)
+{
+    const struct hdf5_dataset *dataset = hdf5_rows_dataset(source->rows);
+    size_t count = hdf5_row_values(dataset);
+    if (hdf5_type_is(dataset->type, source->dtype))
+        return builder_add_values(builder, values, source->dtype, count, err);
+    run->converted.size = 0;
+    uint8_t *converted = bytes_extend(&run->converted, count * dtype_size(source->dtype));
+    if (!hdf5_values_convert(dataset->type, values, count, source->dtype, converted))
+        return error_set(err, STATUS_BAD_DATA, "feature '%s' has a value that int64 cannot hold",
+                         builder->field->feature);
+    return builder_add_values(builder, converted, source->dtype, count, err);
+}
+
+static enum status add_row(struct run *run, size_t field, uint64_t record, struct error *err)
+{
+    const struct source *source = &run->table->sources[field];
+    struct builder *builder = &run->builders[field];
+    if (builder->field->source == FIELD_OUTLINE) {
+        const struct bytes *outline = &run->table->outline;
+        bytes_append(builder_add_string(builder), outline->data, outline->size);
+        return STATUS_OK;
+    }
+    const uint8_t *values = NULL;
+    if (source->rows &&
+        hdf5_rows_get(source->rows, run->file, record, run->end, &values, err) != STATUS_OK)
+        return error_status(err);
+    if ((values ? add_stored(run, source, values, builder, err)
+                : builder_add_missing(builder, err)) != STATUS_OK)
+        return error_wrap(err, "%s: record %" PRIu64, file_path(run->file), record);
+    return STATUS_OK;
+}
+
+/* Adds a row to each column, or on failure to none. */
+static enum status add_record(struct run *run, uint64_t record, struct error *err)
+{
+    size_t rows = run->builders[0].rows, count = run->table->count;
+    for (size_t i = 0; i < count; i++) {
+        if (add_row(run, i, record, err) != STATUS_OK) {
+            for (size_t added = 0; added <= i; added++)
+                builder_keep_rows(&run->builders[added], rows);
+            return error_status(err);
+        }
+    }
+    for (size_t i = 0; rows == 0 && i < count; i++)
+        builder_reserve(&run->builders[i], run->end - record, RESERVE_BYTES_MAX / count);
+    return STATUS_OK;
+}
+
+enum status table_read(struct table *table, struct file *file, const struct program *program,
+                       uint64_t first, uint32_t count, struct column *columns, struct flaws *flaws,
+                       struct error *err)
+{
+    struct run run = {table, file, first + count, ALLOC_ARRAY(struct builder, table->count), {0}};
+    for (size_t i = 0; i < table->count; i++)
+        run.builders[i] = builder_make_from(&program->fields[i], table->sources[i].dtype);
+    enum status st = STATUS_OK;
+    for (uint32_t row = 0; row < count && st == STATUS_OK; row++) {
+        st = add_record(&run, first + row, err);
+        if (st == STATUS_BAD_DATA && program->skip_corrupt > 0) {
+            flaws_add(flaws, row, err->message);
+            st = STATUS_OK;
+        }
+    }
+    for (size_t i = 0; i < table->count; i++) {
+        if (st == STATUS_OK)
+            columns[i] = builder_finish(&run.builders[i]);
+        builder_free(&run.builders[i]);
+        if (table->sources[i].rows)
+            hdf5_rows_trim(table->sources[i].rows, run.end);
+    }
+    free(run.builders);
+    bytes_free(&run.converted);
+    return st;
+}

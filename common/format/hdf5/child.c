@@ -1,0 +1,179 @@
+#include "common/format/hdf5/child.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <spawn.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "common/base/alloc.h"
+#include "common/base/minmax.h"
+#include "common/base/sibling.h"
+
+#define PROGRAM "millrace-hdf5"
+
+enum {
+    IDLE_MAX = 4,
+    CAUSE_BYTES_MAX = 512,
+};
+
+struct child {
+    pid_t pid;
+    int fd;
+};
+
+static pthread_mutex_t idle_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct child idle[IDLE_MAX];
+static size_t idle_count;
+
+/* In a group of its own, so that Ctrl-C is the parent's to handle. Returns an errno. */
+static int spawn(char *path, int fd, pid_t *pid)
+{
+    posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, fd, STDIN_FILENO);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+    int failure = posix_spawnp(pid, path, &actions, &attributes, (char *[]){path, NULL}, environ);
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    return failure;
+}
+
+static enum status start(struct child *child, struct error *err)
+{
+    int fds[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds) != 0)
+        return error_set(err, STATUS_IO, "start " PROGRAM ": %s", strerror(errno));
+    char *path = sibling_program(PROGRAM);
+    int failure = spawn(path, fds[1], &child->pid);
+    free(path);
+    close(fds[1]);
+    child->fd = fds[0];
+    if (failure == 0)
+        return STATUS_OK;
+    close(fds[0]);
+    return error_set(err, STATUS_IO,
+                     "start " PROGRAM ", which reads HDF5 files: %s; it belongs beside this "
+                     "program, and comes in the package of that name",
+                     strerror(failure));
+}
+
+/* Returns its wait status. */
+static int stop(struct child child)
+{
+    int status = 0;
+    close(child.fd);
+    kill(child.pid, SIGKILL);
+    while (waitpid(child.pid, &status, 0) < 0 && errno == EINTR)
+        continue;
+    return status;
+}
+
+static bool take_idle(struct child *child)
+{
+    pthread_mutex_lock(&idle_lock);
+    bool found = idle_count > 0;
+    if (found)
+        *child = idle[--idle_count];
+    pthread_mutex_unlock(&idle_lock);
+    return found;
+}
+
+static void put_idle(struct child child)
+{
+    pthread_mutex_lock(&idle_lock);
+    bool has_room = idle_count < IDLE_MAX;
+    if (has_room)
+        idle[idle_count++] = child;
+    pthread_mutex_unlock(&idle_lock);
+    if (!has_room)
+        stop(child);
+}
+
+/* STATUS_STOPPED, with no message, stands for a child that has gone or talks nonsense. */
+static enum status meet_need(int fd, struct file *file, struct bytes *body, struct error *err)
+{
+    struct hdf5_need need;
+    if (body->size != sizeof need)
+        return STATUS_STOPPED;
+    memcpy(&need, body->data, sizeof need);
+    if (need.size > min_u64(file_info(file).size, HDF5_MESSAGE_BYTES_MAX) ||
+        need.offset > file_info(file).size)
+        return STATUS_STOPPED;
+    size_t got;
+    body->size = 0;
+    enum status st =
+        file_read_at(file, need.offset, bytes_extend(body, need.size), need.size, &got, err);
+    if (st != STATUS_OK)
+        return st;
+    return hdf5_channel_send(fd, HDF5_BYTES, body->data, got) ? STATUS_OK : STATUS_STOPPED;
+}
+
+static enum status converse(int fd, struct file *file, const struct hdf5_question *question,
+                            struct bytes *body, struct error *err)
+{
+    if (!hdf5_channel_send(fd, HDF5_QUESTION, question, sizeof *question))
+        return STATUS_STOPPED;
+    for (enum hdf5_message kind; hdf5_channel_receive(fd, &kind, body);) {
+        if (kind == HDF5_ANSWER)
+            return STATUS_OK;
+        if (kind == HDF5_FAILURE)
+            return error_set(err, STATUS_BAD_DATA, "%s: %.*s", file_path(file),
+                             (int)min_u64(body->size, CAUSE_BYTES_MAX), (char *)body->data);
+        enum status st = kind == HDF5_NEED ? meet_need(fd, file, body, err) : STATUS_STOPPED;
+        if (st != STATUS_OK)
+            return st;
+    }
+    return STATUS_STOPPED;
+}
+
+static enum status explain_end(int status, const struct file *file, struct error *err)
+{
+    int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+    if (signal == SIGPROF)
+        return error_set(err, STATUS_BAD_DATA,
+                         "%s: the HDF5 file is damaged: libhdf5 makes no headway in it",
+                         file_path(file));
+    if (signal == SIGSEGV || signal == SIGBUS || signal == SIGABRT || signal == SIGFPE ||
+        signal == SIGILL)
+        return error_set(err, STATUS_BAD_DATA,
+                         "%s: the HDF5 file is damaged: libhdf5 crashes on it (%s)",
+                         file_path(file), strsignal(signal));
+    return error_set(err, STATUS_IO, "%s: " PROGRAM " ended with %s %d; the log may say why",
+                     file_path(file), signal ? "signal" : "status",
+                     signal ? signal : WEXITSTATUS(status));
+}
+
+/* A child that has failed is not used again: its memory may be in any state. */
+static enum status ask(struct child child, struct file *file, const struct hdf5_question *question,
+                       struct bytes *answer, struct error *err)
+{
+    err->status = STATUS_OK;
+    enum status st = converse(child.fd, file, question, answer, err);
+    if (st == STATUS_OK) {
+        put_idle(child);
+        return STATUS_OK;
+    }
+    int status = stop(child);
+    return err->status == STATUS_OK ? explain_end(status, file, err) : st;
+}
+
+enum status hdf5_child_ask(struct file *file, struct hdf5_question question, struct bytes *answer,
+                           struct error *err)
+{
+    question.version = HDF5_CHANNEL_VERSION;
+    question.file_size = file_info(file).size;
+    /* A used child may have been killed, or harmed by another file, so a fresh one has the last
+     * word. */
+    struct child child;
+    if (take_idle(&child) && ask(child, file, &question, answer, err) == STATUS_OK)
+        return STATUS_OK;
+    if (start(&child, err) != STATUS_OK)
+        return error_wrap(err, "%s", file_path(file));
+    return ask(child, file, &question, answer, err);
+}

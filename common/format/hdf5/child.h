@@ -1,0 +1,10 @@
+/* child.h: puts a question to a millrace-hdf5 process, which is started when it is first wanted and
+ * ends when we do. Thread-safe. */
+#pragma once
+
+#include "common/format/hdf5/channel.h"
+#include "common/storage/file.h"
+
+/* The answer is unchecked. Errors name the file, and are STATUS_BAD_DATA if it is at fault. */
+MUST_USE enum status hdf5_child_ask(struct file *file, struct hdf5_question question,
+                                    struct bytes *answer, struct error *err);

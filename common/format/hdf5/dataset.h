@@ -1,0 +1,73 @@
+/* dataset.h: what there is to know of an HDF5 dataset to read it. The structs hold no pointers,
+ * since they come from another process as they are; see library.h. */
+#pragma once
+
+#include "common/format/hdf5/values.h"
+
+enum {
+    HDF5_NAME_BYTES_MAX = 1024,
+    HDF5_RANK_MAX = 9, /* the rows, and the dimensions of one */
+    HDF5_FILTERS_MAX = 8,
+    HDF5_DATASETS_MAX = 10000,
+    HDF5_CHUNKS_MAX = 1 << 24,
+    HDF5_CHUNK_BYTES_MAX = 1 << 30,
+    HDF5_ROW_VALUES_MAX = 1 << 28,
+};
+
+#define HDF5_ROWS_MAX ((uint64_t)1 << 48)
+
+/* The format's own numbers. */
+enum hdf5_filter {
+    HDF5_GZIP = 1,
+    HDF5_SHUFFLE = 2,
+    HDF5_FLETCHER32 = 3,
+    HDF5_SZIP = 4,
+    HDF5_NBIT = 5,
+    HDF5_SCALE_OFFSET = 6,
+    HDF5_LZF = 32000,
+};
+
+enum hdf5_access {
+    HDF5_CONTIGUOUS,
+    HDF5_CHUNKED,
+    HDF5_BY_LIBRARY, /* a rare layout, filter or type, which libhdf5 decodes */
+};
+
+struct hdf5_dataset {
+    char name[HDF5_NAME_BYTES_MAX + 1]; /* its path, with no slash in front */
+    char
+        refusal[256]; /* why it cannot be read, as in "is a single value"; then the rest is unset */
+    uint8_t is_damaged; /* the refusal is for that */
+    struct hdf5_type type;
+    uint32_t access, rank;
+    uint64_t shape[HDF5_RANK_MAX];
+    uint64_t chunk[HDF5_RANK_MAX]; /* zeros if it has none */
+    uint32_t filter_count;
+    uint32_t filters[HDF5_FILTERS_MAX]; /* in the order of writing */
+    uint64_t address;                   /* if contiguous */
+    uint8_t fill[sizeof(uint64_t)];     /* the value in chunks that were never written */
+};
+
+struct hdf5_chunk {
+    uint64_t address;
+    uint32_t size;    /* 0 if it was never written */
+    uint32_t skipped; /* a bit for each filter that was not applied */
+};
+
+/* These stop at UINT64_MAX. */
+uint64_t hdf5_row_values(const struct hdf5_dataset *dataset);
+uint64_t hdf5_chunk_bytes(const struct hdf5_dataset *dataset);
+uint64_t hdf5_chunk_count(const struct hdf5_dataset *dataset);
+
+/* Of the `index`th chunk, counting along the last dimension first. */
+void hdf5_chunk_origin(const struct hdf5_dataset *dataset, uint64_t index,
+                       uint64_t origin[HDF5_RANK_MAX]);
+
+/* Whether it is within the limits above and consistent, or else has a refusal. */
+bool hdf5_dataset_is_valid(const struct hdf5_dataset *dataset);
+
+/* NULL for one that cannot be read. */
+const char *hdf5_filter_name(uint32_t filter);
+
+/* Such as "[32, 32, 3]". The caller frees it. */
+char *hdf5_shape_text(const uint64_t *shape, uint32_t rank);

@@ -1,0 +1,141 @@
+#include "common/format/hdf5/library.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "common/base/alloc.h"
+#include "common/format/hdf5/child.h"
+#include "common/format/record_frame.h"
+#include "common/format/sniff.h"
+
+#define SIGNATURE "\x89HDF\r\n\x1a\n"
+
+enum {
+    USER_BLOCK_BYTES_LEAST = 512, /* and any power of two above */
+    NAMES_TEXT_BYTES = 600,
+};
+
+static bool begins_as_records(struct span head)
+{
+    return sniff_compression(head) != COMPRESSION_NONE ||
+           (head.size == RECORD_HEADER_BYTES && record_frame_checks(head.data, sizeof(uint64_t)));
+}
+
+enum status hdf5_recognize(struct file *file, bool *is_hdf5, struct error *err)
+{
+    *is_hdf5 = false;
+    for (uint64_t offset = 0; offset < file_info(file).size && !*is_hdf5;
+         offset = offset ? 2 * offset : USER_BLOCK_BYTES_LEAST) {
+        uint8_t head[RECORD_HEADER_BYTES] = {0};
+        size_t got;
+        enum status st = file_read_at(file, offset, head, sizeof head, &got, err);
+        if (st != STATUS_OK || (offset == 0 && begins_as_records((struct span){head, got})))
+            return st;
+        *is_hdf5 = memcmp(head, SIGNATURE, strlen(SIGNATURE)) == 0;
+    }
+    return STATUS_OK;
+}
+
+static enum status report_nonsense(const struct file *file, struct error *err)
+{
+    return error_set(err, STATUS_BAD_DATA,
+                     "%s: the HDF5 file is damaged: libhdf5 makes no sense of it", file_path(file));
+}
+
+static int compare_names(const void *left, const void *right)
+{
+    const struct hdf5_dataset *a = left, *b = right;
+    return strcmp(a->name, b->name);
+}
+
+enum status hdf5_list(struct file *file, struct hdf5_dataset **datasets, size_t *count,
+                      struct error *err)
+{
+    struct bytes answer = {0};
+    enum status st = hdf5_child_ask(file, (struct hdf5_question){.topic = HDF5_LIST}, &answer, err);
+    struct hdf5_dataset *found = (struct hdf5_dataset *)answer.data;
+    size_t found_count = answer.size / sizeof *found;
+    for (size_t i = 0; st == STATUS_OK && i < found_count; i++)
+        if (!hdf5_dataset_is_valid(&found[i]))
+            st = report_nonsense(file, err);
+    if (st != STATUS_OK) {
+        bytes_free(&answer);
+        return st;
+    }
+    if (found_count > 1)
+        qsort(found, found_count, sizeof *found, compare_names);
+    *datasets = found;
+    *count = found_count;
+    return STATUS_OK;
+}
+
+static enum status report_missing(struct file *file, const char *name, struct error *err)
+{
+    struct hdf5_dataset *datasets;
+    size_t count;
+    if (hdf5_list(file, &datasets, &count, err) != STATUS_OK)
+        return error_status(err);
+    error_format(err, STATUS_NOT_FOUND, "%s: no dataset is named '%s'; the file has%s",
+                 file_path(file), name, count ? "" : " none");
+    size_t listed = 0;
+    for (size_t start = strlen(err->message);
+         listed < count && strlen(err->message) < start + NAMES_TEXT_BYTES; listed++)
+        error_append(err, "%s '%s'", listed ? "," : "", datasets[listed].name);
+    if (listed < count)
+        error_append(err, " and %zu more", count - listed);
+    free(datasets);
+    return STATUS_NOT_FOUND;
+}
+
+enum status hdf5_refuse(const struct file *file, const struct hdf5_dataset *dataset,
+                        struct error *err)
+{
+    error_format(err, dataset->is_damaged ? STATUS_BAD_DATA : STATUS_UNSUPPORTED,
+                 "%s: dataset '%s' %s", file_path(file), dataset->name, dataset->refusal);
+    return error_status(err);
+}
+
+static enum status take_location(const struct file *file, struct span answer,
+                                 struct hdf5_dataset *dataset, struct hdf5_chunk **chunks,
+                                 struct error *err)
+{
+    if (answer.size < sizeof *dataset ||
+        !hdf5_dataset_is_valid(memcpy(dataset, answer.data, sizeof *dataset)))
+        return report_nonsense(file, err);
+    if (dataset->refusal[0])
+        return hdf5_refuse(file, dataset, err);
+    size_t size = dataset->access == HDF5_CHUNKED ? hdf5_chunk_count(dataset) * sizeof **chunks : 0;
+    if (answer.size != sizeof *dataset + size)
+        return report_nonsense(file, err);
+    *chunks = size ? alloc_copy(answer.data + sizeof *dataset, size) : NULL;
+    return STATUS_OK;
+}
+
+enum status hdf5_locate(struct file *file, const char *name, struct hdf5_dataset *dataset,
+                        struct hdf5_chunk **chunks, struct error *err)
+{
+    struct hdf5_question question = {.topic = HDF5_LOCATE};
+    snprintf(question.name, sizeof question.name, "%s", name + strspn(name, "/"));
+    struct bytes answer = {0};
+    enum status st = hdf5_child_ask(file, question, &answer, err);
+    if (st == STATUS_OK)
+        st = answer.size ? take_location(file, bytes_span(&answer), dataset, chunks, err)
+                         : report_missing(file, name, err);
+    bytes_free(&answer);
+    return st;
+}
+
+enum status hdf5_decode(struct file *file, const struct hdf5_dataset *dataset, uint64_t first_row,
+                        uint64_t rows, uint8_t *out, struct error *err)
+{
+    struct hdf5_question question = {.topic = HDF5_DECODE, .first_row = first_row, .rows = rows};
+    memcpy(question.name, dataset->name, sizeof question.name);
+    struct bytes answer = {0};
+    enum status st = hdf5_child_ask(file, question, &answer, err);
+    if (st == STATUS_OK && answer.size != rows * hdf5_row_values(dataset) * dataset->type.size)
+        st = report_nonsense(file, err);
+    if (st == STATUS_OK)
+        memcpy(out, answer.data, answer.size);
+    bytes_free(&answer);
+    return st;
+}

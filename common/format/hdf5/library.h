@@ -1,0 +1,33 @@
+/* library.h: asks libhdf5 about a file. Any number of threads may; calls block.
+ *
+ * The library runs in child processes, of the program millrace-hdf5. It trusts what it reads, so a
+ * damaged file can crash it or send it round in circles, and it serves one thread at a time. A
+ * child opens no file: it asks for the bytes that it needs, so data roots and stores apply as ever.
+ *
+ * Errors name the file. STATUS_BAD_DATA means that it is damaged, and STATUS_UNSUPPORTED that it is
+ * sound but does not have what was asked for. */
+#pragma once
+
+#include "common/format/hdf5/dataset.h"
+#include "common/storage/file.h"
+
+/* Looks past a user block too, unless the file begins as a TFRecord file does. Needs no child. */
+MUST_USE enum status hdf5_recognize(struct file *file, bool *is_hdf5, struct error *err);
+
+/* By name, those with a refusal included. The caller frees them. */
+MUST_USE enum status hdf5_list(struct file *file, struct hdf5_dataset **datasets, size_t *count,
+                               struct error *err);
+
+/* The caller frees *chunks, which is NULL unless the access is HDF5_CHUNKED. STATUS_NOT_FOUND if no
+ * dataset has that name; the error then lists those that there are. */
+MUST_USE enum status hdf5_locate(struct file *file, const char *name, struct hdf5_dataset *dataset,
+                                 struct hdf5_chunk **chunks, struct error *err);
+
+/* Writes the rows' values, of the dataset's type. */
+MUST_USE enum status hdf5_decode(struct file *file, const struct hdf5_dataset *dataset,
+                                 uint64_t first_row, uint64_t rows, uint8_t *out,
+                                 struct error *err);
+
+/* Sets the error for a dataset that has a refusal. */
+MUST_USE enum status hdf5_refuse(const struct file *file, const struct hdf5_dataset *dataset,
+                                 struct error *err);

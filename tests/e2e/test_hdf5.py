@@ -1,0 +1,140 @@
+"""HDF5 files as shards: what h5py writes, the tier gives back."""
+
+import h5py
+import numpy as np
+import pytest
+
+from tests.harness.hdf5 import printed, read, write
+from tests.harness.library import FLOAT_LIST, INT64_LIST, RAW_BYTES, ReadError, field
+from tests.harness.order import epoch_order, steps
+from tests.harness.python_client import needs_plain_library
+
+ROWS = 300
+TYPES = ["?", "u1", "i1", np.longdouble, h5py.enum_dtype({"a": 0, "b": 1}, ">i2")]
+TYPES += [order + kind + size for order in "<>" for kind in "uif" for size in "248"]
+STORAGE = [
+    {},
+    {"chunks": (7, 5, 6, 3)},
+    {"chunks": (64, 2, 4, 2)},
+    {"chunks": (400, 5, 8, 3), "maxshape": (None, 5, 8, 3), "compression": "gzip"},
+    {"chunks": (1, 5, 6, 3), "compression": "gzip", "compression_opts": 0},
+    {"chunks": (101, 3, 3, 1), "compression": "gzip", "shuffle": True, "fletcher32": True},
+    {"chunks": (33, 3, 5, 3), "fletcher32": True},
+    {"compression": "lzf"},
+    {"chunks": (50, 1, 6, 3), "compression": "lzf", "shuffle": True},
+    {"chunks": (128, 5, 3, 3), "compression": "szip"},
+    {"chunks": (128, 5, 3, 3), "scaleoffset": 0},
+]
+
+
+@pytest.fixture
+def values(tier):
+    """A dataset's values, by way of `millrace read`."""
+
+    def printed_values(path, name):
+        reader = tier.read(path, f"--print={name}", "--shuffle=none", "--batch_size=1000")
+        return np.array(reader.stdout.split(), float)
+
+    return printed_values
+
+
+def test_every_type_and_byte_order(tmp_path, values):
+    wanted = {}
+    for i, dtype in enumerate(map(np.dtype, TYPES)):
+        if dtype.kind == "f":
+            numbers = [0, -0.0, 1.5, -65504, 2**-24, np.inf, -np.inf, np.nan]
+        elif dtype.kind == "b" or dtype.metadata:
+            numbers = [0, 1, 1, 0]
+        else:
+            numbers = [0, 1, np.iinfo(dtype).min, min(np.iinfo(dtype).max, 2**53 - 1)]
+        wanted[f"t{i}"] = np.array(numbers, dtype).reshape(-1, 2)
+    path = write(tmp_path / "types.h5", wanted)
+    for name, array in wanted.items():
+        found = values(path, name).astype("f4" if array.dtype.kind == "f" else "f8")
+        np.testing.assert_array_equal(found, array.ravel().astype(found.dtype), str(array.dtype))
+
+
+@pytest.mark.parametrize("options", [{}, {"libver": ("v110", "v110"), "userblock_size": 1024}])
+def test_every_layout_and_filter(tmp_path, values, options):
+    rng = np.random.default_rng(0)
+    wanted = {}
+    with h5py.File(tmp_path / "all.h5", "w", **options) as file:
+        for i, storage in enumerate(STORAGE):
+            dtype = ["<i4", ">i2", "u1", "i8"][(i + len(options)) % 4]
+            # The first half compresses, and the second makes filters stand aside.
+            array = rng.integers(0, 256, (ROWS, 5, 6, 3)).astype(dtype)
+            array[: ROWS // 2] &= 64
+            wanted[f"d{i}"] = file.create_dataset(f"d{i}", data=array, **storage)[:]
+        sparse = file.create_dataset("sparse", (ROWS, 4), ">i2", chunks=(16, 2), fillvalue=7)
+        sparse[40:50, 0] = 1
+        file.create_dataset("unwritten", (ROWS, 4), "i4", fillvalue=3)
+        file.create_dataset("no_chunks", (ROWS, 4), "i4", fillvalue=3, compression="gzip")
+        compact = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+        compact.set_layout(h5py.h5d.COMPACT)
+        file.create_dataset("compact", data=np.arange(ROWS), dcpl=compact)
+        file["group/soft"] = h5py.SoftLink("/d0")
+        for name in ["sparse", "unwritten", "no_chunks", "compact", "/group/soft"]:
+            wanted[name] = file[name][:]
+    for name, array in wanted.items():
+        np.testing.assert_array_equal(values(tmp_path / "all.h5", name), array.ravel(), name)
+
+
+@pytest.mark.parametrize(("workers", "world"), [(1, 1), (5, 2)])
+def test_the_order_is_that_of_any_shards(new_tier, tmp_path, workers, world):
+    lengths = [700, 0, 300, 521]
+    for part, length in enumerate(lengths):
+        ids = np.arange(length) + sum(lengths[:part])
+        write(tmp_path / f"data/{part}.h5", {"id": ids}, compression="gzip" if part else None)
+    tier = new_tier().start(workers=workers, worker_flags=["--cache_mb=0"])
+    job = ["--print=id", "--epochs=2", "--buffer_size=90", "--batch_size=10", "--cycle_length=2"]
+    for rank in range(world):
+        epochs = (epoch_order(lengths, e, buffer_size=90, cycle_length=2) for e in range(2))
+        wanted = [step for order in epochs for step in steps(order, 10, rank, world)]
+        mine = [*job, f"--rank={rank}", f"--world_size={world}"]
+        assert printed(tier.read("data", *mine)) == wanted
+        assert printed(tier.read("data", *mine, "--start_step=57")) == wanted[57:]
+
+
+def test_a_length_belongs_to_the_datasets_read(tier, tmp_path):
+    path = write(tmp_path / "both.h5", {"train": np.arange(50), "test": np.arange(7)})
+    for name, length in [("train", 50), ("test", 7), ("train", 50)]:
+        assert sorted(*printed(tier.read(path, f"--print={name}"))) == list(range(length))
+
+
+@needs_plain_library
+def test_sources_convert(tier, tmp_path):
+    pixels = np.arange(600, dtype="u1").reshape(2, 10, 10, 3)
+    datasets = {"pixels": pixels, "whole": [2.0, 300.0], "half": [1.0, 0.5]}
+    path = write(tmp_path / "a.h5", datasets | {"huge": np.array([1, 2**64 - 1], "u8")})
+    fields = [
+        field("pixels", "float32", 300, source=FLOAT_LIST, keep_uint8=True),
+        field("pixels", "float32", 300, source=FLOAT_LIST, divisor=255),
+        field("whole", "int32", source=INT64_LIST),
+        field("huge", "float32", source=FLOAT_LIST),
+    ]
+    kept, divided, whole, huge = read(tier, path, fields)
+    assert kept.dtype == np.uint8 and kept.ravel().tolist() == pixels.ravel().tolist()
+    np.testing.assert_array_equal(divided.ravel(), pixels.ravel() / np.float32(255))
+    assert whole.ravel().tolist() == [2, 300] and huge.ravel().tolist() == [1, 2**64]
+    for misfit, cause in [
+        (field("half", source=INT64_LIST), "float64 that int64 cannot hold"),
+        (field("huge", source=INT64_LIST), "a value that int64 cannot hold"),
+        (field("whole", source=RAW_BYTES, raw_dtype=4), "float64 that uint8 cannot hold"),
+        (field("whole", source=INT64_LIST, bounded=True, max=9), "300, out of the range 0 to 9"),
+    ]:
+        with pytest.raises(ReadError, match=f"a.h5: record 1: .*{cause}"):
+            read(tier, path, [misfit])
+
+
+def test_large_rows(tmp_path, values):
+    rows = np.arange(5 * 9000, dtype="i4").reshape(5, 9000)
+    path = write(tmp_path / "large.h5", {"x": rows}, chunks=(2, 1000), compression="gzip")
+    np.testing.assert_array_equal(values(path, "x"), rows.ravel())
+
+
+def test_caffes_sample(tier, shared):
+    path = shared / "data/public/caffe_sample_data.h5"
+    with h5py.File(path) as file:
+        for name, dataset in file.items():
+            found = tier.read(path, f"--print={name}", "--shuffle=none").stdout.split()
+            np.testing.assert_array_equal(np.array(found, "f4"), dataset[:].ravel())

@@ -24,6 +24,10 @@ enum {
     DAEMONS
 };
 
+enum {
+    ROOTS_MAX = 1024 /* they go on a command line */
+};
+
 struct daemon {
     pid_t pid;    /* 0 if it was not started */
     int lifeline; /* its standard input; it stops when this closes */
@@ -155,6 +159,7 @@ enum status private_tier_start_from(const char *program_folder, const char *cons
     enum status st = make_token(tier, err);
     for (size_t i = 0; i < count && st == STATUS_OK; i++)
         st = data_argument_roots(data[i], &roots, err);
+    data_argument_fold_roots(&roots, ROOTS_MAX);
     if (st == STATUS_OK)
         st =
             start_daemon(tier, DISPATCHER, "millrace-dispatcher", "--shutdown_port=0", &roots, err);

@@ -23,6 +23,7 @@ enum flag_kind {
     FLAG_STRING,
     FLAG_LIST,
     FLAG_CHOICE,
+    FLAG_ALIAS, /* its help is the name that it stands for */
 };
 
 struct flag {
@@ -166,7 +167,7 @@ void flags_tolerate_unknown(struct flags *flags)
     flags->tolerant = true;
 }
 
-static struct flag *find(const struct flags *flags, const char *name, size_t length)
+static struct flag *find_spelling(const struct flags *flags, const char *name, size_t length)
 {
     for (size_t i = 0; i < flags->count; i++) {
         const char *known = flags->items[i].name;
@@ -179,11 +180,23 @@ static struct flag *find(const struct flags *flags, const char *name, size_t len
     return NULL;
 }
 
+static struct flag *find(const struct flags *flags, const char *name, size_t length)
+{
+    struct flag *flag = find_spelling(flags, name, length);
+    return flag && flag->kind == FLAG_ALIAS ? find_spelling(flags, flag->help, strlen(flag->help))
+                                            : flag;
+}
+
 static struct flag *find_declared(const struct flags *flags, const char *name)
 {
     struct flag *flag = find(flags, name, strlen(name));
     ASSERT(flag);
     return flag;
+}
+
+void flags_alias(struct flags *flags, const char *alias, const char *name)
+{
+    add(flags, FLAG_ALIAS, alias, find_declared(flags, name)->placeholder, NULL, name);
 }
 
 void flags_waive(struct flags *flags, const char *name)
@@ -206,7 +219,12 @@ void flags_forward(const struct flags *flags, const char *name, struct string_li
 void flags_forward_all(const struct flags *flags, struct string_list *argv)
 {
     for (size_t i = 0; i < flags->count; i++)
-        flags_forward(flags, flags->items[i].name, argv);
+        if (flags->items[i].kind != FLAG_ALIAS)
+            flags_forward(flags, flags->items[i].name, argv);
+    if (flags->operands && flags->operands->count > 0)
+        string_list_add(argv, "--");
+    for (size_t i = 0; flags->operands && i < flags->operands->count; i++)
+        string_list_add(argv, flags->operands->items[i]);
 }
 
 /* As short as reads back the same. */
@@ -276,7 +294,8 @@ static void print_help(const struct flags *flags)
         const struct flag *flag = &flags->items[i];
         if (flag->section)
             printf("\n%s:\n", flag->section);
-        char *help = flag->required ? alloc_format("%s (required)", flag->help)
+        char *help = flag->kind == FLAG_ALIAS ? alloc_format("the same as --%s", flag->help)
+                     : flag->required         ? alloc_format("%s (required)", flag->help)
                      : flag->default_text
                          ? alloc_format("%s (default %s)", flag->help, flag->default_text)
                          : alloc_string(flag->help);
@@ -346,6 +365,7 @@ static enum status store(const struct flag *flag, const char *text, struct error
         return store_choice(flag, text, err);
     case FLAG_STRING:
     case FLAG_LIST:
+    case FLAG_ALIAS:
         break;
     }
     if (!*text)

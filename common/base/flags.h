@@ -38,6 +38,9 @@ void flags_list(struct flags *flags, const char *name, const char *placeholder,
 void flags_choice(struct flags *flags, const char *name, int *value, const char *const *choices,
                   const char *help);
 
+/* Another spelling of the flag `name`, which has been added already. */
+void flags_alias(struct flags *flags, const char *alias, const char *name);
+
 /* Makes the flag added last compulsory. */
 void flags_require(struct flags *flags);
 /* Makes a compulsory flag optional again. */
@@ -55,6 +58,7 @@ MUST_USE bool flags_parse(struct flags *flags, int argc, char *const *argv, int 
 bool flags_given(const struct flags *flags, const char *name);
 /* Adds "--name=value" to `argv` for each time that the flag was given, to hand it to a child. */
 void flags_forward(const struct flags *flags, const char *name, struct string_list *argv);
+/* Every flag, and then the operands. */
 void flags_forward_all(const struct flags *flags, struct string_list *argv);
 
 /* A flag's value in one standard spelling, or "" for an unset string. The caller frees it. */

@@ -150,6 +150,15 @@ static void keep_outermost(struct string_list *paths)
     *paths = outermost;
 }
 
+void data_argument_fold_roots(struct string_list *roots, size_t files_max)
+{
+    keep_outermost(roots);
+    if (roots->count > files_max) {
+        widen_files_to_folders(roots);
+        keep_outermost(roots);
+    }
+}
+
 enum status data_argument_roots(const char *argument, struct string_list *roots, struct error *err)
 {
     struct string_list patterns = {0}, needed = {0};
@@ -161,11 +170,7 @@ enum status data_argument_roots(const char *argument, struct string_list *roots,
         else
             st = pattern_walk(patterns.items[i], &visitor, err);
     }
-    keep_outermost(&needed);
-    if (needed.count > FILE_ROOTS_MAX) {
-        widen_files_to_folders(&needed);
-        keep_outermost(&needed);
-    }
+    data_argument_fold_roots(&needed, FILE_ROOTS_MAX);
     for (size_t i = 0; i < needed.count && st == STATUS_OK; i++)
         string_list_add(roots, needed.items[i]);
     string_list_free(&needed);

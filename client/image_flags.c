@@ -78,7 +78,7 @@ void image_flags_declare(struct image_flags *image, struct flags *flags)
                                   .prefetch_mb = (int64_t)(usual.prefetch_bytes >> 20),
                                   .timeout_s = (double)usual.timeout_ms / 1000};
     flags_string(flags, "images_labels", "DATA", &image->data,
-                 "the TFRecord files: a file, a folder, a quoted glob or @list");
+                 "the TFRecord or HDF5 files: a file, a folder, a quoted glob or @list");
     flags_require(flags);
     flags_int(flags, "batch_size", &image->batch_size, 1, BATCH_SIZE_MAX,
               "records in a step, for each rank");

@@ -27,6 +27,11 @@ bool image_steps_scale(const char *steps)
     return has_step(steps, "scale") || has_step(steps, "normalize");
 }
 
+bool image_steps_put_channels_first(const char *steps)
+{
+    return has_step(steps, "channels_first");
+}
+
 bool image_steps_decode(const char *steps)
 {
     return begins_with(steps, "decode_");
@@ -99,7 +104,7 @@ enum status image_job_transform(struct image_job *job, struct image_shape stored
     if (steps && steps[strspn(steps, SPACES)] == '\0')
         steps = NULL;
     struct millrace_field *field = &job->fields[IMAGE_FIELD];
-    job->channels_first = has_step(steps, "channels_first");
+    job->channels_first = image_steps_put_channels_first(steps);
     job->shape = stored;
     if (field->source == MILLRACE_STRINGS || (job->may_be_encoded && image_steps_decode(steps))) {
         job->may_be_encoded = false;

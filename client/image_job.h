@@ -34,6 +34,7 @@ MUST_USE enum status image_job_transform(struct image_job *job, struct image_sha
 
 /* Whether `steps`, which may be NULL, leave pixels that need no dividing. */
 bool image_steps_scale(const char *steps);
+bool image_steps_put_channels_first(const char *steps);
 /* Whether they begin by decoding. */
 bool image_steps_decode(const char *steps);
 

@@ -1,4 +1,4 @@
-/* millrace-trainer: trains an image classifier on batches from a tier, or scores a checkpoint. */
+/* millrace-trainer: trains a model on batches from a tier, or scores a checkpoint. */
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -8,6 +8,7 @@
 #include "common/base/heap.h"
 #include "common/base/log.h"
 #include "trainer/ranks/launcher.h"
+#include "trainer/run/model_file.h"
 #include "trainer/run/scoring.h"
 #include "trainer/run/training.h"
 #include "trainer/stop.h"
@@ -30,21 +31,37 @@ static enum status check_launch(const struct settings *settings, const struct ra
     if (settings->cluster_size && settings->cluster_size != ranks->size)
         st = error_set(err, STATUS_INVALID, "--cluster_size is %" PRId64 ", but %u were launched",
                        settings->cluster_size, ranks->size);
-    /* Scoring and training part ways before the rest of the flags are compared. */
-    int64_t some[] = {settings_score_only(settings), !settings_score_only(settings)};
-    if (ranks_agree_on_maxima(ranks, st, some, COUNT_OF(some), err) != STATUS_OK)
-        return error_status(err);
-    if (some[0] && some[1])
-        return error_set(err, STATUS_INVALID, "only some ranks have --evaluate or --predict");
+    /* The ranks part ways on these before the rest of the flags are compared. */
+    const struct {
+        bool has;
+        const char *what;
+    } forks[] = {
+        {settings_score_only(settings), "--evaluate or --predict"},
+        {settings->own_model.file != NULL, "--model"},
+        {settings->service != NULL, "--service"},
+        {settings->validation != NULL, "--validation"},
+    };
+    for (size_t i = 0; i < COUNT_OF(forks); i++) {
+        int64_t some[] = {forks[i].has, !forks[i].has};
+        if (ranks_agree_on_maxima(ranks, st, some, COUNT_OF(some), err) != STATUS_OK)
+            return error_status(err);
+        if (some[0] && some[1])
+            return error_set(err, STATUS_INVALID, "only some ranks have %s", forks[i].what);
+    }
     return STATUS_OK;
 }
 
 static enum status run_job(struct settings *settings, const struct ranks *ranks, struct error *err)
 {
-    if (check_launch(settings, ranks, err) != STATUS_OK)
+    if (check_launch(settings, ranks, err) != STATUS_OK ||
+        model_file_read(settings, ranks, err) != STATUS_OK)
         return error_status(err);
-    return settings_score_only(settings) ? scoring_run(settings, ranks, err)
-                                         : training_run(settings, ranks, err);
+    if (settings_score_only(settings))
+        return scoring_run(settings, ranks, err);
+    enum status st = settings->own_model.file
+                         ? ranks_agree(ranks, settings_apply(settings, err), err)
+                         : model_file_recall(settings, ranks, err);
+    return st == STATUS_OK ? training_run(settings, ranks, err) : st;
 }
 
 static int run_rank(struct settings *settings)

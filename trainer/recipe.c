@@ -4,7 +4,14 @@
 #include <string.h>
 
 #include "common/base/alloc.h"
+#include "trainer/keras/keras.h"
 #include "trainer/model/layer_list.h"
+#include "trainer/model/likeness.h"
+
+/* It holds a Keras model's JSON. */
+#define ARCHITECTURE "the architecture"
+/* In place of --layers. A release that knows no Keras models refuses it. */
+#define KERAS_LAYERS "a Keras model's"
 
 /* Stored checkpoints use these names. Those that start with "--" are flags. */
 static const struct {
@@ -29,6 +36,7 @@ static const struct {
     {"--buffer_size", RECIPE_ORDER},
     {"--cycle_length", RECIPE_ORDER},
     {"--optimizer", RECIPE_OPTIMIZER},
+    {"--loss", RECIPE_LOSS},
     {"--learning_rate", RECIPE_TUNING},
     {"--batch_size", RECIPE_TUNING},
     {"--deterministic", RECIPE_TUNING},
@@ -47,14 +55,24 @@ static const char *flag_name(size_t item)
     return strncmp(items[item].name, "--", 2) == 0 ? items[item].name + 2 : NULL;
 }
 
-/* Takes over `text`. JSON holds only UTF-8, and a path may be any bytes. */
-static void set(json_t *recipe, const char *name, char *text)
+json_t *recipe_string(const char *text)
 {
     json_t *value = json_string(text);
-    for (char *c = text; !value && *c; c++)
+    if (value)
+        return value;
+    char *plain = alloc_string(text);
+    for (char *c = plain; *c; c++)
         if (*c & 0x80)
             *c = '?';
-    json_object_set_new(recipe, name, value ? value : json_string(text));
+    value = json_string(plain);
+    free(plain);
+    return value;
+}
+
+/* Takes over `text`. */
+static void set(json_t *recipe, const char *name, char *text)
+{
+    json_object_set_new(recipe, name, recipe_string(text));
     free(text);
 }
 
@@ -65,9 +83,14 @@ json_t *recipe_describe(const struct settings *settings, uint32_t ranks, const c
         if (flag_name(i))
             set(recipe, items[i].name, flags_text(settings->flags, flag_name(i)));
 
-    /* These two flags have several spellings. */
+    /* These flags have several spellings. */
     struct image_shape stored = settings->image.stored;
-    set(recipe, "--layers", layer_list_format(&settings->model));
+    const char *architecture = settings->own_model.architecture;
+    set(recipe, "--layers",
+        architecture ? alloc_string(KERAS_LAYERS) : layer_list_format(&settings->model));
+    if (architecture)
+        set(recipe, ARCHITECTURE, alloc_string(architecture));
+    set(recipe, "--loss", alloc_string(model_flags_loss_name(settings->model.loss)));
     set(recipe, "--image_shape",
         alloc_format("%ux%ux%u", stored.height, stored.width, stored.channels));
 
@@ -102,9 +125,33 @@ static bool is_same(const char *name, const char *was, const char *is)
     return strcmp(was, is) == 0;
 }
 
+const char *recipe_architecture(const json_t *recipe)
+{
+    return json_string_value(json_object_get(recipe, ARCHITECTURE));
+}
+
+/* By what they build, since Keras names layers and objects anew each time that it makes a model.
+ * Any model may have the squared error. */
+static char *compare_architectures(const char *then, const char *now)
+{
+    if (!then || !now || strcmp(then, now) == 0)
+        return NULL;
+    struct error err;
+    struct model *was = ALLOC(struct model), *is = ALLOC(struct model);
+    char *difference = keras_build_model(then, LOSS_SQUARED_ERROR, was, &err) == STATUS_OK &&
+                               keras_build_model(now, LOSS_SQUARED_ERROR, is, &err) == STATUS_OK
+                           ? likeness_difference(was, is)
+                           : alloc_format("the model cannot be built: %s", err.message);
+    free(is);
+    free(was);
+    return difference;
+}
+
 char *recipe_compare(const json_t *then, const json_t *now, unsigned parts)
 {
-    char *list = NULL;
+    char *list = parts & RECIPE_MODEL
+                     ? compare_architectures(recipe_architecture(then), recipe_architecture(now))
+                     : NULL;
     for (size_t i = 0; i < COUNT_OF(items); i++) {
         const char *name = items[i].name;
         const char *was = recipe_value(then, name), *is = recipe_value(now, name);
@@ -122,10 +169,17 @@ char *recipe_compare(const json_t *then, const json_t *now, unsigned parts)
 
 enum status recipe_adopt(const json_t *recipe, struct settings *settings, struct error *err)
 {
+    struct model_flags *own = &settings->own_model;
+    const char *architecture = recipe_architecture(recipe);
+    if (architecture && !own->architecture && !flags_given(settings->flags, "layers"))
+        own->architecture = alloc_string(architecture);
+    ASSERT(!settings->adopted);
+    settings->adopted = json_deep_copy(recipe);
     for (size_t i = 0; i < COUNT_OF(items); i++) {
-        const char *value = recipe_value(recipe, items[i].name);
-        if (items[i].part & (RECIPE_MODEL | RECIPE_FEATURES | RECIPE_TRANSFORM) && flag_name(i) &&
-            *value && flags_assume(settings->flags, flag_name(i), value, err) != STATUS_OK)
+        const char *value = recipe_value(settings->adopted, items[i].name);
+        if (items[i].part & (RECIPE_MODEL | RECIPE_FEATURES | RECIPE_TRANSFORM | RECIPE_LOSS) &&
+            flag_name(i) && *value &&
+            flags_assume(settings->flags, flag_name(i), value, err) != STATUS_OK)
             return error_status(err);
     }
     return settings_apply(settings, err);

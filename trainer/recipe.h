@@ -15,6 +15,7 @@ enum recipe_part {
     RECIPE_TUNING = 16,    /* how training goes on from here */
     RECIPE_PLACE = 32,     /* where things are and run, which may also differ from rank to rank */
     RECIPE_TRANSFORM = 64, /* what is done to the images, which may change as training goes on */
+    RECIPE_LOSS = 128,     /* what is minimised, which may change too */
 };
 
 json_t *recipe_describe(const struct settings *settings, uint32_t ranks, const char *device);
@@ -26,7 +27,12 @@ char *recipe_compare(const json_t *then, const json_t *now, unsigned parts);
 /* "" for a setting that it lacks. */
 const char *recipe_value(const json_t *recipe, const char *name);
 
-/* Takes the model, the features and the transforms from `recipe`, except what the command line
- * gave. The settings then borrow from it. */
+/* Its Keras model's JSON, or NULL if it has --layers. */
+const char *recipe_architecture(const json_t *recipe);
+/* JSON holds only UTF-8, and a path may be any bytes: the others become question marks. */
+json_t *recipe_string(const char *text);
+
+/* Takes the model, its loss, the features and the transforms from `recipe`, except what the command
+ * line gave. Call it at most once. */
 MUST_USE enum status recipe_adopt(const json_t *recipe, struct settings *settings,
                                   struct error *err);

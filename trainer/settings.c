@@ -24,6 +24,8 @@ static void declare_training(struct flags *flags, struct settings *settings)
     flags_string(flags, "validation_transform", "STEPS", &settings->validation_transform,
                  "takes the place of --transform when scoring. Either way random crops are then "
                  "centred, and other random steps left out");
+    flags_bool(flags, "check_file", &settings->check_file,
+               "read every file through before training, and drop those that cannot be used");
     flags_string(flags, "service", "HOST:PORT", &settings->service,
                  "the dispatcher; without it, each host starts a private tier");
     flags_int(flags, "epochs", &settings->epochs, 1, EPOCHS_MAX,
@@ -31,6 +33,7 @@ static void declare_training(struct flags *flags, struct settings *settings)
     flags_string(flags, "layers", "LIST", &settings->layers,
                  "the layers before the softmax, each " LAYER_LIST_FORMS
                  ". A window is N or HxW. conv and dense use ReLU unless :linear follows");
+    model_flags_declare(&settings->own_model, flags);
     flags_choice(flags, "optimizer", &settings->optimizer_kind, optimizer_names,
                  "the update rule, with Keras' constants");
     flags_double(flags, "learning_rate", &settings->optimizer.learning_rate, 0, 1e30,
@@ -41,8 +44,8 @@ static void declare_hardware(struct flags *flags, struct settings *settings)
 {
     flags_section(flags, "Devices and ranks");
     flags_choice(flags, "device", &settings->device_kind, device_names, "where to compute");
-    flags_int(flags, "max_gpus", &settings->max_gpus, 0, LOCAL_RANKS_MAX,
-              "use at most this many of a host's GPUs; 0 means the CPU (default all)");
+    flags_int(flags, "max_gpus", &settings->max_gpus, -1, LOCAL_RANKS_MAX,
+              "use at most this many of a host's GPUs; 0 means the CPU, and -1 all");
     flags_bool(flags, "deterministic", &settings->device.deterministic,
                "on a GPU, use repeatable algorithms and no TF32");
     flags_int(flags, "threads", &settings->threads, 1, THREADS_MAX,
@@ -94,8 +97,13 @@ static enum status describe_scored(struct settings *settings, struct error *err)
         settings->validation_transform ? settings->validation_transform : image->transform;
     if (image_flags_describe(image, steps, &settings->scored, err) != STATUS_OK)
         return error_wrap(err, "--validation_transform");
-    if (image->job.channels_first || settings->scored.channels_first)
-        return error_set(err, STATUS_INVALID, "the model takes no channels_first images");
+    if (image->job.channels_first != settings->scored.channels_first ||
+        (image->job.channels_first && !settings->own_model.architecture))
+        return error_set(err, STATUS_INVALID, "%s",
+                         settings->own_model.architecture
+                             ? "only one of --transform and --validation_transform has a "
+                               "channels_first step"
+                             : "the model takes no channels_first images");
     struct image_shape a = image->job.shape, b = settings->scored.shape;
     if (a.height != b.height || a.width != b.width || a.channels != b.channels)
         return error_set(
@@ -110,9 +118,30 @@ static enum status describe_scored(struct settings *settings, struct error *err)
     return STATUS_OK;
 }
 
+static enum status build_from_layers(struct settings *settings, struct error *err)
+{
+    const struct image_flags *image = &settings->image;
+    struct shape input = {image->job.shape.height, image->job.shape.width,
+                          image->job.shape.channels};
+    if (layer_list_parse(settings->layers, input, (size_t)image->classes, &settings->model, err) !=
+        STATUS_OK)
+        return error_wrap(err, "--layers");
+    /* Its softmax suits every loss. */
+    if (settings->own_model.loss != LOSS_COUNT)
+        settings->model.loss = settings->own_model.loss;
+    return STATUS_OK;
+}
+
 enum status settings_apply(struct settings *settings, struct error *err)
 {
     struct image_flags *image = &settings->image;
+    struct model_flags *own = &settings->own_model;
+    settings->divisor_is_default = image->divisor == 0;
+    bool shape_is_known = settings->adopted || flags_given(settings->flags, "image_shape");
+    if (model_flags_check(own, err) != STATUS_OK ||
+        (own->architecture &&
+         model_flags_build(own, shape_is_known, image, &settings->model, err) != STATUS_OK))
+        return error_status(err);
     if (image_flags_apply(image, &settings->reading, err) != STATUS_OK ||
         describe_scored(settings, err) != STATUS_OK)
         return error_status(err);
@@ -123,13 +152,8 @@ enum status settings_apply(struct settings *settings, struct error *err)
     settings->optimizer.kind = (enum optimizer_kind)settings->optimizer_kind;
     settings->device.device = settings->max_gpus == 0 ? DEVICE_CPU : settings->device_kind;
     settings->device.max_gpus = (size_t)max_i64(settings->max_gpus, 0);
-
-    struct shape input = {image->job.shape.height, image->job.shape.width,
-                          image->job.shape.channels};
-    if (layer_list_parse(settings->layers, input, (size_t)image->classes, &settings->model, err) !=
-        STATUS_OK)
-        return error_wrap(err, "--layers");
-    return STATUS_OK;
+    return own->architecture ? model_flags_fit(settings->flags, image, &settings->model, err)
+                             : build_from_layers(settings, err);
 }
 
 static enum status parse_places(struct settings *settings, struct error *err)
@@ -138,9 +162,13 @@ static enum status parse_places(struct settings *settings, struct error *err)
         const char *flag, **place;
         bool is_folder;
     } places[] = {
-        {"model_dir", &settings->model_dir, true},     {"export_dir", &settings->export_dir, true},
-        {"output_path", &settings->output_path, true}, {"checkpoint", &settings->checkpoint, false},
+        {"model_dir", &settings->model_dir, true},
+        {"export_dir", &settings->export_dir, true},
+        {"output_path", &settings->output_path, true},
+        {"checkpoint", &settings->checkpoint, false},
         {"predict", &settings->predict, false},
+        {"model", &settings->own_model.file, false},
+        {"weights", &settings->own_model.weights, false},
     };
     for (size_t i = 0; i < COUNT_OF(places); i++) {
         if (place_parse(places[i].place, err) != STATUS_OK)
@@ -158,6 +186,13 @@ static const char *find_conflict(const struct settings *settings)
     bool scoring = settings_score_only(settings);
     if (!settings->image.data && !(scoring && settings->validation))
         return "--images_labels is required";
+    const struct model_flags *own = &settings->own_model;
+    if (own->file && flags_given(settings->flags, "layers"))
+        return "--layers and a Keras model both describe the model; give one";
+    if (own->weights && scoring)
+        return "--evaluate and --predict use a checkpoint's weights, not --weights";
+    if (own->weights && !own->file)
+        return "--weights goes with --model";
     const struct credential_settings *access = &settings->image.access;
     if (!settings->service && (access->token_file || access->tls_ca))
         return "--token_file and the TLS flags go with --service; a private tier has its own token";
@@ -172,22 +207,30 @@ static const char *find_conflict(const struct settings *settings)
 
 static enum status check(struct settings *settings, struct error *err)
 {
+    if (trial_apply(&settings->trial, settings->flags, err) != STATUS_OK)
+        return error_status(err);
     const char *conflict = find_conflict(settings);
     if (conflict)
         return error_set(err, STATUS_INVALID, "%s", conflict);
     if (mode_check(&settings->mode, settings->flags, settings->validation, err) != STATUS_OK ||
+        model_flags_check(&settings->own_model, err) != STATUS_OK ||
         parse_places(settings, err) != STATUS_OK)
         return error_status(err);
-    /* When scoring, the checkpoint has yet to fill in the flags that describe the model. */
-    return settings_score_only(settings) ? STATUS_OK : settings_apply(settings, err);
+    /* A checkpoint or a model file has yet to fill in the flags that describe the model. */
+    return settings_score_only(settings) || settings->own_model.file
+               ? STATUS_OK
+               : settings_apply(settings, err);
 }
 
 bool settings_parse(struct settings *settings, int argc, char *const *argv, int *exit_code)
 {
-    struct flags *flags =
-        flags_create("millrace-trainer", "--images_labels DATA [--validation DATA] [OPTIONS]",
-                     "Trains an image classifier on batches from a Millrace tier, alone or under\n"
-                     "mpirun. DATA is a file, a folder, a glob or @list.");
+    struct flags *flags = flags_create(
+        "millrace-trainer",
+        "--images_labels DATA [--validation DATA] [OPTIONS]\n"
+        "       millrace-trainer MODEL TRAIN_LIST VAL_LIST [OPTIONS]",
+        "Trains a model on batches from a Millrace tier, alone or under mpirun. DATA is a\n"
+        "file, a folder, a glob or @list. The second form is mpi_learn's: a Keras model, and\n"
+        "two files that each list HDF5 files, one a line.");
     *settings = (struct settings){
         .flags = flags,
         .layers = LAYER_LIST_REFERENCE,
@@ -207,6 +250,7 @@ bool settings_parse(struct settings *settings, int argc, char *const *argv, int 
     mode_declare(&settings->mode, flags);
     declare_outputs(flags, settings);
     declare_scoring(flags, settings);
+    trial_declare(&settings->trial, flags);
 
     if (!flags_parse(flags, argc, argv, exit_code))
         return false;
@@ -221,6 +265,10 @@ void settings_free(struct settings *settings)
 {
     flags_destroy(settings->flags);
     settings->flags = NULL;
+    json_decref(settings->adopted);
+    settings->adopted = NULL;
+    model_flags_free(&settings->own_model);
+    trial_free(&settings->trial);
 }
 
 struct millrace_options settings_scoring(const struct settings *settings, const char *data)

@@ -1,9 +1,13 @@
 /* settings.h: millrace-trainer's command line. */
 #pragma once
 
+#include <jansson.h>
+
 #include "client/image_flags.h"
 #include "trainer/device.h"
+#include "trainer/model_flags.h"
 #include "trainer/modes/mode.h"
+#include "trainer/trial.h"
 
 /* It points into itself and into argv, so it must stay where it was parsed. */
 struct settings {
@@ -12,6 +16,9 @@ struct settings {
     const char *validation, *service; /* either may be NULL */
     const char *validation_transform; /* may be NULL */
     const char *layers;
+    struct model_flags own_model;
+    struct trial trial;
+    bool check_file;
     int optimizer_kind, device_kind, overlap;
     int64_t epochs, max_gpus;
     int64_t threads, cluster_size; /* 0 if not given */
@@ -26,7 +33,10 @@ struct settings {
     bool evaluate;
     const char *predict, *checkpoint; /* either may be NULL */
 
+    json_t *adopted; /* the recipe that has filled in flags that were not given, or NULL */
+
     /* Completed by settings_apply. */
+    bool divisor_is_default;
     struct millrace_options reading; /* the training data's, for a lone rank */
     struct image_job scored;         /* the images of validation and prediction */
     struct model model;

@@ -174,6 +174,7 @@ def test_completion_knows_subcommands_choices_and_paths(prefix, tmp_path):
         "millrace-launch --hosts my.": ["millrace-launch", "--hosts", "my.gz"],
         "millrace-launch -- --optim": ["millrace-launch", "--", "--optimizer"],
         "millrace nonsense --": ["millrace", "nonsense", "--"],
+        "millrace-trainer my.": ["millrace-trainer", "my.gz"],
         "millrace-trainer --device c": ["millrace-trainer", "--device", "cpu", "cuda"],
         "millrace-trainer --optimizer=rm": ["millrace-trainer", "--optimizer=rmsprop"],
         "millrace-trainer --shuffle=": ["millrace-trainer", "--shuffle=none", "window"],

@@ -30,6 +30,7 @@ _millrace() {
     fi
 
     [[ $help =~ ^"Usage: millrace "[a-z]+\ ([A-Z][^[:space:]]*) ]] && placeholder=${BASH_REMATCH[1]}
+    [[ -z $word || $help != *"millrace-trainer MODEL "* ]] || placeholder=FILE
     if [[ $word == -* ]]; then
         words="$(sed -n 's/^  \(--[^ ]*\).*/\1/p' <<<"$help") --help --version"
         [[ $word != --* ]] || { word=${word#--} && word=--${word//-/_}; }

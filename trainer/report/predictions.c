@@ -37,25 +37,46 @@ static PRINTF_LIKE(2, 3) void print(struct bytes *out, const char *format, ...)
     bytes_append(out, text, (size_t)length);
 }
 
-enum status predictions_format(struct bytes *lines, const uint64_t *places, size_t count,
-                               size_t classes, const float *probabilities, const int32_t *labels,
-                               struct error *err)
+static void print_list(struct bytes *out, const char *key, const float *values, size_t count)
 {
+    print(out, ", \"%s\": [", key);
     for (size_t i = 0; i < count; i++) {
-        const float *row = probabilities + i * classes;
-        size_t best = 0;
-        for (size_t c = 0; c < classes; c++) {
+        if (isfinite(values[i]))
+            print(out, "%s%.9g", i ? ", " : "", (double)values[i]);
+        else
+            print(out, "%snull", i ? ", " : "");
+    }
+    print(out, "]");
+}
+
+static void print_record(struct bytes *out, struct head head, const struct batch *batch,
+                         size_t example, const float *row)
+{
+    bool likelihoods =
+        head.activation == ACTIVATION_SOFTMAX || head.activation == ACTIVATION_SIGMOID;
+    if (head.outputs == 1 && head.loss != LOSS_SQUARED_ERROR)
+        print(out, ", \"prediction\": %d", row[0] > (likelihoods ? 0.5F : 0));
+    else if (head.loss != LOSS_SQUARED_ERROR || head.activation == ACTIVATION_SOFTMAX)
+        print(out, ", \"prediction\": %" PRIu32, loss_first_largest(row, head.outputs));
+    if (batch->labels)
+        print(out, ", \"label\": %" PRId32, batch->labels[example]);
+    if (batch->targets)
+        print_list(out, "target", batch->targets + example * head.outputs, head.outputs);
+    print_list(out, likelihoods ? "probabilities" : "outputs", row, head.outputs);
+}
+
+enum status predictions_format(struct bytes *lines, struct head head, const struct batch *batch,
+                               const uint64_t *places, const float *outputs, struct error *err)
+{
+    for (size_t i = 0; i < batch->count; i++) {
+        const float *row = outputs + i * head.outputs;
+        for (size_t c = 0; c < head.outputs; c++)
             if (!isfinite(row[c]))
                 return error_set(err, STATUS_BAD_DATA,
                                  "the prediction for record %" PRIu64 " is not finite", places[i]);
-            best = row[c] > row[best] ? c : best;
-        }
-        print(lines, LINE_START "%" PRIu64 ", \"prediction\": %zu", places[i], best);
-        if (labels)
-            print(lines, ", \"label\": %" PRId32, labels[i]);
-        for (size_t c = 0; c < classes; c++)
-            print(lines, "%s%.9g", c == 0 ? ", \"probabilities\": [" : ", ", (double)row[c]);
-        print(lines, "]}\n");
+        print(lines, LINE_START "%" PRIu64, places[i]);
+        print_record(lines, head, batch, i, row);
+        print(lines, "}\n");
     }
     return STATUS_OK;
 }

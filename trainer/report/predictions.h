@@ -4,13 +4,13 @@
 #include <stdbool.h>
 
 #include "common/base/bytes.h"
-#include "common/base/error.h"
+#include "trainer/backend/backend.h"
 
-/* Appends the lines of `count` records, which `places` numbers. `probabilities` is
- * [count, classes], and `labels` may be NULL. A value that is not finite is an error. */
-MUST_USE enum status predictions_format(struct bytes *lines, const uint64_t *places, size_t count,
-                                        size_t classes, const float *probabilities,
-                                        const int32_t *labels, struct error *err);
+/* Appends the lines of a batch's records, which `places` numbers. `outputs` is
+ * [count, head.outputs]. One that is not finite is an error. */
+MUST_USE enum status predictions_format(struct bytes *lines, struct head head,
+                                        const struct batch *batch, const uint64_t *places,
+                                        const float *outputs, struct error *err);
 
 struct predictions_file;
 

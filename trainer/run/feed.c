@@ -1,18 +1,29 @@
 #include "trainer/run/feed.h"
 
+#include <string.h>
+
 #include "common/base/alloc.h"
+#include "common/base/random.h"
+#include "trainer/model/inputs.h"
 #include "trainer/stop.h"
+
+/* Keeps the keys apart from the order and the first weights, which have the same seed. */
+#define DROPOUT_STREAM 0x64726f706f7574U
 
 struct feed {
     struct millrace_reader *reader;
+    const struct model *model;
+    size_t inputs;
+    float *rows; /* where several inputs are put side by side */
+    uint64_t seed, *keys;
     struct batch batch;
     const uint64_t *places;
     bool labelled, epoch_ended;
     bool holding; /* `batch` has been fetched and not yet handed out */
 };
 
-static enum status reader_error(enum millrace_status status, const struct millrace_error *error,
-                                struct error *err)
+enum status feed_error(enum millrace_status status, const struct millrace_error *error,
+                       struct error *err)
 {
     /* A signal may have been sent to the tier too, whose end is then not the news. */
     if (stop_check(err) != STATUS_OK)
@@ -35,13 +46,41 @@ static void wait_on(struct millrace_reader *reader)
         millrace_interrupt(reader);
 }
 
+enum status feed_sample(const struct millrace_options *options, struct millrace_schema **schema,
+                        struct error *err)
+{
+    struct millrace_error error;
+    enum millrace_status status = image_job_sample(options, wait_on, schema, &error);
+    return status == MILLRACE_OK ? STATUS_OK : feed_error(status, &error, err);
+}
+
+static void pack_inputs(struct feed *feed, const struct millrace_batch *next)
+{
+    size_t row = shape_size(feed->model->input);
+    for (size_t i = 0; i < feed->inputs; i++) {
+        struct model_input input = model_input(feed->model, i);
+        const float *from = next->arrays[i]->data;
+        for (size_t example = 0; example < next->count; example++)
+            memcpy(feed->rows + example * row + input.first_value, from + example * input.values,
+                   input.values * sizeof(float));
+    }
+}
+
+/* A record's place in the epoch is the same on any number of ranks, and after resuming. */
+static void draw_keys(struct feed *feed, const struct millrace_batch *next)
+{
+    uint64_t epoch_key = random_derive(random_derive(feed->seed, DROPOUT_STREAM), next->epoch);
+    for (size_t i = 0; i < next->count; i++)
+        feed->keys[i] = random_derive(epoch_key, next->places[i]);
+}
+
 /* Takes in what millrace_next gave. */
 static enum status take(struct feed *feed, enum millrace_status status,
                         const struct millrace_batch *next, const struct millrace_error *error,
                         struct error *err)
 {
     if (status < MILLRACE_OK)
-        return reader_error(status, error, err);
+        return feed_error(status, error, err);
 
     feed->epoch_ended = status != MILLRACE_OK;
     if (feed->epoch_ended)
@@ -50,8 +89,13 @@ static enum status take(struct feed *feed, enum millrace_status status,
     feed->batch.count = next->count;
     feed->batch.global_count = next->global_count;
     feed->batch.image_type = images->dtype == MILLRACE_UINT8 ? IMAGE_UINT8 : IMAGE_FLOAT32;
-    feed->batch.images = images->data;
-    feed->batch.labels = feed->labelled ? next->arrays[LABEL_FIELD]->data : NULL;
+    feed->batch.images = feed->rows ? feed->rows : images->data;
+    if (feed->rows)
+        pack_inputs(feed, next);
+    const struct millrace_array *truth = feed->labelled ? next->arrays[feed->inputs] : NULL;
+    feed->batch.labels = truth && truth->dtype == MILLRACE_INT32 ? truth->data : NULL;
+    feed->batch.targets = truth && truth->dtype == MILLRACE_FLOAT32 ? truth->data : NULL;
+    draw_keys(feed, next);
     feed->places = next->places;
     return STATUS_OK;
 }
@@ -66,13 +110,19 @@ static enum status fetch(struct feed *feed, struct error *err)
     return take(feed, status, next, &error, err);
 }
 
-enum status feed_open(const struct image_job *job, const struct millrace_options *options,
-                      struct feed **out, struct error *err)
+enum status feed_open(const struct model *model, const struct image_job *job,
+                      const struct millrace_options *options, struct feed **out, struct error *err)
 {
     struct feed *feed = ALLOC(struct feed);
     float divisor = options->fields[IMAGE_FIELD].divisor;
     feed->batch.divisor = divisor != 0 ? divisor : 1;
-    feed->labelled = options->field_count > LABEL_FIELD;
+    feed->model = model;
+    feed->inputs = model_input_count(model);
+    if (feed->inputs > 1)
+        feed->rows = ALLOC_ARRAY(float, shape_size(model->input) * options->batch_size);
+    feed->seed = options->seed;
+    feed->batch.keys = feed->keys = ALLOC_ARRAY(uint64_t, options->batch_size);
+    feed->labelled = options->field_count > feed->inputs;
     feed->holding = true;
 
     struct millrace_error error;
@@ -100,6 +150,8 @@ void feed_close(struct feed *feed)
         return;
     if (feed->reader)
         millrace_close(feed->reader);
+    free(feed->keys);
+    free(feed->rows);
     free(feed);
 }
 

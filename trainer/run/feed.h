@@ -6,11 +6,12 @@
 
 struct feed;
 
-/* `options` has the job's image and label, or the image alone. This waits
+/* `options` has a field for each of the model's inputs, and then perhaps the label's. This waits
  * for the first batch, so that a wrong path or an empty data set is found before any training.
  * STATUS_CHANGED means that the options' position is for other data. */
-MUST_USE enum status feed_open(const struct image_job *job, const struct millrace_options *options,
-                               struct feed **out, struct error *err);
+MUST_USE enum status feed_open(const struct model *model, const struct image_job *job,
+                               const struct millrace_options *options, struct feed **out,
+                               struct error *err);
 void feed_close(struct feed *feed);
 
 /* *batch holds until the next call. It is NULL at the end of each epoch. */
@@ -23,3 +24,11 @@ size_t feed_position(struct feed *feed, uint8_t position[MILLRACE_POSITION_BYTES
 
 /* Records in an epoch: a guess, or 0, until this returns true. */
 bool feed_estimate(struct feed *feed, uint64_t *records);
+
+/* Has the tier describe the options' data. A stop signal ends the wait. The caller frees *schema.
+ */
+MUST_USE enum status feed_sample(const struct millrace_options *options,
+                                 struct millrace_schema **schema, struct error *err);
+/* One of libmillrace's failures as one of ours. */
+MUST_USE enum status feed_error(enum millrace_status status, const struct millrace_error *error,
+                                struct error *err);

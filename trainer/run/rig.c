@@ -95,6 +95,8 @@ enum status rig_open_backend(struct rig *rig, struct error *err)
 enum status rig_reach_tier(struct rig *rig, const char *const *data, size_t count,
                            struct error *err)
 {
+    if (rig->service.size > 0)
+        return STATUS_OK;
     const char *service = rig->settings->service;
     enum status st = STATUS_OK;
     if (!service && rig->ranks->local_rank == 0)
@@ -166,7 +168,9 @@ static enum status open_share(const struct rig *rig, const struct image_job *job
     options.service = (const char *)rig->service.data;
     options.token = (const char *)rig->token.data;
     options.notice_context = (void *)rig->ranks;
-    if (ranks_agree(rig->ranks, feed_open(job, &options, feed, err), err) != STATUS_OK ||
+    job = intake_adjust(rig->intake, job, &options);
+    enum status st = feed_open(&rig->settings->model, job, &options, feed, err);
+    if (ranks_agree(rig->ranks, st, err) != STATUS_OK ||
         check_same_data(rig->ranks, *feed, err) != STATUS_OK)
         return err->status == STATUS_STOPPED ? STATUS_STOPPED : error_wrap(err, "%s", flag);
     return STATUS_OK;
@@ -220,6 +224,7 @@ void rig_close(struct rig *rig)
     private_tier_stop(rig->tier);
     bytes_free(&rig->service);
     bytes_free(&rig->token);
+    intake_destroy(rig->intake);
     json_decref(rig->recipe);
     backend_destroy(rig->backend);
     all_reduce_destroy(rig->all_reduce);

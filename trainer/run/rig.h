@@ -5,7 +5,7 @@
 #include "client/private_tier.h"
 #include "trainer/checkpoint/checkpoint.h"
 #include "trainer/ranks/all_reduce.h"
-#include "trainer/run/feed.h"
+#include "trainer/run/intake.h"
 #include "trainer/settings.h"
 
 /* Starts as {settings, ranks}, and borrows both. */
@@ -15,6 +15,7 @@ struct rig {
     struct all_reduce *all_reduce; /* NULL for a lone rank, and where there is a master */
     struct backend *backend;
     json_t *recipe;
+    struct intake *intake;     /* may be NULL */
     struct private_tier *tier; /* a host's first rank has it, without --service */
     struct bytes service;      /* HOST:PORT and a NUL */
     struct bytes token;        /* the private tier's, and a NUL */
@@ -35,7 +36,8 @@ static inline bool rig_is_worker(const struct rig *rig)
 /* Also describes the recipe, and checks that the ranks were given the same one. */
 MUST_USE enum status rig_open_backend(struct rig *rig, struct error *err);
 
-/* Without --service, starts a tier on each host that may read those DATA arguments. */
+/* Without --service, starts a tier on each host that may read those DATA arguments.
+ * A second call does nothing. */
 MUST_USE enum status rig_reach_tier(struct rig *rig, const char *const *data, size_t count,
                                     struct error *err);
 

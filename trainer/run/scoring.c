@@ -74,7 +74,7 @@ static enum status open_model(struct scoring *scoring, struct settings *settings
         rig_spread_checkpoint(rig, checkpoint, err) != STATUS_OK ||
         ranks_agree(rig->ranks, recipe_adopt(checkpoint->recipe, settings, err), err) !=
             STATUS_OK ||
-        rig_open_backend(rig, err) != STATUS_OK)
+        intake_prepare(rig, settings, err) != STATUS_OK || rig_open_backend(rig, err) != STATUS_OK)
         return error_status(err);
     return ranks_agree(rig->ranks, restore(scoring, err), err);
 }
@@ -101,9 +101,8 @@ static enum status predict(struct scoring *scoring, const struct batch *batch, s
     scoring->own_lines.size = scoring->all_lines.size = 0;
     enum status st = backend_read_predictions(rig->backend, scoring->probabilities, err);
     if (st == STATUS_OK)
-        st = predictions_format(&scoring->own_lines, feed_places(scoring->feed), batch->count,
-                                model_classes(&rig->settings->model), scoring->probabilities,
-                                batch->labels, err);
+        st = predictions_format(&scoring->own_lines, model_head(&rig->settings->model), batch,
+                                feed_places(scoring->feed), scoring->probabilities, err);
     ranks_gather(rig->ranks, bytes_span(&scoring->own_lines), &scoring->all_lines);
     if (st == STATUS_OK && scoring->file)
         st = predictions_write(scoring->file, bytes_span(&scoring->all_lines), err);

@@ -9,9 +9,11 @@
 #include "trainer/export/export.h"
 #include "trainer/recipe.h"
 #include "trainer/report/tensorboard.h"
+#include "trainer/report/trial_history.h"
 #include "trainer/run/delivery.h"
 #include "trainer/run/loop.h"
 #include "trainer/run/model_dir.h"
+#include "trainer/run/model_file.h"
 #include "trainer/run/resume.h"
 
 #define WAYS_OUT ". Use another --model_dir, or --fresh to start over in this one"
@@ -55,7 +57,8 @@ static enum status claim_model_dir(struct training *training, struct error *err)
 static enum status prepare_outputs(struct training *training, struct error *err)
 {
     const struct settings *settings = training->rig.settings;
-    if (export_check(&settings->model, err) != STATUS_OK)
+    if (export_check(&settings->model, err) != STATUS_OK ||
+        trial_history_prepare(settings, err) != STATUS_OK)
         return error_status(err);
     if (claim_model_dir(training, err) != STATUS_OK)
         return error_wrap(err, "--model_dir");
@@ -89,8 +92,7 @@ static enum status fill_backend(struct training *training, struct error *err)
         rig_spread_checkpoint(rig, &training->checkpoint, err) != STATUS_OK)
         return error_status(err);
     if (!training->checkpoint.recipe)
-        return ranks_agree(rig->ranks,
-                           backend_initialize(rig->backend, rig->settings->reading.seed, err), err);
+        return model_file_start(rig->settings, rig->ranks, rig->backend, err);
     enum status st = resume_restore(rig, &training->checkpoint, &training->loop.state, err);
     return ranks_agree(rig->ranks, st, err) == STATUS_OK ? STATUS_OK
                                                          : refuse_checkpoint(training, err);
@@ -199,6 +201,10 @@ static enum status deliver(struct training *training, struct error *err)
     bool replaced = training->replica && replica_is_lost(training->replica);
     if (written && !replaced)
         st = delivery_send(&training->delivery, st, err);
+    struct error later;
+    if (!replaced &&
+        trial_history_save(settings, &training->loop.state.history, &later) != STATUS_OK)
+        st = error_join(err, st, &later);
     if (st != STATUS_OK)
         return st;
     if (!training->score_is_stale)
@@ -224,13 +230,14 @@ static enum status run(struct training *training, struct error *err)
                            : on_first_rank(training, deliver, err);
 }
 
-enum status training_run(const struct settings *settings, const struct ranks *ranks,
-                         struct error *err)
+enum status training_run(struct settings *settings, const struct ranks *ranks, struct error *err)
 {
     struct training training = {.rig = {.settings = settings, .ranks = ranks},
                                 .loop = {.rig = &training.rig, .folder = settings->model_dir},
                                 .lock = -1};
-    enum status st = run(&training, err);
+    enum status st = intake_prepare(&training.rig, settings, err);
+    if (st == STATUS_OK)
+        st = run(&training, err);
 
     struct loop *loop = &training.loop;
     saver_destroy(loop->saver);

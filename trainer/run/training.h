@@ -5,5 +5,5 @@
 #include "trainer/settings.h"
 
 /* Every rank calls it, and gets the same result. */
-MUST_USE enum status training_run(const struct settings *settings, const struct ranks *ranks,
+MUST_USE enum status training_run(struct settings *settings, const struct ranks *ranks,
                                   struct error *err);

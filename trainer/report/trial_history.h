@@ -1,0 +1,11 @@
+/* trial_history.h: MODEL_TRIAL_history.json, in mpi_learn's layout. It goes in the working
+ * directory. Both calls do nothing unless the run is a trial. */
+#pragma once
+
+#include "trainer/report/history.h"
+#include "trainer/settings.h"
+
+/* Shows, before training, that the file can be written. */
+MUST_USE enum status trial_history_prepare(const struct settings *settings, struct error *err);
+MUST_USE enum status trial_history_save(const struct settings *settings,
+                                        const struct history *history, struct error *err);

@@ -1,0 +1,191 @@
+#include "trainer/run/intake.h"
+
+#include <string.h>
+
+#include "common/base/alloc.h"
+#include "common/base/log.h"
+#include "trainer/run/rig.h"
+#include "trainer/run/survey.h"
+
+enum {
+    SETS_MAX = 2
+};
+
+struct data_set {
+    const char *flag;
+    const struct image_job *replaces;
+    struct survey survey; /* the other ranks get its binding, and its files if any were dropped */
+    struct bound_job bound;
+};
+
+struct intake {
+    struct data_set sets[SETS_MAX];
+    size_t count;
+};
+
+void intake_destroy(struct intake *intake)
+{
+    for (size_t i = 0; intake && i < intake->count; i++)
+        survey_free(&intake->sets[i].survey);
+    free(intake);
+}
+
+static void add_set(struct intake *intake, const struct settings *settings, bool is_validation)
+{
+    bool scored = is_validation || settings_score_only(settings);
+    struct data_set *set = &intake->sets[intake->count++];
+    set->flag = is_validation ? "--validation" : "--images_labels";
+    if (settings->trial.operands.count > 0)
+        set->flag = is_validation ? "the validation data" : "the training data";
+    set->replaces = scored ? &settings->scored : &settings->image.job;
+    set->survey.data = is_validation ? settings->validation : settings->reading.data;
+    set->survey.steps = scored && settings->validation_transform ? settings->validation_transform
+                                                                 : settings->image.transform;
+    set->survey.labelled = !settings_score_only(settings) || settings->evaluate;
+}
+
+static struct intake *create(const struct settings *settings)
+{
+    struct intake *intake = ALLOC(struct intake);
+    if (!settings_score_only(settings) || !settings->validation)
+        add_set(intake, settings, false);
+    if (settings->validation)
+        add_set(intake, settings, true);
+    return intake;
+}
+
+static bool is_needed(const struct intake *intake, const struct settings *settings)
+{
+    bool needed = settings->own_model.architecture || settings->check_file;
+    for (size_t i = 0; i < intake->count && !needed; i++)
+        needed = survey_suspects_hdf5(intake->sets[i].survey.data);
+    return needed;
+}
+
+static void spread_files(const struct ranks *ranks, struct survey *survey)
+{
+    struct bytes names = {0};
+    for (size_t i = 0; ranks->rank == 0 && survey->dropped && i < survey->files.count; i++)
+        bytes_append(&names, survey->files.items[i], strlen(survey->files.items[i]) + 1);
+    ranks_broadcast(ranks, &names);
+    if (ranks->rank != 0) {
+        string_list_free(&survey->files);
+        for (size_t at = 0; at < names.size; at += strlen((const char *)names.data + at) + 1)
+            string_list_add(&survey->files, (const char *)names.data + at);
+        survey->dropped = names.size > 0;
+    }
+    bytes_free(&names);
+}
+
+static void spread_binding(const struct ranks *ranks, struct binding *binding)
+{
+    struct bytes shared = {0};
+    bytes_append(&shared, binding, sizeof *binding);
+    ranks_broadcast(ranks, &shared);
+    ASSERT(shared.size == sizeof *binding);
+    memcpy(binding, shared.data, sizeof *binding);
+    bytes_free(&shared);
+}
+
+static enum status agree_on_set(const struct rig *rig, struct data_set *set, enum status mine,
+                                struct error *err)
+{
+    if (ranks_agree(rig->ranks, mine, err) != STATUS_OK)
+        return err->status == STATUS_STOPPED ? STATUS_STOPPED : error_wrap(err, "%s", set->flag);
+    spread_files(rig->ranks, &set->survey);
+    return STATUS_OK;
+}
+
+static enum status list_and_reach_tier(struct rig *rig, struct error *err)
+{
+    struct string_list data = {0};
+    enum status st = STATUS_OK;
+    for (size_t i = 0; i < rig->intake->count && st == STATUS_OK; i++) {
+        struct data_set *set = &rig->intake->sets[i];
+        struct survey *survey = &set->survey;
+        st = rig->ranks->rank == 0 ? survey_list(survey, rig->settings, err) : STATUS_OK;
+        st = agree_on_set(rig, set, st, err);
+        if (!survey->dropped)
+            string_list_add(&data, survey->data);
+        for (size_t file = 0; survey->dropped && file < survey->files.count; file++)
+            string_list_add(&data, survey->files.items[file]);
+    }
+    if (st == STATUS_OK)
+        st = rig_reach_tier(rig, (const char *const *)data.items, data.count, err);
+    string_list_free(&data);
+    return st;
+}
+
+static enum status check(const struct rig *rig, struct data_set *set, struct error *err)
+{
+    struct survey *survey = &set->survey;
+    struct millrace_options tier = rig->settings->reading;
+    tier.service = (const char *)rig->service.data;
+    tier.token = (const char *)rig->token.data;
+    tier.no_augment = true;
+    enum status st =
+        rig->ranks->rank == 0 ? survey_check(survey, rig->settings, &tier, err) : STATUS_OK;
+    if (agree_on_set(rig, set, st, err) != STATUS_OK)
+        return error_status(err);
+    spread_binding(rig->ranks, &survey->binding);
+    if (rig->settings->check_file)
+        log_info("%s: kept %zu of %zu files", set->flag, survey->files.count,
+                 survey->files.count + survey->dropped);
+    return STATUS_OK;
+}
+
+/* Whole numbers are pixels, but floats have been scaled by whoever wrote them. */
+static void settle_divisor(struct settings *settings, const struct binding *binding)
+{
+    if (!settings->divisor_is_default || !(settings->own_model.architecture || binding->is_hdf5))
+        return;
+    if (binding->inputs[0].is_float)
+        settings->image.divisor = 1;
+    if (settings->image.divisor != 1)
+        log_info("dividing '%s' by %g; --divisor 1 takes it as it is", binding->inputs[0].name,
+                 settings->image.divisor);
+}
+
+enum status intake_prepare(struct rig *rig, struct settings *settings, struct error *err)
+{
+    struct intake *intake = rig->intake = create(settings);
+    int64_t needed = rig->ranks->rank == 0 && is_needed(intake, settings);
+    if (ranks_agree_on_maxima(rig->ranks, STATUS_OK, &needed, 1, err) != STATUS_OK)
+        return error_status(err);
+    if (!needed) {
+        intake_destroy(intake);
+        rig->intake = NULL;
+        return STATUS_OK;
+    }
+    enum status st = list_and_reach_tier(rig, err);
+    for (size_t i = 0; i < intake->count && st == STATUS_OK; i++)
+        st = check(rig, &intake->sets[i], err);
+    if (st != STATUS_OK)
+        return st;
+    settle_divisor(settings, &intake->sets[0].survey.binding);
+    for (size_t i = 0; i < intake->count && st == STATUS_OK; i++) {
+        struct data_set *set = &intake->sets[i];
+        st = binding_describe(&set->survey.binding, settings, set->survey.steps, &set->bound, err);
+    }
+    return ranks_agree(rig->ranks, st, err);
+}
+
+const struct image_job *intake_adjust(const struct intake *intake, const struct image_job *job,
+                                      struct millrace_options *options)
+{
+    for (size_t i = 0; intake && i < intake->count; i++) {
+        const struct data_set *set = &intake->sets[i];
+        if (set->replaces != job)
+            continue;
+        options->fields = set->bound.fields;
+        options->field_count = set->bound.field_count;
+        if (set->survey.dropped) {
+            const char *const *files = (const char *const *)set->survey.files.items;
+            options->data = files[0];
+            options->more_data = files + 1;
+            options->more_data_count = set->survey.files.count - 1;
+        }
+        return &set->bound.job;
+    }
+    return job;
+}

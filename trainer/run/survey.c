@@ -1,0 +1,267 @@
+#include "trainer/run/survey.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#include "common/base/alloc.h"
+#include "common/base/log.h"
+#include "common/base/parallel.h"
+#include "common/storage/data_argument.h"
+#include "common/storage/manifest.h"
+#include "common/storage/path.h"
+#include "common/storage/pattern.h"
+#include "common/storage/place.h"
+#include "trainer/hdf5_name.h"
+#include "trainer/run/feed.h"
+#include "trainer/stop.h"
+
+enum {
+    FILES_AT_ONCE = 16
+};
+
+void survey_free(struct survey *survey)
+{
+    string_list_free(&survey->files);
+}
+
+static enum status admit_any(void *context, const char *path, struct error *err)
+{
+    (void)context, (void)path, (void)err;
+    return STATUS_OK;
+}
+
+static enum status judge_first(void *context, const char *path, struct file_info info,
+                               struct error *err)
+{
+    (void)info;
+    *(bool *)context = hdf5_name_is_usual(path);
+    return error_set(err, STATUS_STOPPED, "one file is enough");
+}
+
+bool survey_suspects_hdf5(const char *data)
+{
+    /* A list in a pipe can be read only once. */
+    struct stat list;
+    if (data[0] == '@' && (stat(data + 1, &list) != 0 || !S_ISREG(list.st_mode)))
+        return false;
+    struct error unused;
+    struct string_list patterns = {0};
+    bool usual = false;
+    if (data_argument_patterns(data, &patterns, &unused) == STATUS_OK) {
+        const char *first = patterns.items[0];
+        const struct pattern_visitor visitor = {admit_any, judge_first, &usual};
+        if (place_is_remote(first) || pattern_walk(first, &visitor, &unused) != STATUS_STOPPED)
+            usual = hdf5_name_is_usual(first);
+    }
+    string_list_free(&patterns);
+    return usual;
+}
+
+/* *err names an unusable file, and says why. */
+static enum status drop(struct survey *survey, const struct settings *settings, struct error *err)
+{
+    if (!settings->check_file) {
+        err->status = STATUS_BAD_DATA;
+        return STATUS_BAD_DATA;
+    }
+    log_warning("dropping %s", err->message);
+    survey->dropped++;
+    return STATUS_OK;
+}
+
+static enum status list_pattern(struct survey *survey, const struct settings *settings,
+                                char *pattern, struct error *err)
+{
+    struct manifest manifest = {0};
+    bool look = !settings->service || !place_is_remote(pattern);
+    enum status st =
+        look ? manifest_expand(&(struct string_list){&pattern, 1, 1}, NULL, &manifest, err)
+             : STATUS_NOT_FOUND;
+    for (size_t i = 0; i < manifest.count; i++)
+        string_list_add(&survey->files, manifest.files[i].path);
+    manifest_free(&manifest);
+    if (st == STATUS_OK)
+        return STATUS_OK;
+    if (settings->service) {
+        string_list_add(&survey->files, pattern);
+        return STATUS_OK;
+    }
+    return st == STATUS_NOT_FOUND || st == STATUS_DENIED || st == STATUS_BAD_DATA
+               ? drop(survey, settings, err)
+               : st;
+}
+
+static enum status refuse_if_none_left(const struct survey *survey, struct error *err)
+{
+    if (survey->files.count > 0)
+        return STATUS_OK;
+    return error_set(err, STATUS_BAD_DATA, "%s has no usable file: %zu %s dropped", survey->data,
+                     survey->dropped, survey->dropped == 1 ? "was" : "were");
+}
+
+enum status survey_list(struct survey *survey, const struct settings *settings, struct error *err)
+{
+    struct string_list patterns = {0};
+    enum status st = data_argument_patterns(survey->data, &patterns, err);
+    for (size_t i = 0; i < patterns.count && st == STATUS_OK; i++)
+        st = list_pattern(survey, settings, patterns.items[i], err);
+    string_list_free(&patterns);
+    if (st != STATUS_OK || refuse_if_none_left(survey, err) != STATUS_OK)
+        return error_status(err);
+    path_list_sort(&survey->files);
+    return STATUS_OK;
+}
+
+struct checking {
+    struct survey *survey;
+    const struct settings *settings;
+    struct millrace_options options;
+    size_t first;  /* the file that was bound */
+    char **faults; /* by file: why it is unusable, or NULL */
+};
+
+/* Keeps a file's own fault for later, if the run is to go on without it. */
+static enum status note_fault(struct checking *checking, size_t index, enum status st,
+                              const struct error *err)
+{
+    if (st != STATUS_BAD_DATA || !checking->settings->check_file)
+        return st;
+    checking->faults[index] = alloc_string(err->message);
+    return STATUS_OK;
+}
+
+/* Frees the schema. */
+static enum status bind_file(const struct checking *checking, size_t index,
+                             struct millrace_schema *schema, struct binding *binding,
+                             struct error *err)
+{
+    const struct survey *survey = checking->survey;
+    enum status st = binding_find(checking->settings, schema, survey->labelled, binding, err);
+    if (st == STATUS_OK && binding != &survey->binding)
+        st = binding_match(&survey->binding, survey->files.items[checking->first], binding, err);
+    millrace_schema_free(schema);
+    return st == STATUS_BAD_DATA ? error_wrap(err, "%s", survey->files.items[index]) : st;
+}
+
+/* One file at a time, so that a signal can end the wait for a tier that does not answer. */
+static enum status bind_first(struct checking *checking, struct error *err)
+{
+    struct survey *survey = checking->survey;
+    for (size_t i = 0; i < survey->files.count; i++) {
+        struct millrace_options options = checking->options;
+        options.data = survey->files.items[i];
+        struct millrace_schema *schema = NULL;
+        enum status st = feed_sample(&options, &schema, err);
+        if (st == STATUS_OK && schema->records == 0) {
+            millrace_schema_free(schema);
+            continue;
+        }
+        checking->first = i;
+        if (st == STATUS_OK)
+            st = bind_file(checking, i, schema, &survey->binding, err);
+        if (st == STATUS_OK)
+            return STATUS_OK;
+        if (note_fault(checking, i, st, err) != STATUS_OK)
+            return st;
+    }
+    checking->first = survey->files.count;
+    return STATUS_OK;
+}
+
+/* Reading would take rows of the right size and the wrong shape. */
+static enum status check_shapes(const struct checking *checking, size_t index, struct error *err)
+{
+    struct millrace_schema *schema;
+    struct millrace_error error;
+    enum millrace_status status = millrace_describe_file(
+        &checking->options, checking->survey->files.items[index], &schema, &error);
+    if (status != MILLRACE_OK)
+        return feed_error(status, &error, err);
+    if (schema->records == 0) {
+        millrace_schema_free(schema);
+        return STATUS_OK;
+    }
+    struct binding *binding = ALLOC(struct binding);
+    enum status st = bind_file(checking, index, schema, binding, err);
+    free(binding);
+    return st;
+}
+
+static enum status check_reading(const struct checking *checking, size_t index, struct error *err)
+{
+    uint64_t records;
+    struct millrace_error error;
+    enum millrace_status status =
+        millrace_check_file(&checking->options, checking->survey->files.items[index],
+                            checking->settings->check_file, &records, &error);
+    return status == MILLRACE_OK ? STATUS_OK : feed_error(status, &error, err);
+}
+
+static enum status check_one(void *context, size_t offset, struct error *err)
+{
+    struct checking *checking = context;
+    size_t index = checking->first + offset;
+    enum status st = stop_check(err);
+    if (st == STATUS_OK && offset > 0 && checking->survey->binding.is_hdf5)
+        st = check_shapes(checking, index, err);
+    if (st == STATUS_OK)
+        st = check_reading(checking, index, err);
+    return note_fault(checking, index, st, err);
+}
+
+static void stay_silent(void *context, const char *message)
+{
+    (void)context, (void)message;
+}
+
+static enum status check_rest(struct checking *checking, struct error *err)
+{
+    const struct survey *survey = checking->survey;
+    struct bound_job *bound = ALLOC(struct bound_job);
+    enum status st =
+        binding_describe(&survey->binding, checking->settings, survey->steps, bound, err);
+    checking->options.fields = bound->fields;
+    checking->options.field_count = bound->field_count;
+    checking->options.notice = NULL;
+    if (st == STATUS_OK)
+        st = parallel_each(survey->files.count - checking->first, FILES_AT_ONCE, check_one,
+                           checking, err);
+    free(bound);
+    return st;
+}
+
+static void drop_faulty(struct survey *survey, char *const *faults)
+{
+    struct string_list kept = {0};
+    for (size_t i = 0; i < survey->files.count; i++) {
+        if (faults[i])
+            log_warning("dropping %s", faults[i]);
+        else
+            string_list_add(&kept, survey->files.items[i]);
+    }
+    survey->dropped += survey->files.count - kept.count;
+    string_list_free(&survey->files);
+    survey->files = kept;
+}
+
+enum status survey_check(struct survey *survey, const struct settings *settings,
+                         const struct millrace_options *tier, struct error *err)
+{
+    size_t count = survey->files.count;
+    struct checking checking = {survey, settings, *tier, .faults = ALLOC_ARRAY(char *, count)};
+    checking.options.warning = stay_silent; /* training names what --skip_corrupt skips */
+    enum status st = bind_first(&checking, err);
+    bool bound = st == STATUS_OK && checking.first < count;
+    if (bound && (survey->binding.is_hdf5 || settings->check_file || settings->trial.history_file))
+        st = check_rest(&checking, err);
+    if (st == STATUS_OK) {
+        drop_faulty(survey, checking.faults);
+        st = refuse_if_none_left(survey, err);
+    }
+    if (st == STATUS_OK && !bound)
+        st = error_set(err, STATUS_BAD_DATA, "%s has no records", survey->data);
+    for (size_t i = 0; i < count; i++)
+        free(checking.faults[i]);
+    free(checking.faults);
+    return st;
+}

@@ -8,7 +8,8 @@
             print(batch["label"])
 
 `millrace.transforms` decodes and augments images. `millrace.torch` and `millrace.tensorflow` adapt
-a dataset to those frameworks, and are the only modules that import them.
+a dataset to those frameworks, and are the only modules that import them. `millrace.Launcher` trains
+a Keras model with millrace-trainer, under mpirun.
 """
 
 from . import transforms
@@ -22,9 +23,11 @@ from ._errors import (
     SkippedDataWarning,
     TierShutDownError,
     TierTimeoutError,
+    TrainingError,
     UntrustedError,
 )
 from ._features import Encoded, Feature, Fixed, Padded, Ragged, Record
+from ._launcher import Launcher
 from ._tier import PrivateTier
 
 __version__ = "0.1.0"
@@ -40,6 +43,7 @@ __all__ = [
     "Fixed",
     "ForkError",
     "InvalidArgumentError",
+    "Launcher",
     "Padded",
     "PrivateTier",
     "Ragged",
@@ -47,6 +51,7 @@ __all__ = [
     "SkippedDataWarning",
     "TierShutDownError",
     "TierTimeoutError",
+    "TrainingError",
     "UntrustedError",
     "transforms",
 ]

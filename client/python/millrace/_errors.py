@@ -29,6 +29,12 @@ class ForkError(Error, RuntimeError):
     """This process was forked while a thread of its parent's was waiting for a tier."""
 
 
+class TrainingError(Error):
+    """mpirun or the trainer could not be started, or failed."""
+
+    returncode: int | None = None  # mpirun's, if it ran
+
+
 class SkippedDataWarning(UserWarning):
     """`skip_corrupt` left out a record, or the rest of a file."""
 

@@ -18,6 +18,15 @@
 static const struct layer pooled_norm[] = {
     {LAYER_CONV, .units = 19, WINDOW(1, 1), RELU}, {NORM}, {POOL_2, RELU}, {FLATTEN}, {HEAD}};
 
+static const struct layer curved_norms[] = {
+    {LAYER_DENSE, .units = 19, .no_bias = true},
+    {NORM},
+    {ACTIVATE(ELU), .alpha = 0.7F},
+    {NORM, .frozen = true},
+    {ACTIVATE(TANH)},
+    {HEAD},
+};
+
 static const struct layer pooled_convs[] = {
     {LAYER_CONV, .units = 5, SAME_3, RELU},
     {POOL_2},
@@ -100,6 +109,7 @@ static const struct layer shared_partials[] = {
 
 static const struct trial_spec specs[] = {
     {"pooled norm", {5, 7, 2}, 3, 9, GRAPH(pooled_norm)},
+    {"curved norms", {1, 1, 20}, 3, 18, GRAPH(curved_norms)},
     {"pooled convolutions", {9, 11, 2}, 3, 3, GRAPH(pooled_convs)},
     {"forks", {4, 4, 3}, 3, 3, GRAPH(forks)},
     {"sliced", {8, 5, 1}, 3, 5, GRAPH(sliced)},
@@ -197,7 +207,7 @@ static void check_curve(const struct kernels *kernels, enum activation activatio
     const float alpha = 0.3F;
     float expected = activation_value(activation, alpha, x), y, slope = 1;
     kernels->activate(activation, alpha, 1, &x, &y);
-    kernels->activate_backward(activation, alpha, 1, &x, &slope);
+    kernels->activate_backward(activation, alpha, 1, &x, &slope, &slope);
     if (!isfinite(expected)) {
         assert_true(isnan(expected) ? isnan(y) : y == expected);
         return;

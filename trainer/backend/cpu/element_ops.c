@@ -1,5 +1,4 @@
-/* The layers that keep the shape and have no weights. Their backward passes turn the output's
- * gradient into the input's where it lies, and then hand it back. */
+/* The layers that keep the shape and have no weights. */
 #include <string.h>
 
 #include "trainer/backend/cpu/op.h"
@@ -9,16 +8,23 @@ static size_t count_values(const struct op *op)
     return shape_size(op->layer->output);
 }
 
+/* Where a backward pass leaves an example's gradient, before it calls `deliver`. */
+static float *gradient_place(const struct op *op, size_t example)
+{
+    return tensor_row(op->input->gate ? op->output : op->input->dx, example);
+}
+
 static void deliver(const struct op *op, const struct task *task, size_t example)
 {
-    port_deliver(op->input, task, example, (struct range){0, count_values(op)},
-                 tensor_row(op->output, example));
+    if (op->input->gate)
+        port_deliver(op->input, task, example, (struct range){0, count_values(op)},
+                     tensor_row(op->output, example));
 }
 
 static void activation_forward(const struct op *op, const struct task *task)
 {
     FOR_EXAMPLES (example, task)
-        task->step->kernels->activate(op->activation, op->layer->alpha, count_values(op),
+        task->step->kernels->activate(op->activation, op->alpha, count_values(op),
                                       tensor_row(op->input->x, example),
                                       tensor_row(op->output, example));
 }
@@ -26,10 +32,9 @@ static void activation_forward(const struct op *op, const struct task *task)
 static void activation_backward(const struct op *op, const struct task *task)
 {
     FOR_EXAMPLES (example, task) {
-        if (!op->relu)
-            task->step->kernels->activate_backward(
-                op->activation, op->layer->alpha, count_values(op),
-                tensor_row(op->input->x, example), tensor_row(op->output, example));
+        task->step->kernels->activate_backward(
+            op->activation, op->alpha, count_values(op), tensor_row(op->input->x, example),
+            tensor_row(op->output, example), gradient_place(op, example));
         deliver(op, task, example);
     }
 }
@@ -54,13 +59,13 @@ static void softmax_forward(const struct op *op, const struct task *task)
                           tensor_row(op->output, example) + at);
 }
 
-static void softmax_pixel_backward(size_t channels, const float *y, float *dy)
+static void softmax_pixel_backward(size_t channels, const float *y, const float *dy, float *dx)
 {
     float shared = 0;
     for (size_t i = 0; i < channels; i++)
         shared += dy[i] * y[i];
     for (size_t i = 0; i < channels; i++)
-        dy[i] = (dy[i] - shared) * y[i];
+        dx[i] = (dy[i] - shared) * y[i];
 }
 
 static void softmax_backward(const struct op *op, const struct task *task)
@@ -69,7 +74,7 @@ static void softmax_backward(const struct op *op, const struct task *task)
     FOR_EXAMPLES (example, task) {
         for (size_t at = 0; at < count_values(op); at += channels) {
             softmax_pixel(op, task, tensor_row(op->input->x, example) + at, task->scratch);
-            softmax_pixel_backward(channels, task->scratch, tensor_row(op->output, example) + at);
+            softmax_pixel_backward(channels, task->scratch, tensor_row(op->output, example) + at, gradient_place(op, example) + at);
         }
         deliver(op, task, example);
     }
@@ -85,20 +90,19 @@ void activation_prepare(struct op *op, size_t batch_max)
 }
 
 /* The mask is drawn again for the backward pass, which is quicker than keeping it. */
-static void drop(const struct op *op, const struct task *task, size_t example, struct tensor from)
+static void drop(const struct op *op, const struct task *task, size_t example, struct tensor from, float *to)
 {
     const struct step *step = task->step;
     uint32_t index = (uint32_t)(op->layer - step->host->backend.config.model->layers);
     step->kernels->dropout(dropout_stream(step->batch->keys[example], index), op->layer->rate,
-                           count_values(op), tensor_row(from, example),
-                           tensor_row(op->output, example));
+                           count_values(op), tensor_row(from, example), to);
 }
 
 static void dropout_forward(const struct op *op, const struct task *task)
 {
     FOR_EXAMPLES (example, task) {
         if (task->step->training)
-            drop(op, task, example, op->input->x);
+            drop(op, task, example, op->input->x, tensor_row(op->output, example));
         else
             memcpy(tensor_row(op->output, example), tensor_row(op->input->x, example),
                    count_values(op) * sizeof(float));
@@ -108,7 +112,7 @@ static void dropout_forward(const struct op *op, const struct task *task)
 static void dropout_backward(const struct op *op, const struct task *task)
 {
     FOR_EXAMPLES (example, task) {
-        drop(op, task, example, op->output);
+        drop(op, task, example, op->output, gradient_place(op, example));
         deliver(op, task, example);
     }
 }
@@ -132,8 +136,7 @@ static void rescale_forward(const struct op *op, const struct task *task)
 static void rescale_backward(const struct op *op, const struct task *task)
 {
     FOR_EXAMPLES (example, task) {
-        float *dy = tensor_row(op->output, example);
-        task->step->kernels->scale(count_values(op), dy, op->layer->scale, 0, dy);
+        task->step->kernels->scale(count_values(op), tensor_row(op->output, example), op->layer->scale, 0, gradient_place(op, example));
         deliver(op, task, example);
     }
 }

@@ -65,14 +65,9 @@ static prepare_fn *const preparers[] = {
     [LAYER_PERMUTE] = permute_prepare,
 };
 
-static prepare_fn *preparer(const struct layer *layer)
-{
-    return winograd_suits(layer) ? winograd_op_prepare : preparers[layer->kind];
-}
-
 static bool is_view(const struct model *model, size_t index)
 {
-    return preparer(&model->layers[index]) == activation_prepare &&
+    return preparers[model->layers[index].kind] == activation_prepare &&
            model_own_activation(model, index) == ACTIVATION_LINEAR;
 }
 
@@ -87,16 +82,45 @@ static void count_readers(const struct model *model, struct place *places)
     }
 }
 
-static bool fuses_with_pooling(const struct builder *builder, size_t index)
+/* The layer after that one, if it is its only reader. */
+static const struct layer *sole_successor(const struct model *model, size_t index)
 {
-    const struct model *model = builder->network->model;
-    const struct layer *layer = &model->layers[index], *pool = layer + 1;
-    if (index + 1 == model->layer_count || pool->sources[0] != index + 1 ||
-        model_readers(model, index + 1) > 1 || !pool_is_tiled(pool) || pool->window_height != 2 ||
-        pool->window_width != 2)
+    bool follows = index + 1 < model->layer_count &&
+                   model->layers[index + 1].sources[0] == index + 1 &&
+                   model_readers(model, index + 1) == 1;
+    return follows ? &model->layers[index + 1] : NULL;
+}
+
+/* Fused with pooling, the direct way is cheap too: it wins where most of each tile would be waste. */
+static bool fills_tiles(const struct layer *conv, const struct layer *pool)
+{
+    size_t tiled =
+        round_up(conv->input.height, WINOGRAD_TILE) * round_up(conv->input.width, WINOGRAD_TILE);
+    return 2 * pool->output.height * pool->output.width * POOL_QUAD >= tiled;
+}
+
+static bool fuses_with_pooling(const struct model *model, size_t index)
+{
+    const struct layer *layer = &model->layers[index], *pool = sole_successor(model, index);
+    if (!pool || !pool_is_tiled(pool) || pool->window_height != 2 || pool->window_width != 2)
         return false;
-    return layer->kind == LAYER_BATCH_NORM ||
-           (preparer(layer) == conv_prepare && conv_can_pool(layer));
+    if (layer->kind == LAYER_CONV)
+        return conv_can_pool(layer) && !(winograd_suits(layer) && fills_tiles(layer, pool));
+    return layer->kind == LAYER_BATCH_NORM;
+}
+
+static bool fuses_with_activation(const struct model *model, size_t index)
+{
+    const struct layer *layer = &model->layers[index], *next = sole_successor(model, index);
+    return layer->kind == LAYER_BATCH_NORM && layer->activation == ACTIVATION_LINEAR && next &&
+           next->kind == LAYER_ACTIVATION && !is_view(model, index + 1) &&
+           next->activation != ACTIVATION_SOFTMAX;
+}
+
+static prepare_fn *preparer(const struct op *op)
+{
+    return !op->pooled && winograd_suits(op->layer) ? winograd_op_prepare
+                                                    : preparers[op->layer->kind];
 }
 
 static struct tensor source_tensor(const struct builder *builder, const struct layer *layer,
@@ -132,9 +156,10 @@ static size_t add_op(const struct builder *builder, size_t index)
     struct op *op = &network->ops[network->op_count++];
     op->layer = &model->layers[index];
     op->tasks = network->tasks;
-    op->activation = model_own_activation(model, index);
-    op->pooled = fuses_with_pooling(builder, index);
-    size_t last = index + op->pooled;
+    op->pooled = fuses_with_pooling(model, index);
+    size_t activated = index + fuses_with_activation(model, index), last = activated + op->pooled;
+    op->activation = model_own_activation(model, activated);
+    op->alpha = model->layers[activated].alpha;
     op->relu =
         op->activation == ACTIVATION_RELU || model_own_activation(model, last) == ACTIVATION_RELU;
     op->output = add_tensor(builder, op_output_shape(op));
@@ -171,7 +196,7 @@ static void list_ops(struct network *network, size_t batch_max)
 static void choose_slices(struct op *dense, struct op *before)
 {
     size_t inputs = dense->layer->input.channels;
-    bool together = before && preparer(before->layer) == conv_prepare && conv_can_slice(before) &&
+    bool together = before && preparer(before) == conv_prepare && conv_can_slice(before) &&
                     before->output.values == dense->input->x.values && !before->forks &&
                     inputs / before->layer->units >= dense->tasks;
     dense->granule = together ? before->layer->units : LINE_FLOATS;
@@ -212,7 +237,7 @@ void network_init(struct network *network, const struct backend_config *config)
         if (op->layer->kind == LAYER_DENSE && op->layer->kernel.count >= SLICED_WEIGHTS_MIN)
             choose_slices(op, op > ops ? op - 1 : NULL);
     for (struct op *op = ops; op < end; op++)
-        preparer(op->layer)(op, config->batch_max);
+        preparer(op)(op, config->batch_max);
     place_partials(network, config->batch_max);
 }
 

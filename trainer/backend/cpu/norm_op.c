@@ -1,4 +1,4 @@
-/* Batch normalisation with its ReLU and perhaps 2 x 2 pooling. Each direction takes a census, in
+/* Batch normalisation with its activation and perhaps 2 x 2 pooling. Each direction takes a census, in
  * the phase that produced what it measures, and then makes one pass.
  *
  * `totals` has two sums for each channel of each task. `kept` has the tables below and then, with
@@ -48,6 +48,44 @@ static double batch_pixels(const struct op *op, const struct step *step)
     return (double)(step->batch->count * op->layer->input.height * op->layer->input.width);
 }
 
+static struct norm describe(const struct op *op, size_t example)
+{
+    return (struct norm){
+        .height = op->layer->input.height,
+        .width = op->layer->input.width,
+        .channels = count_channels(op),
+        .means = table(op, TABLE_MEANS),
+        .scales = table(op, TABLE_SCALES),
+        .shifts = table(op, TABLE_SHIFTS),
+        .drifts = table(op, TABLE_DRIFTS),
+        .tilts = table(op, TABLE_TILTS),
+        .x = tensor_row(op->input->x, example),
+        .y = tensor_row(op->output, example),
+        .chosen = op->pooled ? tensor_row(chosen_inputs(op), example) : NULL,
+        .relu = op->relu,
+        .gate = op->input->gate,
+    };
+}
+
+/* An activation other than ReLU. It never comes with pooling. */
+static bool is_curved(const struct op *op)
+{
+    return op->activation > ACTIVATION_RELU;
+}
+
+/* Takes the gradient back through that. What went into it was not kept, and is worked out again. */
+static void undo_curve(const struct op *op, const struct task *task)
+{
+    FOR_EXAMPLES (example, task) {
+        struct norm job = describe(op, example);
+        float *dy = job.y;
+        job.y = task->scratch;
+        task->step->kernels->norm(&job);
+        task->step->kernels->activate_backward(op->activation, op->alpha,
+                                               shape_size(op->layer->input), job.y, dy, dy);
+    }
+}
+
 static void set_channel(const struct op *op, const struct step *step, size_t i, double mean,
                         double variance)
 {
@@ -93,7 +131,7 @@ static void measure_run(const struct op *op, const struct task *task, size_t pix
                         const float *dy)
 {
     size_t channels = count_channels(op);
-    float *sums = memset(task->scratch, 0, op->scratch_floats * sizeof(float));
+    float *sums = memset(task->scratch, 0, 2 * whole_lines(channels) * sizeof(float));
     float *products = sums + whole_lines(channels);
     task->step->kernels->moments(&(struct moments){
         pixels, channels, x, dy ? table(op, TABLE_MEANS) : x, dy, sums, products});
@@ -127,6 +165,8 @@ static void measure_inputs(const struct op *op, const struct task *task)
 
 static void measure_slopes(const struct op *op, const struct task *task)
 {
+    if (is_curved(op))
+        undo_curve(op, task);
     measure(op, task, true);
 }
 
@@ -191,30 +231,14 @@ static void settle_slopes(const struct op *op, const struct task *task)
     }
 }
 
-static struct norm describe(const struct op *op, size_t example)
-{
-    return (struct norm){
-        .height = op->layer->input.height,
-        .width = op->layer->input.width,
-        .channels = count_channels(op),
-        .means = table(op, TABLE_MEANS),
-        .scales = table(op, TABLE_SCALES),
-        .shifts = table(op, TABLE_SHIFTS),
-        .drifts = table(op, TABLE_DRIFTS),
-        .tilts = table(op, TABLE_TILTS),
-        .x = tensor_row(op->input->x, example),
-        .y = tensor_row(op->output, example),
-        .chosen = op->pooled ? tensor_row(chosen_inputs(op), example) : NULL,
-        .relu = op->relu,
-        .gate = op->input->gate,
-    };
-}
-
 static void forward(const struct op *op, const struct task *task)
 {
     FOR_EXAMPLES (example, task) {
         struct norm job = describe(op, example);
         task->step->kernels->norm(&job);
+        if (is_curved(op))
+            task->step->kernels->activate(op->activation, op->alpha, shape_size(op->layer->input),
+                                          job.y, job.y);
     }
 }
 
@@ -235,12 +259,13 @@ void norm_prepare(struct op *op, size_t batch_max)
     op->forward = forward;
     op->backward = port_has_gradient(op->input) ? backward : NULL;
     op->kept = host_alloc(TABLES * line + (op->pooled ? batch_max * op->output.stride : 0));
+    op->scratch_floats = max_u64(2 * line, is_curved(op) ? op->output.stride : 0);
     if (op->layer->frozen) {
+        op->slopes.measure = is_curved(op) ? undo_curve : NULL;
         op_sum_by_task(op);
         return;
     }
     op->statistics.measure = measure_inputs;
     op->slopes = (struct census){measure_slopes, settle_slopes};
-    op->scratch_floats = 2 * line;
     op->totals = alloc_aligned(op->tasks * 2 * line, sizeof(double));
 }

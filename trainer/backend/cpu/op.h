@@ -63,7 +63,8 @@ struct census {
 
 struct op {
     const struct layer *layer;
-    enum activation activation; /* the layer's own */
+    enum activation activation; /* the layer's own, or that of the next if it is fused in */
+    float alpha;
     bool pooled;                /* 2 x 2 max pooling is fused in */
     bool relu;                  /* it ends with one, which its readers' gates differentiate */
     struct port *input;         /* one for each of the layer's sources */

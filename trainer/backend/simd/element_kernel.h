@@ -164,11 +164,11 @@ static inline void activate_kernel(enum activation activation, float alpha, size
 }
 
 static inline void activate_backward_kernel(enum activation activation, float alpha, size_t count,
-                                            const float *x, float *dy)
+                                            const float *x, const float *dy, float *dx)
 {
     for (size_t i = 0; i < count; i += LANES) {
         vec slope = curve_at(activation, alpha, load_upto(x + i, count - i)).slope;
-        store_upto(dy + i, load_upto(dy + i, count - i) * slope, count - i);
+        store_upto(dx + i, load_upto(dy + i, count - i) * slope, count - i);
     }
 }
 

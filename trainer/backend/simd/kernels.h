@@ -106,12 +106,10 @@ struct kernels {
     void (*moments)(const struct moments *job);
     void (*norm)(const struct norm *job);
     void (*norm_backward)(const struct norm *job);
-    /* Any but a softmax. The backward pass multiplies dy by the slope at x. */
+    /* Any but a softmax. In these five, the output may be one of the inputs. */
     void (*activate)(enum activation activation, float alpha, size_t count, const float *x,
                      float *y);
-    void (*activate_backward)(enum activation activation, float alpha, size_t count, const float *x,
-                              float *dy);
-    /* In these three, `to` may be an input. */
+    void (*activate_backward)(enum activation activation, float alpha, size_t count, const float *x, const float *dy, float *dx);
     void (*dropout)(struct dropout_stream stream, float rate, size_t count, const float *from,
                     float *to);
     void (*scale)(size_t count, const float *from, float scale, float offset, float *to);

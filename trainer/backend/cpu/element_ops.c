@@ -74,7 +74,8 @@ static void softmax_backward(const struct op *op, const struct task *task)
     FOR_EXAMPLES (example, task) {
         for (size_t at = 0; at < count_values(op); at += channels) {
             softmax_pixel(op, task, tensor_row(op->input->x, example) + at, task->scratch);
-            softmax_pixel_backward(channels, task->scratch, tensor_row(op->output, example) + at, gradient_place(op, example) + at);
+            softmax_pixel_backward(channels, task->scratch, tensor_row(op->output, example) + at,
+                                   gradient_place(op, example) + at);
         }
         deliver(op, task, example);
     }
@@ -90,7 +91,8 @@ void activation_prepare(struct op *op, size_t batch_max)
 }
 
 /* The mask is drawn again for the backward pass, which is quicker than keeping it. */
-static void drop(const struct op *op, const struct task *task, size_t example, struct tensor from, float *to)
+static void drop(const struct op *op, const struct task *task, size_t example, struct tensor from,
+                 float *to)
 {
     const struct step *step = task->step;
     uint32_t index = (uint32_t)(op->layer - step->host->backend.config.model->layers);
@@ -136,7 +138,8 @@ static void rescale_forward(const struct op *op, const struct task *task)
 static void rescale_backward(const struct op *op, const struct task *task)
 {
     FOR_EXAMPLES (example, task) {
-        task->step->kernels->scale(count_values(op), tensor_row(op->output, example), op->layer->scale, 0, gradient_place(op, example));
+        task->step->kernels->scale(count_values(op), tensor_row(op->output, example),
+                                   op->layer->scale, 0, gradient_place(op, example));
         deliver(op, task, example);
     }
 }

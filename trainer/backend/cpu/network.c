@@ -91,7 +91,8 @@ static const struct layer *sole_successor(const struct model *model, size_t inde
     return follows ? &model->layers[index + 1] : NULL;
 }
 
-/* Fused with pooling, the direct way is cheap too: it wins where most of each tile would be waste. */
+/* Fused with pooling, the direct way is cheap too: it wins where most of each tile would be waste.
+ */
 static bool fills_tiles(const struct layer *conv, const struct layer *pool)
 {
     size_t tiled =

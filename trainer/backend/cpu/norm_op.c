@@ -1,5 +1,5 @@
-/* Batch normalisation with its activation and perhaps 2 x 2 pooling. Each direction takes a census, in
- * the phase that produced what it measures, and then makes one pass.
+/* Batch normalisation with its activation and perhaps 2 x 2 pooling. Each direction takes a census,
+ * in the phase that produced what it measures, and then makes one pass.
  *
  * `totals` has two sums for each channel of each task. `kept` has the tables below and then, with
  * pooling, the input that won each window: all that the backward census needs to read. */

@@ -65,9 +65,9 @@ struct op {
     const struct layer *layer;
     enum activation activation; /* the layer's own, or that of the next if it is fused in */
     float alpha;
-    bool pooled;                /* 2 x 2 max pooling is fused in */
-    bool relu;                  /* it ends with one, which its readers' gates differentiate */
-    struct port *input;         /* one for each of the layer's sources */
+    bool pooled;        /* 2 x 2 max pooling is fused in */
+    bool relu;          /* it ends with one, which its readers' gates differentiate */
+    struct port *input; /* one for each of the layer's sources */
     struct tensor output;
     struct tensor *forks; /* if several ops read the output, the gradient that each gives */
     size_t fork_count;

@@ -5,10 +5,9 @@
 enum {
     /* Fewer gradients than this are summed sooner than a phase can be shared out. */
     SHARED_SUM_FLOATS_MIN = 512,
-    /* A piece's inputs and outputs for one op: about a third of a core's L2 cache. */
+    /* A piece's inputs and outputs for one op: about a third of a core's L2 cache. A piece grows
+     * beyond that rather than be outweighed by some op's weights. */
     PIECE_FLOATS = 96 << 10,
-    /* But they should outweigh the op's weights by this much. */
-    PIECE_FLOATS_PER_WEIGHT = 4,
 };
 
 static void add(struct schedule *schedule, struct action action)
@@ -160,7 +159,7 @@ size_t schedule_piece_size(const struct action *actions, size_t length)
             continue;
         size_t floats = shape_size(op->layer->input) + shape_size(op_output_shape(op));
         fitting = min_u64(fitting, PIECE_FLOATS / floats);
-        worthwhile = max_u64(worthwhile, PIECE_FLOATS_PER_WEIGHT * op->piece_floats / floats);
+        worthwhile = max_u64(worthwhile, op->piece_floats / floats);
     }
     return max_u64(fitting, worthwhile);
 }

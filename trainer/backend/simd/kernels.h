@@ -109,7 +109,8 @@ struct kernels {
     /* Any but a softmax. In these five, the output may be one of the inputs. */
     void (*activate)(enum activation activation, float alpha, size_t count, const float *x,
                      float *y);
-    void (*activate_backward)(enum activation activation, float alpha, size_t count, const float *x, const float *dy, float *dx);
+    void (*activate_backward)(enum activation activation, float alpha, size_t count, const float *x,
+                              const float *dy, float *dx);
     void (*dropout)(struct dropout_stream stream, float rate, size_t count, const float *from,
                     float *to);
     void (*scale)(size_t count, const float *from, float scale, float offset, float *to);

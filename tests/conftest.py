@@ -157,6 +157,19 @@ def small_validation(tmp_path_factory: pytest.TempPathFactory) -> Path:
     return training.write_set(tmp_path_factory.mktemp("test"), [70, 33], seed=100)
 
 
+@pytest.fixture(scope="module")
+def digits(shared: Path, build: Path, module_processes: Processes) -> Path:
+    """A folder with MNIST's `train` and `t10k` as TFRecords, to train on."""
+    if b"__asan_init" in (build / "bin/millrace-trainer").read_bytes():
+        pytest.skip("takes minutes under a sanitizer")
+    source = shared / "data/mnist"
+    for name in ("train", "t10k"):
+        images = ["--images", source / f"{name}-images-idx3-ubyte.gz"]
+        labels = ["--labels", source / f"{name}-labels-idx1-ubyte.gz"]
+        module_processes.run("millrace", "convert", *images, *labels, "--output", name)
+    return module_processes.cwd
+
+
 @pytest.fixture
 def train(processes: Processes, small_data: Path) -> Callable[..., Process]:
     """train("--epochs=2", expect=1) runs the trainer on `small_data`, or on `images`."""

@@ -5,18 +5,6 @@ import json
 import pytest
 
 
-@pytest.fixture(scope="module")
-def digits(shared, build, module_processes):
-    if b"__asan_init" in (build / "bin/millrace-trainer").read_bytes():
-        pytest.skip("takes minutes under a sanitizer")
-    source = shared / "data/mnist"
-    for name in ("train", "t10k"):
-        images = ["--images", source / f"{name}-images-idx3-ubyte.gz"]
-        labels = ["--labels", source / f"{name}-labels-idx1-ubyte.gz"]
-        module_processes.run("millrace", "convert", *images, *labels, "--output", name)
-    return module_processes.cwd
-
-
 @pytest.mark.parametrize(("flags", "least"), [([], 0.84), (["--optimizer=adam"], 0.975)])
 def test_accuracy(flags, least, digits, run, tmp_path):
     sets = ["--images_labels", digits / "train", "--validation", digits / "t10k"]

@@ -1,6 +1,7 @@
 #include "trainer/modes/mode.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <strings.h>
 
@@ -9,6 +10,7 @@
 
 /* Keras' default for each optimizer but plain SGD. */
 #define KERAS_LEARNING_RATE 0.001
+#define SGD_DEFAULT_RATE_MIN 0.1
 
 enum {
     COUNT_MAX = 1000000000
@@ -24,7 +26,7 @@ void mode_declare(struct mode_settings *settings, struct flags *flags)
                                        .sync_every = 1,
                                        .worker_learning_rate = -1,
                                        .elastic_force = 0.9,
-                                       .elastic_lr = 1,
+                                       .elastic_lr = -1,
                                        .patience = -1};
     flags_section(flags, "Training modes");
     flags_string(flags, "mode", "MODE", &settings->name,
@@ -38,12 +40,12 @@ void mode_declare(struct mode_settings *settings, struct flags *flags)
     flags_choice(flags, "worker_optimizer", &settings->worker_kind, worker_optimizer_names,
                  "the update rule of the workers' own steps");
     flags_double(flags, "worker_learning_rate", &settings->worker_learning_rate, 0, 1e30,
-                 "its step size in downpour (default 1 for sgd, else 0.001)");
+                 "its step size (default for sgd 1 / --sync_every, but at least 0.1; else 0.001)");
     flags_bool(flags, "easgd", &settings->easgd, "elastic averaging: the same as --mode easgd");
     flags_double(flags, "elastic_force", &settings->elastic_force, 0, 1,
                  "an exchange moves each side this share of the way, divided by the workers");
     flags_double(flags, "elastic_lr", &settings->elastic_lr, 0, 1e30,
-                 "the workers' step size in easgd; 0.001 by default for optimizers other than sgd");
+                 "--worker_learning_rate, for easgd alone");
     flags_double(flags, "elastic_momentum", &settings->elastic_momentum, 0, 1,
                  "Nesterov momentum for the workers' sgd in easgd");
     flags_int(flags, "masters", &settings->masters, 1, COUNT_MAX, "must be 1");
@@ -101,17 +103,22 @@ static enum status choose_mode(struct mode_settings *settings, const struct flag
     return STATUS_OK;
 }
 
-static struct optimizer worker_optimizer(const struct mode_settings *settings,
-                                         const struct flags *flags)
+/* One step of SGD at rate 1 changes the weights by the gradient itself. Several in a row at that
+ * rate wreck a model, so they share it. */
+static double default_worker_rate(const struct mode_settings *settings)
 {
-    struct optimizer worker = {.kind = (enum optimizer_kind)settings->worker_kind};
-    bool sgd = worker.kind == OPTIMIZER_SGD, elastic = settings->mode == MODE_ELASTIC;
-    if (flags_given(flags, "worker_learning_rate"))
-        worker.learning_rate = settings->worker_learning_rate;
-    else if (elastic && (sgd || flags_given(flags, "elastic_lr")))
-        worker.learning_rate = settings->elastic_lr;
-    else
-        worker.learning_rate = sgd ? 1 : KERAS_LEARNING_RATE;
+    if (settings->worker_kind != OPTIMIZER_SGD)
+        return KERAS_LEARNING_RATE;
+    return fmax(1 / (double)settings->sync_every, SGD_DEFAULT_RATE_MIN);
+}
+
+static struct optimizer worker_optimizer(const struct mode_settings *settings)
+{
+    bool elastic = settings->mode == MODE_ELASTIC;
+    double rate = elastic && settings->elastic_lr >= 0 ? settings->elastic_lr
+                                                       : settings->worker_learning_rate;
+    struct optimizer worker = {.kind = (enum optimizer_kind)settings->worker_kind,
+                               .learning_rate = rate >= 0 ? rate : default_worker_rate(settings)};
     if (elastic && settings->elastic_momentum > 0) {
         worker.kind = OPTIMIZER_NESTEROV;
         worker.momentum = settings->elastic_momentum;
@@ -138,7 +145,7 @@ enum status mode_check(struct mode_settings *settings, const struct flags *flags
         conflict = "--elastic_lr and --worker_learning_rate set the same thing; give one";
     if (conflict)
         return error_set(err, STATUS_INVALID, "%s", conflict);
-    settings->worker = worker_optimizer(settings, flags);
+    settings->worker = worker_optimizer(settings);
     return STATUS_OK;
 }
 

@@ -19,8 +19,8 @@ struct mode_settings {
     bool easgd, synchronous;
     int worker_kind;
     int64_t masters, sync_every;
-    double worker_learning_rate;
-    double elastic_force, elastic_lr, elastic_momentum;
+    double worker_learning_rate, elastic_lr; /* negative if not given */
+    double elastic_force, elastic_momentum;
     int64_t patience; /* --early_stopping; negative without it */
 
     /* Completed by mode_check. */

@@ -10,6 +10,8 @@ struct reader {
     struct error *err;
 };
 
+/* NOLINTBEGIN(misc-no-recursion): Jansson bounds the depth */
+
 static enum status read_value(struct reader *reader, json_t *value);
 
 static enum status too_many(struct reader *reader)
@@ -80,7 +82,6 @@ static enum status read_dictionary(struct reader *reader, json_t *dictionary)
     return STATUS_OK;
 }
 
-/* Jansson bounds the depth. */
 static enum status read_value(struct reader *reader, json_t *value)
 {
     value = object_unwrap(value);
@@ -98,6 +99,8 @@ static enum status read_value(struct reader *reader, json_t *value)
             return error_status(reader->err);
     return STATUS_OK;
 }
+
+/* NOLINTEND(misc-no-recursion) */
 
 enum status edges_read(json_t *value, const char *layer, struct refusals *refusals,
                        struct edges *edges, struct error *err)

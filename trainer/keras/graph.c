@@ -33,6 +33,8 @@ struct scope {
     bool frozen, never_training;
 };
 
+/* NOLINTBEGIN(misc-no-recursion): count_visit and KERAS_NESTING_MAX bound the depth */
+
 static enum status call_model(struct walk *walk, json_t *model, const struct scope *outer,
                               size_t place, const struct arguments *arguments, size_t *result);
 
@@ -97,7 +99,6 @@ static enum status call_layer(struct walk *walk, const struct scope *scope, size
     return STATUS_OK;
 }
 
-/* This also bounds the recursion. */
 static enum status count_visit(struct walk *walk)
 {
     if (++walk->visits > KERAS_CALLS_MAX)
@@ -347,6 +348,8 @@ static enum status call_model(struct walk *walk, json_t *model, const struct sco
     return st;
 }
 
+/* NOLINTEND(misc-no-recursion) */
+
 enum status keras_parse_json(const char *text, json_t **root, struct error *err)
 {
     if (strlen(text) > (size_t)KERAS_ARCHITECTURE_MB_MAX << 20)
@@ -377,7 +380,7 @@ enum status keras_graph_read(const char *architecture, struct keras_graph *graph
     const char *version = json_string_value(json_object_get(graph->root, "keras_version"));
     graph->is_keras_3 = version && version[0] == '3';
     struct walk walk = {.graph = graph, .refusals = refusals, .err = err};
-    size_t output;
+    size_t output = 0;
     return call_model(&walk, graph->root, NULL, 0, NULL, &output);
 }
 

@@ -6,7 +6,7 @@
 #include "trainer/model/model.h"
 
 enum {
-    KERAS_CALLS_MAX = 4096,
+    KERAS_CALLS_MAX = 2 * MODEL_LAYERS_MAX, /* some make no layer, or are folded into another */
     KERAS_NESTING_MAX = 16,
 };
 

@@ -143,8 +143,8 @@ static enum status compare(struct versions of, struct range range, double least_
 #define VERSIONS(all, member)                                                                      \
     ((struct versions){(all)->expected.member, (all)->got.member, (all)->shaken.member})
 
-/* A normalisation cancels some gradients, such as that of a bias before it, and leaves only
- * rounding. So there a tensor counts as no smaller than one of typical gradients. */
+/* A normalisation cancels some gradients, such as those of a bias before it and a mean after it,
+ * and leaves only rounding. So there a tensor counts as no smaller than one of typical values. */
 static enum status compare_gradients(const struct comparison *all, struct error *err)
 {
     static const char *const roles[] = {"kernel", "bias", "mean", "variance"};
@@ -154,8 +154,10 @@ static enum status compare_gradients(const struct comparison *all, struct error 
         distance(all->expected.gradients, NULL, trained) / sqrt((double)model->trained_floats);
     for (size_t i = WEIGHT_ROLES * model->layer_count; i-- > 0;) {
         enum weight_role role = i % WEIGHT_ROLES;
-        struct range range = layer_weights(&model->layers[i / WEIGHT_ROLES], role);
-        double least_norm = role <= WEIGHT_BIAS ? typical * sqrt((double)range.count) : 0;
+        const struct layer *layer = &model->layers[i / WEIGHT_ROLES];
+        struct range range = layer_weights(layer, role);
+        double least_norm =
+            (role <= WEIGHT_BIAS ? typical : 1 - layer->momentum) * sqrt((double)range.count);
         if (compare(VERSIONS(all, gradients), range, least_norm, all->tolerance, err) != STATUS_OK)
             return error_wrap(err, "the gradient of layer %zu's %s", i / WEIGHT_ROLES + 1,
                               roles[role]);

@@ -47,6 +47,7 @@ static size_t indexable_batch(const struct model *model)
     for (size_t i = 0; i < model->layer_count; i++)
         widest = max_u64(widest, max_u64(shape_size(model->layers[i].output),
                                          padded_copy_values(&model->layers[i])));
+    ASSERT(widest > 0);
     return INT32_MAX / widest;
 }
 

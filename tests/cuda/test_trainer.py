@@ -7,7 +7,8 @@ import shutil
 import pytest
 
 from tests.harness.mpi import trainer_under_mpirun
-from tests.harness.training import SMALL, checkpoints, exported, results, write_set
+from tests.harness.training import CLASSES, SIDE, SMALL, checkpoints, exported, results, write_set
+from tests.harness.trials import input_layer, layer, write_model, write_squares
 
 NAME = "CPU stand-in, not a GPU"
 LEARN = ["--threads=1", "--epochs=2", "--learning_rate=0.02"]
@@ -228,3 +229,36 @@ def test_a_fault_on_one_gpu_ends_the_job_and_is_named(fault, after, message, two
     standin(gpus=2, failing_after=after)
     job = two_ranks("STANDIN_GPUS=2", fault, *EXACT, expect=1, timeout=30)
     assert message in job.stderr
+
+
+def write_residual_model(path):
+    window = {"kernel_size": [3, 3], "padding": "same"}
+    layers = [
+        input_layer("image", SIDE, SIDE, 1),
+        layer("Conv2D", "conv", "image", filters=4, strides=[2, 2], use_bias=False, **window),
+        layer("BatchNormalization", "norm", "conv", axis=-1, momentum=0.8),
+        layer("Activation", "tanh", "norm", activation="tanh"),
+        layer("DepthwiseConv2D", "depthwise", "tanh", **window),
+        layer("Add", "add", "tanh", "depthwise"),
+        layer("Dropout", "dropout", "add", rate=0.25),
+        layer("Flatten", "flatten", "dropout"),
+        layer("Dense", "dense", "flatten", units=CLASSES, activation="softmax"),
+    ]
+    return write_model(path, layers)
+
+
+# The last step has one record, so one rank's statistics are of nothing.
+@pytest.mark.parametrize("mode", [[], ["--mode=downpour", "--synchronous"]], ids=["nccl", "master"])
+def test_a_keras_graph_on_two_gpus_matches_the_cpu(mode, run, standin, counts, tmp_path):
+    standin(gpus=2)
+    (data,) = write_squares(tmp_path, "train", [65])
+    job = ["--model", write_residual_model(tmp_path / "model.json"), *LEARN, *mode]
+    job += ["--images_labels", data, "--validation", data, "--cluster_size=2", "--batch_size=8"]
+    job += ["--image_feature=features", "--label_feature=labels"]
+    log = run("millrace-trainer", *job, *EXACT, "--model_dir=gpu", "--export_dir=gpu").stderr
+    assert NAME in log and (", NCCL" in log) == (not mode)
+    assert counts()
+    run("millrace-trainer", *job, "--device=cpu", "--model_dir=cpu", "--export_dir=cpu")
+    expected = results(tmp_path / "cpu")
+    close = {key: pytest.approx(values, rel=1e-4) for key, values in expected.items()}
+    assert results(tmp_path / "gpu") == close

@@ -17,7 +17,8 @@ test-sanitize: ## run the unit and end-to-end tests under ASan and UBSan, with l
 
 # PyTorch and the image loaders are large, and are set up only for the parts that use them.
 benches = $(or $(findstring $1,$(BENCH_FLAGS)),$(if $(filter --only% --help,$(BENCH_FLAGS)),,yes))
-bench: setup-test $(if $(call benches,training),setup-torch) $(if $(call benches,images),setup-images)
+bench: setup-test $(if $(call benches,training)$(call benches,models),setup-torch)
+bench: $(if $(call benches,images),setup-images)
 bench: ## measure against TensorFlow and PyTorch; BENCH_FLAGS=--help lists the options
 	@$(MAKE) $(REMAKE_FLAGS) all $(C_BENCHMARKS) $(SIM_PROGRAMS)
 	@$(VENV)/bin/python -m tests.bench $(BENCH_FLAGS)

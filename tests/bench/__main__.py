@@ -12,7 +12,7 @@ from contextlib import closing
 from importlib.metadata import packages_distributions, version
 from pathlib import Path
 
-from tests.bench import python_client, ranks, report, scale, storage, tier, training
+from tests.bench import models, python_client, ranks, report, scale, storage, tier, training
 from tests.harness.paths import BUILD, ROOT
 from tests.harness.processes import Processes
 
@@ -26,6 +26,7 @@ PARTS = (
     "storage",
     "images",
     "training",
+    "models",
     "ranks",
 )
 
@@ -76,6 +77,8 @@ def run_part(part: str, processes: Processes, source: Path, rounds: int) -> None
         print(report.table(images.compare(processes, rounds)))
     elif part == "training":
         print(training.compare(processes, source, rounds))
+    elif part == "models":
+        print(models.compare(processes, source, rounds))
     else:
         print(ranks.compare(processes, source, rounds))
 

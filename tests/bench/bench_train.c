@@ -9,6 +9,7 @@
 #include "common/base/log.h"
 #include "common/base/random.h"
 #include "trainer/backend/cpu/cpu.h"
+#include "trainer/keras/keras.h"
 #include "trainer/model/layer_list.h"
 
 #ifdef __x86_64__
@@ -24,7 +25,7 @@ enum {
 };
 
 struct settings {
-    const char *layers;
+    const char *layers, *model;
     int optimizer;
     int64_t side, channels, batch_size, threads;
     double seconds;
@@ -106,7 +107,7 @@ static enum status measure_steps(struct backend *backend, double seconds, struct
     for (size_t i = 0; i < BATCHES * count * size; i++)
         images[i] = (uint8_t)random_next(&random);
     for (size_t i = 0; i < BATCHES * count; i++)
-        labels[i] = (int32_t)random_below(&random, CLASSES);
+        labels[i] = (int32_t)random_below(&random, model_classes(backend->config.model));
 
     enum status st = backend_initialize(backend, 0, err);
     double started = clock_now_seconds(), now = started;
@@ -126,11 +127,26 @@ static enum status measure_steps(struct backend *backend, double seconds, struct
     return st;
 }
 
+static enum status build_model(const struct settings *settings, struct model *model,
+                               struct error *err)
+{
+    if (!settings->model) {
+        size_t side = (size_t)settings->side;
+        struct shape input = {side, side, (size_t)settings->channels};
+        return layer_list_parse(settings->layers, input, CLASSES, model, err);
+    }
+    char *architecture;
+    bool has_weights;
+    if (keras_read_architecture(settings->model, &architecture, &has_weights, err) != STATUS_OK)
+        return error_status(err);
+    enum status st = keras_build_model(architecture, KERAS_OWN_LOSS, model, err);
+    free(architecture);
+    return st;
+}
+
 static enum status run(const struct settings *settings, struct error *err)
 {
     static struct model model;
-    size_t side = (size_t)settings->side;
-    struct shape input = {side, side, (size_t)settings->channels};
     struct backend_config config = {
         .model = &model,
         .optimizer = {(enum optimizer_kind)settings->optimizer, .learning_rate = 0.001},
@@ -138,7 +154,7 @@ static enum status run(const struct settings *settings, struct error *err)
         .threads = (size_t)settings->threads,
     };
     struct backend *backend;
-    if (layer_list_parse(settings->layers, input, CLASSES, &model, err) != STATUS_OK ||
+    if (build_model(settings, &model, err) != STATUS_OK ||
         cpu_backend_create(&config, &backend, err) != STATUS_OK)
         return error_status(err);
 
@@ -157,10 +173,12 @@ static enum status run(const struct settings *settings, struct error *err)
 int main(int argc, char **argv)
 {
     log_init("bench_train", false);
-    struct settings settings = {LAYER_LIST_REFERENCE, OPTIMIZER_SGD, 28, 1, 64, cpu_count(), 1};
+    struct settings settings = {LAYER_LIST_REFERENCE, NULL, OPTIMIZER_SGD, 28, 1, 64,
+                                cpu_count(),          1};
     struct flags *flags = flags_create("bench_train", "[OPTIONS]",
                                        "Times training from memory, and the FMA peak, as JSON.");
     flags_string(flags, "layers", "LIST", &settings.layers, "as for millrace-trainer");
+    flags_string(flags, "model", "FILE", &settings.model, "a Keras classifier, in place of those");
     flags_choice(flags, "optimizer", &settings.optimizer, optimizer_names, "the update rule");
     flags_int(flags, "side", &settings.side, 1, 4096, "the images' height and width");
     flags_int(flags, "channels", &settings.channels, 1, 4096, "the images' channels");

@@ -41,11 +41,10 @@ class Setup:
     env: dict[str, str] = field(default_factory=dict)
 
 
-KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(1 << 25), "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
 SETUPS = {
     "pinned": Setup(True),
     "pinned, oneDNN held to AVX2": Setup(True, training.AVX2_ONLY),
-    "pinned, malloc keeping its memory": Setup(True, KEEP_MEMORY),
+    "pinned, malloc keeping its memory": Setup(True, training.KEEP_MEMORY),
     "pinned, two ops at once": Setup(True, {"TF_NUM_INTEROP_THREADS": "2"}),
     "not pinned": Setup(False),
 }

@@ -23,27 +23,39 @@ MODELS = {
     "reference CNN": "conv:32:3,pool:2,flatten,dense:64",
     "two-convolution CNN": "conv:16:5,pool:2,conv:32:3,pool:2,flatten,dense:128",
 }
-PEERS = {
-    "Keras": (Path(sys.executable), "tests.bench.training_keras"),
-    "PyTorch": (ROOT / ".venv-torch/bin/python", "tests.bench.training_torch"),
-}
+PYTHONS = {"Keras": Path(sys.executable), "PyTorch": ROOT / ".venv-torch/bin/python"}
 PEER_ENVIRONMENT = {
     "TF_ENABLE_ONEDNN_OPTS": "1",
     "TORCHINDUCTOR_CACHE_DIR": str(BUILD / "torch-cache"),
 }
 AVX2_ONLY = {"ONEDNN_MAX_CPU_ISA": "AVX2"}
 OLDER_XLA = {"XLA_FLAGS": "--xla_cpu_use_thunk_runtime=false"}
-# A peer's configurations again, with settings that it reads only once in a process.
-VARIANTS = {
-    "Keras": {
-        "oneDNN held to AVX2": ("oneDNN", AVX2_ONLY),
-        "XLA, older runtime": ("XLA", OLDER_XLA),
-    },
-}
+KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(1 << 25), "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
 EPOCHS = 3
 PEER_TIMEOUT_S = 900
 # A configuration below this share of its framework's best is not run after the first round.
 CONTENDER_SHARE = 0.5
+
+
+@dataclass(frozen=True)
+class Peer:
+    name: str
+    module: str
+    # Its configurations again, with settings that it reads only once in a process.
+    variants: dict[str, tuple[str, dict[str, str]]] = field(default_factory=dict)
+
+
+PEERS = (
+    Peer(
+        "Keras",
+        "tests.bench.training_keras",
+        {
+            "oneDNN held to AVX2": ("oneDNN", AVX2_ONLY),
+            "XLA, older runtime": ("XLA", OLDER_XLA),
+        },
+    ),
+    Peer("PyTorch", "tests.bench.training_torch"),
+)
 
 
 @dataclass
@@ -103,38 +115,47 @@ def contenders(earlier: Sequence[dict[str, float]]) -> list[str]:
     return [name for name, rate in first.items() if rate >= CONTENDER_SHARE * max(first.values())]
 
 
-def peer_flags(source: Path, layers: str, only: Sequence[str]) -> list[object]:
+def peer_flags(source: Path, layers: str, only: Sequence[str] = ()) -> list[object]:
     images, labels = idx_file(source, "train-images"), idx_file(source, "train-labels")
     flags = ["--layers", layers, "--images", images, "--labels", labels]
     return [*flags, *(f"--only={name}" for name in only)]
 
 
 def train_peer(
-    processes: Processes, peer: str, source: Path, layers: str, only: Sequence[str]
+    processes: Processes, peer: Peer, flags: Sequence[object], only: Sequence[str]
 ) -> dict[str, float]:
     def train(names: Sequence[str], env: dict[str, str]) -> dict[str, float]:
-        python, module = PEERS[peer]
-        command = [python, "-m", module, *peer_flags(source, layers, names)]
+        command = [PYTHONS[peer.name], "-m", peer.module, *flags]
+        command += [f"--only={name}" for name in names]
         env = {**PEER_ENVIRONMENT, **env}
         return processes.run(*command, cwd=ROOT, env=env, timeout=PEER_TIMEOUT_S).json()
 
-    variants = VARIANTS.get(peer, {})
-    plain = [name for name in only if name not in variants]
+    plain = [name for name in only if name not in peer.variants]
     rates = train(plain, {}) if plain or not only else {}
-    for name, (configuration, env) in variants.items():
-        if name in only or not only:
+    for name, (configuration, env) in peer.variants.items():
+        if name in only or (not only and configuration in rates):
             rates[name] = train([configuration], env)[configuration]
     return rates
 
 
-def run_round(processes: Processes, source: Path, data: Data, layers: str, into: Rounds) -> None:
-    into.fed.append(train_on_tier(processes, data, layers).rate)
-    alone = processes.run(BUILD / "tests/bench/bench_train", "--layers", layers).json()
+def time_from_memory(processes: Processes, flags: Sequence[object], into: Rounds) -> None:
+    alone = processes.run(BUILD / "tests/bench/bench_train", *flags).json()
     into.from_memory.append(alone["examples_per_second"])
     into.peak.append(alone["peak_flops"] / alone["flops_per_example"])
-    for peer in PEERS:
-        earlier = into.peers[peer]
-        earlier.append(train_peer(processes, peer, source, layers, contenders(earlier)))
+
+
+def time_peers(
+    processes: Processes, peers: Sequence[Peer], flags: Sequence[object], into: Rounds
+) -> None:
+    for peer in peers:
+        earlier = into.peers[peer.name]
+        earlier.append(train_peer(processes, peer, flags, contenders(earlier)))
+
+
+def run_round(processes: Processes, source: Path, data: Data, layers: str, into: Rounds) -> None:
+    into.fed.append(train_on_tier(processes, data, layers).rate)
+    time_from_memory(processes, ["--layers", layers], into)
+    time_peers(processes, PEERS, peer_flags(source, layers), into)
 
 
 def rows(model: str, rounds: Rounds) -> list[report.Row]:
@@ -148,7 +169,7 @@ def rows(model: str, rounds: Rounds) -> list[report.Row]:
 
 
 def details(model: str, rounds: Rounds) -> str:
-    lines = [f"The {model}, `{MODELS[model]}`, in examples/s:"]
+    lines = [f"The {model}, in examples/s:"]
     for peer, runs in rounds.peers.items():
         for name in runs[0]:
             rate = median(rates[name] for rates in runs if name in rates)
@@ -160,11 +181,15 @@ def details(model: str, rounds: Rounds) -> str:
     return "\n".join(lines)
 
 
-def compare(processes: Processes, source: Path, rounds: int) -> str:
-    """`source` is a folder of MNIST's IDX files. Returns Markdown."""
-    for python, _ in PEERS.values():
+def require_peers() -> None:
+    for python in PYTHONS.values():
         if not python.exists():
             sys.exit(f"{python} is missing: run `make setup-torch`")
+
+
+def compare(processes: Processes, source: Path, rounds: int) -> str:
+    """`source` is a folder of MNIST's IDX files. Returns Markdown."""
+    require_peers()
     data = convert(processes, source, processes.cwd / "training-data", parts=10)
     results = {model: Rounds() for model in MODELS}
     for number in range(rounds):

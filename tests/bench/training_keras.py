@@ -30,26 +30,37 @@ def make_batches(job: Job) -> tuple[np.ndarray, np.ndarray]:
     return images, np.array(job.labels, np.int32).reshape(-1, BATCH_SIZE)
 
 
-def prepare(job: Job, jit_compile: bool) -> Burst:
-    model = build_model(job)
+def fit_burst(
+    model: keras.Model,
+    optimizer: keras.Optimizer,
+    batches: tuple[np.ndarray, np.ndarray],
+    steps: int,
+    jit_compile: bool,
+) -> Burst:
     model.compile(
-        keras.optimizers.SGD(LEARNING_RATE),
+        optimizer,
         "sparse_categorical_crossentropy",
         metrics=["accuracy"],
-        steps_per_execution=STEPS_PER_EXECUTION,
+        steps_per_execution=steps,
         jit_compile=jit_compile,
     )
-    batches = tf.data.Dataset.from_tensor_slices(make_batches(job)).repeat().prefetch(8)
-    iterator = iter(batches)
+    iterator = iter(tf.data.Dataset.from_tensor_slices(batches).repeat().prefetch(8))
     model.make_train_function()
 
     def burst() -> int:
         """Runs what fit() runs, without its set-up for each call and its callbacks."""
         before = int(model.optimizer.iterations.numpy())
         model.train_function(iterator)
-        return (int(model.optimizer.iterations.numpy()) - before) * BATCH_SIZE
+        return (int(model.optimizer.iterations.numpy()) - before) * batches[1].shape[1]
 
     return burst
+
+
+def prepare(job: Job, jit_compile: bool) -> Burst:
+    optimizer = keras.optimizers.SGD(LEARNING_RATE)
+    return fit_burst(
+        build_model(job), optimizer, make_batches(job), STEPS_PER_EXECUTION, jit_compile
+    )
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 BATCH_SIZE = 64
 SIDE = 28
@@ -18,6 +19,7 @@ LEARNING_RATE = 0.001
 
 # Trains a little, and returns on how many examples.
 Burst = Callable[[], int]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -42,13 +44,18 @@ def steady_rate(burst: Burst, seconds: float) -> float:
     return examples / (time.perf_counter() - began)
 
 
-def job_parser(description: str, configurations: Iterable[str]) -> argparse.ArgumentParser:
+def timing_parser(description: str, configurations: Iterable[str]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--seconds", type=float, default=3, help="for each configuration")
+    parser.add_argument("--only", choices=list(configurations), action="append")
+    return parser
+
+
+def job_parser(description: str, configurations: Iterable[str]) -> argparse.ArgumentParser:
+    parser = timing_parser(description, configurations)
     parser.add_argument("--layers", required=True, help="as for millrace-trainer")
     parser.add_argument("--images", type=Path, required=True, help="an IDX file")
     parser.add_argument("--labels", type=Path, required=True, help="an IDX file")
-    parser.add_argument("--seconds", type=float, default=3, help="for each configuration")
-    parser.add_argument("--only", choices=list(configurations), action="append")
     return parser
 
 
@@ -63,9 +70,14 @@ def read_job(arguments: argparse.Namespace) -> Job:
     )
 
 
-def main(configurations: Mapping[str, Callable[[Job], Burst]]) -> None:
-    arguments = job_parser(__doc__, configurations).parse_args()
-    job = read_job(arguments)
+def print_rates(
+    configurations: Mapping[str, Callable[[T], Burst]], job: T, arguments: argparse.Namespace
+) -> None:
     names = arguments.only or configurations
     rates = {name: steady_rate(configurations[name](job), arguments.seconds) for name in names}
     print(json.dumps(rates))
+
+
+def main(configurations: Mapping[str, Callable[[Job], Burst]]) -> None:
+    arguments = job_parser(__doc__, configurations).parse_args()
+    print_rates(configurations, read_job(arguments), arguments)

@@ -3,7 +3,7 @@
 import itertools
 import shutil
 import sysconfig
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -21,6 +21,24 @@ LAYERS: dict[str, Callable[..., list[nn.Module]]] = {
 }
 
 
+def step_burst(
+    forward: Callable[[torch.Tensor], torch.Tensor],
+    optimizer: torch.optim.Optimizer,
+    batches: Iterator[tuple[torch.Tensor, torch.Tensor]],
+    steps: int,
+) -> Burst:
+    def burst() -> int:
+        examples = 0
+        for x, y in itertools.islice(batches, steps):
+            optimizer.zero_grad()
+            nn.functional.cross_entropy(forward(x), y).backward()
+            optimizer.step()
+            examples += len(y)
+        return examples
+
+    return burst
+
+
 def prepare(job: Job, layout: torch.memory_format, compiled: bool = False) -> Burst:
     images = torch.frombuffer(job.pixels, dtype=torch.uint8).reshape(-1, 1, SIDE, SIDE) / 255
     images = images.to(memory_format=layout)
@@ -34,26 +52,23 @@ def prepare(job: Job, layout: torch.memory_format, compiled: bool = False) -> Bu
     optimizer = torch.optim.SGD(model.parameters(), LEARNING_RATE)
     forward = torch.compile(model) if compiled else model
 
-    def burst() -> int:
-        for x, y in itertools.islice(batches, STEPS_PER_BURST):
-            optimizer.zero_grad()
-            nn.functional.cross_entropy(forward(x), y).backward()
-            optimizer.step()
-        return STEPS_PER_BURST * BATCH_SIZE
-
-    return burst
+    return step_burst(forward, optimizer, batches, STEPS_PER_BURST)
 
 
 def can_compile() -> bool:
     return bool(shutil.which("g++")) and Path(sysconfig.get_path("include"), "Python.h").exists()
 
 
-if __name__ == "__main__":
-    torch.set_flush_denormal(True)
-    configurations = {
+def configurations(prepare: Callable[..., Burst]) -> dict[str, Callable[..., Burst]]:
+    ways: dict[str, Callable[..., Burst]] = {
         "channels first": partial(prepare, layout=torch.contiguous_format),
         "channels last": partial(prepare, layout=torch.channels_last),
     }
     if can_compile():
-        configurations["compiled"] = partial(prepare, layout=torch.channels_last, compiled=True)
-    main(configurations)
+        ways["compiled"] = partial(prepare, layout=torch.channels_last, compiled=True)
+    return ways
+
+
+if __name__ == "__main__":
+    torch.set_flush_denormal(True)
+    main(configurations(prepare))

@@ -16,8 +16,7 @@ enum {
     CHANNELS_MIN = 16,
     CHANNELS_MAX = 512,
     BLOCK_TILES_MAX = 48,
-    SMALL_KERNEL = 32 * 64, /* input channels times filters */
-    MEDIUM_KERNEL = 64 * 64,
+    CACHED_WEIGHTS_MAX = 64 * 64, /* at each point */
 };
 
 static size_t divide_up(size_t value, size_t divisor)
@@ -27,7 +26,7 @@ static size_t divide_up(size_t value, size_t divisor)
 
 static size_t padded(size_t channels)
 {
-    return divide_up(channels, LINE_FLOATS) * LINE_FLOATS;
+    return divide_up(channels, POINT_PRODUCT_COLUMNS) * POINT_PRODUCT_COLUMNS;
 }
 
 /* A matrix for each point. They lie an odd number of cache lines apart, so that a transform's 36
@@ -39,6 +38,7 @@ struct planes {
 
 static size_t point_stride(size_t rows, size_t columns)
 {
+    rows = divide_up(rows, POINT_PRODUCT_ROWS) * POINT_PRODUCT_ROWS;
     return (rows * padded(columns) / LINE_FLOATS | 1) * LINE_FLOATS;
 }
 
@@ -70,8 +70,8 @@ static size_t widest(const struct layer *layer)
 /* Each block reads the whole transformed kernel, so a larger one is shared among more tiles. */
 static size_t block_tiles(const struct layer *layer)
 {
-    size_t weights = layer->input.channels * layer->units;
-    return weights <= SMALL_KERNEL ? 8 : weights <= MEDIUM_KERNEL ? 24 : BLOCK_TILES_MAX;
+    return layer->input.channels * layer->units <= CACHED_WEIGHTS_MAX ? BLOCK_TILES_MAX / 2
+                                                                      : BLOCK_TILES_MAX;
 }
 
 bool winograd_suits(const struct layer *layer)
@@ -244,39 +244,57 @@ static void block_from_points(const struct winograd *job, const struct block *bl
     }
 }
 
-/* C = A B at each point, or with `transposed` the same for A's transpose. */
-struct product {
-    struct planes a, b, c;
-    struct gemm gemm;
-    size_t counting[CHANNELS_MAX], a_rows[BLOCK_TILES_MAX];
-};
-
-/* A has a row for each tile, of `width` values. */
-static void product_init(struct product *product, struct planes a, struct planes b, struct planes c,
-                         size_t width, bool transposed)
+/* Where a row begins that lies `below` the tile's first, or else where its image ends. */
+static const float *row_start(const struct images *images, struct place tile, size_t below)
 {
-    product->a = a, product->b = b, product->c = c;
-    for (size_t i = 0; i < width; i++)
-        product->counting[i] = i;
-    for (size_t i = 0; i < BLOCK_TILES_MAX; i++)
-        product->a_rows[i] = i * a.row_stride;
-    product->gemm = (struct gemm){
-        .rows = width,
-        .columns = c.row_stride,
-        .depth = width,
-        .row_at = transposed ? product->counting : product->a_rows,
-        .step_at = transposed ? product->a_rows : product->counting,
-        .b_stride = b.row_stride,
-        .c_stride = c.row_stride,
-    };
+    struct shape shape = images->shape;
+    return images->values + tile.example * images->stride +
+           min_u64(shape.height, tile.row + below) * shape.width * shape.channels;
 }
 
-static void product_run(const struct winograd *job, struct product *product, size_t point)
+static struct memory_run run_between(const float *first, const float *end)
 {
-    product->gemm.a = plane(product->a, point);
-    product->gemm.b = plane(product->b, point);
-    product->gemm.c = plane(product->c, point);
-    job->kernels->gemm(&product->gemm);
+    return (struct memory_run){first, (size_t)(end - first) * sizeof(float)};
+}
+
+static struct memory_run rows_of(const struct block *block, const struct images *images)
+{
+    return run_between(row_start(images, block->tiles[0], 0),
+                       row_start(images, block->tiles[block->count - 1], WINOGRAD_TILE));
+}
+
+/* Those that the next block adds, or none if there is no such block. */
+static struct memory_run rows_after(const struct block *block, const struct block *next,
+                                    const struct images *images)
+{
+    size_t below = WINOGRAD_TILE + (images->top > 0);
+    const float *first = row_start(images, block->tiles[block->count - 1], below);
+    return run_between(first, next->count ? row_start(images, next->tiles[next->count - 1], below)
+                                          : first);
+}
+
+static struct memory_run share_of_point(struct memory_run run, size_t point)
+{
+    size_t bytes = run.bytes / WINOGRAD_POINTS;
+    return (struct memory_run){(const char *)run.first + point * bytes, bytes};
+}
+
+static struct memory_run plane_after(struct planes planes, size_t point)
+{
+    const float *first = plane(planes, (point + 1) % WINOGRAD_POINTS);
+    return run_between(first, first + planes.point_stride);
+}
+
+static struct point_product product_at(size_t point, struct planes a, struct planes b,
+                                       struct planes c, size_t rows, size_t depth)
+{
+    return (struct point_product){.rows = rows,
+                                  .columns = c.row_stride,
+                                  .depth = depth,
+                                  .a = plane(a, point),
+                                  .a_stride = a.row_stride,
+                                  .b = plane(b, point),
+                                  .c = plane(c, point)};
 }
 
 void winograd_forward(const struct winograd *job, const float *bias, bool relu)
@@ -285,55 +303,63 @@ void winograd_forward(const struct winograd *job, const float *bias, bool relu)
     struct images x = {job->x, job->x_stride, layer->input, layer->padding.top,
                        layer->padding.left};
     struct images y = {job->y, job->y_stride, layer->output, 0, 0};
+    struct planes kernel = forward_kernel(layer, job->prepared);
     /* Each product overwrites the patches of the point before, which are still in the cache. */
     size_t stride = point_stride(block_tiles(layer), widest(layer));
     struct planes results = {job->scratch, padded(layer->units), stride};
     struct planes patches = {job->scratch + stride, padded(x.shape.channels), stride};
-    struct product product;
-    product_init(&product, patches, forward_kernel(layer, job->prepared), results, x.shape.channels,
-                 false);
     for (struct block block = {0}; block_advance(&block, job, layer->output);) {
         block_to_points(&block, &x, patches, job->kernels->winograd.patch_to_points);
-        product.gemm.rows = block.count;
-        for (size_t point = 0; point < WINOGRAD_POINTS; point++)
-            product_run(job, &product, point);
+        for (size_t point = 0; point < WINOGRAD_POINTS; point++) {
+            struct point_product product =
+                product_at(point, patches, kernel, results, block.count, x.shape.channels);
+            product.soon[0] = plane_after(kernel, point);
+            product.soon[1] = share_of_point(rows_of(&block, &y), point);
+            job->kernels->winograd.multiply(&product);
+        }
         block_from_points(job, &block, results, &y,
                           (struct from_points){.bias = bias, .relu = relu});
     }
 }
 
-/* Leaves the kernel's gradient in `sums`, still at the points. */
+/* Adds the kernel's gradient to `sums`, still at the points. */
 static void backward_blocks(const struct winograd *job, const struct winograd_gradients *wanted,
                             struct planes sums)
 {
     const struct layer *layer = job->layer;
+    const struct winograd_kernels *kernels = &job->kernels->winograd;
+    size_t channels = layer->input.channels, reach = WINOGRAD_TAPS - 1;
     struct images x = {job->x, job->x_stride, layer->input, 0, 0};
     struct images dx = {wanted->input, wanted->input_stride, layer->input, 0, 0};
-    struct images dy = {job->y, job->y_stride, layer->output,
-                        WINOGRAD_TAPS - 1 - layer->padding.top,
-                        WINOGRAD_TAPS - 1 - layer->padding.left};
+    struct images dy = {job->y, job->y_stride, layer->output, reach - layer->padding.top,
+                        reach - layer->padding.left};
     struct from_points how = {.gate = wanted->gate ? job->x : NULL,
                               .accumulate = wanted->accumulate};
+    struct planes kernel = backward_kernel(layer, job->prepared);
     struct planes patches =
         planes_at(plane(sums, WINOGRAD_POINTS), block_tiles(layer), layer->units);
-    struct planes tiles =
-        planes_at(plane(patches, WINOGRAD_POINTS), block_tiles(layer), x.shape.channels);
-    struct product of_kernel, of_input;
-    product_init(&of_kernel, tiles, patches, sums, x.shape.channels, true);
-    product_init(&of_input, patches, backward_kernel(layer, job->prepared), tiles, layer->units,
-                 false);
-    for (struct block block = {0}; block_advance(&block, job, layer->input);) {
-        block_to_points(&block, &dy, patches, job->kernels->winograd.patch_to_points);
+    struct planes tiles = planes_at(plane(patches, WINOGRAD_POINTS), block_tiles(layer), channels);
+    struct block block, next = {0};
+    for (block_advance(&next, job, x.shape); next.count;) {
+        block = next;
+        block_advance(&next, job, x.shape);
+        block_to_points(&block, &dy, patches, kernels->patch_to_points);
         if (wanted->kernel)
-            block_to_points(&block, &x, tiles, job->kernels->winograd.tile_to_points);
-        of_kernel.gemm.depth = of_input.gemm.rows = block.count;
+            block_to_points(&block, &x, tiles, kernels->tile_to_points);
         for (size_t point = 0; point < WINOGRAD_POINTS; point++) {
+            struct point_product of_kernel =
+                product_at(point, tiles, patches, sums, channels, block.count);
+            of_kernel.soon[0] = plane_after(sums, point);
+            of_kernel.soon[1] = share_of_point(rows_after(&block, &next, &dy), point);
             if (wanted->kernel)
-                product_run(job, &of_kernel, point);
+                kernels->add_transposed_product(&of_kernel);
+            struct point_product of_input =
+                product_at(point, patches, kernel, tiles, block.count, layer->units);
+            of_input.soon[0] = plane_after(kernel, point);
+            of_input.soon[1] = share_of_point(rows_after(&block, &next, &x), point);
             if (wanted->input)
-                product_run(job, &of_input, point);
+                kernels->multiply(&of_input);
         }
-        of_kernel.gemm.accumulate = true;
         if (wanted->input)
             block_from_points(job, &block, tiles, &dx, how);
     }
@@ -352,7 +378,7 @@ void winograd_backward(const struct winograd *job, const struct winograd_gradien
 {
     size_t channels = job->layer->input.channels, units = job->layer->units;
     struct planes sums = planes_at(job->scratch, channels, units);
-    if (!job->examples)
+    if (wanted->kernel)
         memset(sums.values, 0, planes_floats(channels, units) * sizeof(float));
     if (wanted->bias)
         sum_bias_gradient(job, wanted->bias);

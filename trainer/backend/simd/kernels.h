@@ -6,7 +6,7 @@
 #include <stdbool.h>
 
 #include "common/base/cpu.h"
-#include "trainer/backend/simd/winograd_transforms.h"
+#include "trainer/backend/simd/winograd_points.h"
 #include "trainer/model/activation.h"
 #include "trainer/model/dropout.h"
 #include "trainer/model/optimizer.h"

@@ -4,7 +4,7 @@
  * and 2; these two cost the same with fused multiply-adds, and leave less rounding error. */
 #pragma once
 
-#include "trainer/backend/simd/kernel_tools.h"
+#include "trainer/backend/simd/point_product_kernel.h"
 
 #define NEAR 0.625F
 #define FAR 1.5F
@@ -104,8 +104,7 @@ SPECIALIZED void lanes_to_points(const struct square *square, const float *from,
         UNROLLED_FOR (row, WINOGRAD_SIDE) {
             vec_store(points, out[row]);
             points += point_stride;
-            /* Or else the compiler keeps all 36 addresses, on the stack. */
-            __asm__("" : "+r"(points));
+            KEEP_AS_IS(points);
         }
     }
 }
@@ -142,7 +141,7 @@ SPECIALIZED void lanes_from_points(const struct from_points *job, size_t at, siz
         UNROLLED_FOR (row, WINOGRAD_SIDE) {
             in[row] = vec_load(points);
             points += job->point_stride;
-            __asm__("" : "+r"(points));
+            KEEP_AS_IS(points);
         }
         line(in, half[column]);
     }
@@ -198,5 +197,6 @@ static inline void taps_from_points_kernel(const struct from_points *job)
     {                                                                                              \
         .patch_to_points = patch_to_points_kernel, .tile_to_points = tile_to_points_kernel,        \
         .taps_to_points = taps_to_points_kernel, .tile_from_points = tile_from_points_kernel,      \
-        .taps_from_points = taps_from_points_kernel,                                               \
+        .taps_from_points = taps_from_points_kernel, .multiply = multiply_kernel,                  \
+        .add_transposed_product = add_transposed_product_kernel,                                   \
     }

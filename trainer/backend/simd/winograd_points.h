@@ -1,5 +1,5 @@
-/* winograd_transforms.h: between squares of pixels or taps, and the 36 *points* at which a
- * convolution is a plain product. A 4 x 4 *tile* of results depends on a 6 x 6 *patch*. */
+/* winograd_points.h: the 36 *points* at which a 3 x 3 convolution is a plain product, and the
+ * transforms to and from them. A 4 x 4 *tile* of results depends on a 6 x 6 *patch*. */
 #pragma once
 
 #include <stdbool.h>
@@ -11,6 +11,9 @@ enum {
     WINOGRAD_TILE = 4,
     WINOGRAD_SIDE = WINOGRAD_TILE + WINOGRAD_TAPS - 1,
     WINOGRAD_POINTS = WINOGRAD_SIDE * WINOGRAD_SIDE,
+    POINT_PRODUCT_ROWS = 4,
+    POINT_PRODUCT_COLUMNS = 16,
+    POINT_PRODUCT_FETCHES = 2,
 };
 
 /* Where a square's pixels lie. Those that it lacks read as zeros, and are not written. */
@@ -43,11 +46,29 @@ struct from_points {
     bool accumulate;
 };
 
-/* Each *_from_points is the transpose of its *_to_points. */
+struct memory_run {
+    const void *first;
+    size_t bytes;
+};
+
+/* Unlike a `struct gemm`, it is small and padded. Rows are worked on POINT_PRODUCT_ROWS at a time,
+ * and B and C have a multiple of POINT_PRODUCT_COLUMNS columns, with nothing between their rows. */
+struct point_product {
+    size_t rows, columns, depth;
+    const float *a, *b;
+    size_t a_stride;
+    float *c;
+    /* Brought into the cache meanwhile: the arithmetic would otherwise leave memory idle. */
+    struct memory_run soon[POINT_PRODUCT_FETCHES];
+};
+
+/* Each transform from the points is the transpose of the like-named one to them. */
 struct winograd_kernels {
     void (*patch_to_points)(const struct to_points *job);
     void (*tile_to_points)(const struct to_points *job);
     void (*taps_to_points)(const struct to_points *job);
     void (*tile_from_points)(const struct from_points *job);
     void (*taps_from_points)(const struct from_points *job);
+    void (*multiply)(const struct point_product *job);               /* C = A B */
+    void (*add_transposed_product)(const struct point_product *job); /* C += transpose(A) B */
 };

@@ -103,18 +103,26 @@ static enum status measure_steps(struct backend *backend, double seconds, struct
     size_t count = backend->config.batch_max, size = shape_size(backend->config.model->input);
     uint8_t *images = alloc_aligned(BATCHES * count, size);
     int32_t *labels = ALLOC_ARRAY(int32_t, BATCHES * count);
+    uint64_t *keys = ALLOC_ARRAY(uint64_t, BATCHES * count);
     struct random random = {1};
     for (size_t i = 0; i < BATCHES * count * size; i++)
         images[i] = (uint8_t)random_next(&random);
-    for (size_t i = 0; i < BATCHES * count; i++)
+    for (size_t i = 0; i < BATCHES * count; i++) {
         labels[i] = (int32_t)random_below(&random, model_classes(backend->config.model));
+        keys[i] = i;
+    }
 
     enum status st = backend_initialize(backend, 0, err);
     double started = clock_now_seconds(), now = started;
     for (size_t step = 0; st == STATUS_OK && now - started < seconds; step++) {
         size_t first = step % BATCHES * count;
-        struct batch batch = {
-            count, count, IMAGE_UINT8, 255, images + first * size, .labels = labels + first};
+        struct batch batch = {count,
+                              count,
+                              IMAGE_UINT8,
+                              255,
+                              images + first * size,
+                              .labels = labels + first,
+                              .keys = keys + first};
         st = backend_run(backend, PASS_TRAIN, &batch, err);
         double before = now;
         now = clock_now_seconds();
@@ -122,6 +130,7 @@ static enum status measure_steps(struct backend *backend, double seconds, struct
         if ((double)count / (now - before) > rates->best_step)
             rates->best_step = (double)count / (now - before);
     }
+    free(keys);
     free(labels);
     free(images);
     return st;

@@ -92,6 +92,7 @@ def train_on_tier(processes: Processes, inputs: Inputs) -> float:
     ):
         job = ["--service", tier.address, "--images_labels", inputs.folder, "--model", inputs.model]
         job += ["--features_name", "features", "--labels_name", "labels", "--device", "cpu"]
+        job += ["--divisor", 1]  # the model scales the pixels
         job += ["--optimizer", "adam", "--learning_rate", LEARNING_RATE, "--batch_size", BATCH_SIZE]
         job += [
             "--epochs",

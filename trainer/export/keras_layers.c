@@ -85,7 +85,7 @@ static json_t *configure_kind(const struct stage *stage)
         return configure_conv(layer);
     case LAYER_MAX_POOL:
     case LAYER_AVERAGE_POOL:
-        return stage->is_global ? json_pack("{s:s}", CHANNELS_LAST) : configure_pool(layer);
+        return configure_pool(layer);
     case LAYER_FLATTEN:
         return json_pack("{s:s}", CHANNELS_LAST);
     case LAYER_DENSE:

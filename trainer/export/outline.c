@@ -23,7 +23,6 @@ struct value {
 struct builder {
     struct outline *outline;
     struct value values[MODEL_LAYERS_MAX + 1];
-    bool has_global_pools;
 };
 
 static bool is_pool(const struct layer *layer)
@@ -154,12 +153,6 @@ static void lend_weights(struct stage *stage, const float *parameters)
     }
 }
 
-static bool is_global_pool(const struct layer *layer)
-{
-    return is_pool(layer) && layer->rank == 1 && !is_padded(layer) &&
-           layer->window_height == layer->input.height && layer->window_width == layer->input.width;
-}
-
 /* Returns the last of the stages that it takes. */
 static uint16_t add_layer(struct builder *builder, const struct layer *layer,
                           const float *parameters)
@@ -170,17 +163,14 @@ static uint16_t add_layer(struct builder *builder, const struct layer *layer,
     bool strides_apart = own.kind == LAYER_DEPTHWISE && own.stride_height != own.stride_width;
     bool activates_apart = own.activation != ACTIVATION_LINEAR && own.kind != LAYER_ACTIVATION &&
                            (own.kind == LAYER_BATCH_NORM || own.kernel.count == 0);
-    bool is_global = builder->has_global_pools && is_global_pool(layer);
 
     if (has_window(&own) && (strides_apart ? is_padded(&own) : has_custom_padding(&own)))
         pad_beforehand(outline, &own);
     if (strides_apart)
         drop_stride(&own);
     own.activation = activates_apart ? ACTIVATION_LINEAR : own.activation;
-    own.rank = is_global ? 1 : own.rank;
 
     uint16_t last = add_stage(outline, own);
-    outline->stages[last].is_global = is_global;
     lend_weights(&outline->stages[last], parameters);
     if (strides_apart)
         last = stride_afterwards(outline, last, layer);
@@ -226,7 +216,7 @@ struct outline *outline_create(const struct model *model, const float *parameter
 {
     struct outline *outline = ALLOC(struct outline);
     outline->stages = ALLOC_ARRAY(struct stage, (model->layer_count + 1) * STAGES_PER_LAYER_MAX);
-    struct builder builder = {outline, .has_global_pools = !model_is_layer_list(model)};
+    struct builder builder = {.outline = outline};
     add_inputs(&builder, model);
     for (size_t i = 0; i < model->layer_count; i++)
         if (model->layers[i].kind != LAYER_INPUT)

@@ -29,7 +29,6 @@ struct stage {
     /* Its `sources` are stages, its `rank` is exact, and a window's padding is none or "same".
      * Only a layer with a kernel, or LAYER_ACTIVATION, has an activation. */
     struct layer layer;
-    bool is_global;                   /* a pool that turns a whole image into a vector */
     char key[32];                     /* its class and number: "dense", "dense_1"... */
     char name[LAYER_NAME_BYTES + 16]; /* the user's, made unique and fit for Keras; or the key */
     struct weights weights[WEIGHT_ROLES];

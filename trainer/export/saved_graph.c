@@ -98,8 +98,6 @@ static void add_pool(struct graph *graph, const char *op)
     size_t node = begin_op(graph, op, NULL, 0);
     graph_def_set_window(graph->out, "ksize", layer->window_height, layer->window_width);
     end_window(graph, node);
-    if (graph->stage->is_global)
-        add_reshape(graph);
 }
 
 static void add_pad(struct graph *graph)

@@ -27,10 +27,6 @@ struct stage_class stage_class(const struct stage *stage)
         [LAYER_INPUT] = {"InputLayer", "input_layer"},
     };
     const struct layer *layer = &stage->layer;
-    if (stage->is_global && layer->kind == LAYER_MAX_POOL)
-        return (struct stage_class){"GlobalMaxPooling2D", "global_max_pooling2d"};
-    if (stage->is_global)
-        return (struct stage_class){"GlobalAveragePooling2D", "global_average_pooling2d"};
     if (layer->activation == ACTIVATION_LEAKY_RELU)
         return (struct stage_class){"LeakyReLU", "leaky_re_lu"};
     if (layer->activation == ACTIVATION_ELU)

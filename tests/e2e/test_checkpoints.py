@@ -30,6 +30,7 @@ from tests.harness.training import (
 from tests.harness.waiting import wait_until
 
 ADAM = ["--optimizer=adam", "--learning_rate=0.003"]
+ADADELTA = ["--optimizer=adadelta", "--learning_rate=1"]
 WHOLE = ["--model_dir=whole", "--export_dir=whole-export"]
 RELEASED = Path(__file__).parents[1] / "released"
 
@@ -315,10 +316,14 @@ def test_output_path_packs_the_export_and_the_rank_file(train, tmp_path):
 @pytest.mark.parametrize(
     "folder", sorted(RELEASED.glob("checkpoint-*")), ids=lambda path: path.name
 )
-def test_checkpoints_of_released_formats_resume(folder, train, model, tmp_path):
+def test_checkpoints_of_released_formats_resume(folder, run, model, tmp_path):
     """Each was saved in the second epoch of this run."""
-    flags = [*ADAM, "--layers=conv:2:3,pool:2,flatten", "--buffer_size=10", "--batch_size=4"]
+    flags = {
+        "checkpoint-1": [*SMALL, *ADAM, "--layers=conv:2:3,pool:2,flatten"],
+        "checkpoint-2": [f"--model={folder}/model.json", *ADADELTA, "--device=cpu", "--threads=2"],
+    }[folder.name]
+    flags += ["--images_labels", folder / "data", "--buffer_size=10", "--batch_size=4"]
     shutil.copytree(folder / "model", model)
-    assert "12 examples into epoch 2" in train(*flags, images=folder / "data").stderr
-    train(*flags, *WHOLE, images=folder / "data")
+    assert "12 examples into epoch 2" in run("millrace-trainer", *flags).stderr
+    run("millrace-trainer", *flags, *WHOLE)
     assert history(model)["loss"] == pytest.approx(history(tmp_path / "whole")["loss"], rel=1e-5)

@@ -54,7 +54,7 @@ int main(int argc, char **argv)
 
     struct error err;
     float *parameters = make_parameters(&model);
-    model_driver_check(export_write(folder, &model, parameters, &err), &err);
+    model_driver_check(export_write(folder, &model, NULL, parameters, &err), &err);
     predict(&model, parameters);
     free(parameters);
     return EXIT_SUCCESS;

@@ -69,7 +69,7 @@ static void export_graph(const struct trial_spec *spec)
     struct error err;
     struct trial *trial = trial_create(spec, 1, false);
     const struct model *model = &trial->model;
-    model_driver_check(export_write(spec->layers, model, trial->parameters, &err), &err);
+    model_driver_check(export_write(spec->layers, model, NULL, trial->parameters, &err), &err);
 
     struct backend *backend;
     struct backend_config config = {.threads = 1};

@@ -1,9 +1,11 @@
 """The real TensorFlow and Keras load the exports, and predict what we do."""
 
+import json
 import sys
 import time
 from pathlib import Path
 
+import h5py
 import keras
 import numpy as np
 import pytest
@@ -82,6 +84,7 @@ def read_examples(folder, model):
     return inputs, ours.reshape(len(rows), *model.output_shape[1:])
 
 
+@pytest.mark.filterwarnings("error:The structure of")
 def test_every_kind_of_layer_predicts_as_we_do(graphs):
     assert len(graphs) >= 13
     for name, folder in graphs.items():
@@ -116,6 +119,43 @@ def test_names_shapes_and_training_options_survive(graphs):
     assert isinstance(cifar, keras.Sequential)
     assert cifar.get_layer("batch_normalization").momentum == 0.9
     assert [cifar.get_layer(name).rate for name in ("dropout", "dropout_1")] == [0.25, 0.5]
+
+
+def users_model():
+    """Two inputs, channels first, a nested model, and kernels that only their order tells apart."""
+    layers, first = keras.layers, {"data_format": "channels_first"}
+    cells, tracks = keras.Input((2, 5, 6), name="cells"), keras.Input((4, 3), name="tracks")
+    x = layers.Conv2D(3, 3, padding="same", use_bias=False, name="stem", **first)(cells)
+    x = layers.ReLU()(layers.BatchNormalization(axis=1, momentum=0.5)(x))
+    x = layers.Concatenate()([layers.GlobalAveragePooling2D(**first)(x), layers.Flatten()(x)])
+    inner = keras.Sequential([layers.Dense(3, "tanh"), layers.Dense(3), layers.Flatten()])
+    sides = [inner(tracks), layers.Flatten()(layers.Dense(3, "relu")(tracks))]
+    x = layers.Dropout(0.2)(layers.Concatenate()([x, layers.Add()(sides)]))
+    return keras.Model([cells, tracks], layers.Dense(3, "softmax", name="verdict")(x))
+
+
+@pytest.mark.filterwarnings("ignore:Skipping variable loading for optimizer")
+def test_a_users_model_comes_back_in_all_three_files(run, tmp_path):
+    model, random = users_model(), np.random.default_rng(1)
+    inputs = {x.name: random.random((12, *x.shape[1:]), np.float32) for x in model.inputs}
+    with h5py.File(tmp_path / "data.h5", "w") as file:
+        file.update({f"features/{name}": values for name, values in inputs.items()})
+        file["labels"] = np.arange(12) % 3
+    (tmp_path / "own.json").write_text(model.to_json())
+    (tmp_path / "data.list").write_text("data.h5\n")
+    job = ["millrace-trainer", "own.json", "data.list", "data.list", "--model_dir=saved"]
+    run(*job, "--batch=4", "--export_dir=export")
+    lines = run(*job, "--predict=-").stdout.splitlines()
+    ours = np.array([json.loads(line)["probabilities"] for line in lines], np.float32)
+
+    model.compile("adam", "sparse_categorical_crossentropy")
+    model.load_weights(tmp_path / "export/trained.weights.h5")
+    assert_close(model(list(inputs.values())).numpy(), ours)
+    exported = keras.models.load_model(tmp_path / "export/model.keras")
+    assert_close(exported(list(inputs.values())).numpy(), ours)
+    np.testing.assert_array_equal(exported.get_layer("stem").kernel, model.get_layer("stem").kernel)
+    served = tf.saved_model.load(str(tmp_path / "export")).signatures["serving_default"]
+    assert_close(served(**inputs)["probabilities"].numpy(), ours)
 
 
 def test_keras_trains_it_further_and_saves_it_again(export, tmp_path):

@@ -5,24 +5,35 @@
 #include "common/base/alloc.h"
 #include "common/storage/path.h"
 #include "trainer/export/keras_file.h"
+#include "trainer/export/keras_weights.h"
 #include "trainer/export/saved_model.h"
+
+#define SAVED_MODEL_FILE "saved_model.pb"
+#define KERAS_FILE "model.keras"
+/* Not Keras' usual model.weights.h5, which may well be what the run started from. */
+#define ORIGINAL_WEIGHTS_FILE "trained.weights.h5"
 
 enum format {
     FORMAT_SAVED_MODEL,
     FORMAT_KERAS,
+    FORMAT_ORIGINAL_WEIGHTS,
     FORMAT_COUNT
 };
 
-const char *const export_file_names[FORMAT_COUNT + 1] = {
-    [FORMAT_SAVED_MODEL] = "saved_model.pb",
-    [FORMAT_KERAS] = "model.keras",
+struct source {
+    const struct model *model;
+    const char *architecture;
+    const float *parameters;
+    struct outline *outline;
 };
 
-static enum status (*const writers[FORMAT_COUNT])(const struct outline *, struct output_file *,
-                                                  struct error *) = {
-    [FORMAT_SAVED_MODEL] = saved_model_write,
-    [FORMAT_KERAS] = keras_file_write,
-};
+/* By format. */
+const char *const *export_file_names(const char *architecture)
+{
+    static const char *const always[] = {SAVED_MODEL_FILE, KERAS_FILE, NULL};
+    static const char *const all[] = {SAVED_MODEL_FILE, KERAS_FILE, ORIGINAL_WEIGHTS_FILE, NULL};
+    return architecture ? all : always;
+}
 
 enum status export_check(const struct model *model, struct error *err)
 {
@@ -33,38 +44,50 @@ enum status export_check(const struct model *model, struct error *err)
     return error_set(err, STATUS_LIMIT,
                      "the model is too large to export: it has %zu parameters, and %s is limited "
                      "to 2 GiB, or %zu parameters",
-                     model->parameter_count, export_file_names[FORMAT_SAVED_MODEL], limit);
+                     model->parameter_count, SAVED_MODEL_FILE, limit);
+}
+
+static enum status write_format(enum format format, const struct source *source,
+                                struct output_file *file, struct error *err)
+{
+    if (format == FORMAT_SAVED_MODEL)
+        return saved_model_write(source->outline, file, err);
+    if (format == FORMAT_KERAS)
+        return keras_file_write(source->outline, file, err);
+    return keras_weights_write_original(source->architecture, source->model, source->parameters,
+                                        file, err);
 }
 
 /* The caller destroys *file, even after a failure. */
-static enum status prepare(const char *folder, enum format format, const struct outline *outline,
+static enum status prepare(const char *folder, enum format format, const struct source *source,
                            struct output_file **file, struct error *err)
 {
-    const char *name = export_file_names[format];
+    const char *name = export_file_names(source->architecture)[format];
     char *path = path_join(folder, name, strlen(name));
     enum status st = output_file_create(path, file, err);
     free(path);
     if (st == STATUS_OK)
-        st = writers[format](outline, *file, err);
+        st = write_format(format, source, *file, err);
     return st == STATUS_OK ? output_file_finish(*file, err) : st;
 }
 
-enum status export_write(const char *folder, const struct model *model, const float *parameters,
-                         struct error *err)
+enum status export_write(const char *folder, const struct model *model, const char *architecture,
+                         const float *parameters, struct error *err)
 {
     if (export_check(model, err) != STATUS_OK || output_file_make_folders(folder, err) != STATUS_OK)
         return error_status(err);
 
-    struct outline *outline = outline_create(model, parameters);
+    struct source source = {model, architecture, parameters, outline_create(model, parameters)};
+    const char *const *names = export_file_names(architecture);
     struct output_file *files[FORMAT_COUNT] = {0};
     enum status st = STATUS_OK;
-    for (enum format format = 0; format < FORMAT_COUNT && st == STATUS_OK; format++)
-        st = prepare(folder, format, outline, &files[format], err);
-    for (enum format format = 0; format < FORMAT_COUNT; format++) {
+    for (enum format format = 0; names[format] && st == STATUS_OK; format++)
+        st = prepare(folder, format, &source, &files[format], err);
+    for (enum format format = 0; names[format]; format++) {
         if (st == STATUS_OK)
             st = output_file_commit(files[format], err);
         output_file_destroy(files[format]);
     }
-    outline_destroy(outline);
+    outline_destroy(source.outline);
     return st;
 }

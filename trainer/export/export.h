@@ -5,12 +5,14 @@
 #include "trainer/model/model.h"
 
 /* What export_write puts in its folder, and then NULL. */
-extern const char *const export_file_names[];
+const char *const *export_file_names(const char *architecture);
 
 /* Refuses a model that a format cannot hold. It needs no weights, so ask before training. */
 MUST_USE enum status export_check(const struct model *model, struct error *err);
 
-/* `parameters` is in the model's layout. Makes the folder if need be, and leaves its other files
- * alone. No file is replaced until all are safely on the disk. */
+/* `parameters` is in the model's layout. `architecture` is the Keras JSON that the model was built
+ * from, if any, and adds a file of weights for it. Makes the folder if need be, and leaves its
+ * other files alone. No file is replaced until all are safely on the disk. */
 MUST_USE enum status export_write(const char *folder, const struct model *model,
-                                  const float *parameters, struct error *err);
+                                  const char *architecture, const float *parameters,
+                                  struct error *err);

@@ -64,20 +64,30 @@ static json_t *describe_calls(const struct outline *outline, const struct layer 
     return json_pack("[{s:o, s:{}}]", "args", arguments, "kwargs");
 }
 
+/* Keras would expect to be called with a list of one, if it were given one here. */
+static json_t *refer_to_inputs(const struct outline *outline)
+{
+    if (outline->input_count == 1)
+        return refer_to(outline->stages);
+    json_t *inputs = json_array();
+    for (size_t i = 0; i < outline->input_count; i++)
+        json_array_append_new(inputs, refer_to(&outline->stages[i]));
+    return inputs;
+}
+
 static json_t *describe_functional(const struct outline *outline)
 {
-    json_t *layers = json_array(), *inputs = json_array();
+    json_t *layers = json_array();
     for (size_t i = 0; i < outline->count; i++) {
         const struct stage *stage = &outline->stages[i];
         json_t *layer = describe_stage(stage);
         json_object_set_new(layer, "name", json_string(stage->name));
         json_object_set_new(layer, "inbound_nodes", describe_calls(outline, &stage->layer));
         json_array_append_new(layers, layer);
-        if (i < outline->input_count)
-            json_array_append_new(inputs, refer_to(stage));
     }
-    json_t *config = json_pack("{s:o, s:o, s:[o]}", "layers", layers, "input_layers", inputs,
-                               "output_layers", refer_to(&outline->stages[outline->count - 1]));
+    json_t *config =
+        json_pack("{s:o, s:o, s:o}", "layers", layers, "input_layers", refer_to_inputs(outline),
+                  "output_layers", refer_to(&outline->stages[outline->count - 1]));
     json_object_set_new(config, "name", json_string(MODEL_NAME));
     return json_pack("{s:s, s:s, s:o, s:s}", "module", "keras.src.models.functional", "class_name",
                      "Functional", "config", config, "registered_name", "Functional");

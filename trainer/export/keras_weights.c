@@ -1,19 +1,13 @@
 #include "trainer/export/keras_weights.h"
 
-#include <hdf5.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "common/base/alloc.h"
 #include "common/base/minmax.h"
 #include "trainer/export/stage_names.h"
-
-/* HDF5 reads any file of this name even to make one in memory, so it is one that cannot exist. */
-#define NO_PATH "/dev/null/model.weights.h5"
-
-enum {
-    GROWTH_BYTES = 1 << 20
-};
+#include "trainer/export/weights_file.h"
+#include "trainer/keras/keras.h"
 
 /* Keras numbers the layers of a class in the order of `model.layers`: those furthest from the
  * output first, and otherwise as a depth-first walk from the output meets them. */
@@ -64,69 +58,48 @@ static size_t count_earlier(const struct outline *outline, const struct place *p
     return earlier;
 }
 
-/* A failed call gives a negative id, and a call that is given one fails in turn. So only the last
- * call of a chain is checked. */
-static bool put_weights(hid_t file, const char *key, int number, const struct weights *weights)
+static void put_stage(struct weights_file *file, const struct stage *stage, size_t earlier)
 {
-    char path[64];
-    snprintf(path, sizeof path, "layers/%s/vars/%d", key, number);
-    hsize_t sizes[DIMENSIONS_MAX];
-    for (size_t i = 0; i < weights->dimensions.count; i++)
-        sizes[i] = (hsize_t)weights->dimensions.sizes[i];
-
-    hid_t space = H5Screate_simple((int)weights->dimensions.count, sizes, NULL);
-    hid_t linking = H5Pcreate(H5P_LINK_CREATE), creating = H5Pcreate(H5P_DATASET_CREATE);
-    H5Pset_create_intermediate_group(linking, true);
-    H5Pset_obj_track_times(creating, false);
-    hid_t set = H5Dcreate2(file, path, H5T_IEEE_F32LE, space, linking, creating, H5P_DEFAULT);
-    bool written =
-        H5Dwrite(set, H5T_NATIVE_FLOAT, H5S_ALL, H5S_ALL, H5P_DEFAULT, weights->values) >= 0;
-    bool closed = H5Dclose(set) >= 0;
-    H5Pclose(creating);
-    H5Pclose(linking);
-    H5Sclose(space);
-    return written && closed;
-}
-
-static bool put_stage(hid_t file, const struct stage *stage, size_t earlier)
-{
-    char key[sizeof stage->key];
+    char key[sizeof stage->key], path[64];
     stage_names_key(stage, earlier, key, sizeof key);
     int number = 0;
-    for (enum weight_role role = 0; role < WEIGHT_ROLES; role++)
-        if (stage->weights[role].values && !put_weights(file, key, number++, &stage->weights[role]))
-            return false;
-    return true;
-}
-
-static bool put_stages(hid_t file, const struct outline *outline)
-{
-    struct place *places = find_places(outline);
-    bool written = true;
-    for (size_t i = 0; i < outline->count && written; i++)
-        written = put_stage(file, &outline->stages[i], count_earlier(outline, places, i));
-    free(places);
-    return written;
-}
-
-static bool copy_image(hid_t file, struct bytes *out)
-{
-    ssize_t size = H5Fflush(file, H5F_SCOPE_LOCAL) < 0 ? -1 : H5Fget_file_image(file, NULL, 0);
-    return size > 0 &&
-           H5Fget_file_image(file, bytes_extend(out, (size_t)size), (size_t)size) == size;
+    for (enum weight_role role = 0; role < WEIGHT_ROLES; role++) {
+        if (!stage->weights[role])
+            continue;
+        snprintf(path, sizeof path, "layers/%s/vars/%d", key, number++);
+        weights_file_put(file, path, weight_shape(&stage->layer, role), stage->weights[role]);
+    }
 }
 
 enum status keras_weights_encode(const struct outline *outline, struct bytes *out,
                                  struct error *err)
 {
-    H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
-    hid_t access = H5Pcreate(H5P_FILE_ACCESS);
-    H5Pset_fapl_core(access, GROWTH_BYTES, false);
-    hid_t file = H5Fcreate(NO_PATH, H5F_ACC_TRUNC, H5P_DEFAULT, access);
-    bool encoded = put_stages(file, outline) && copy_image(file, out);
-    H5Fclose(file);
-    H5Pclose(access);
-    if (!encoded)
-        return error_set(err, STATUS_IO, "HDF5 could not lay out the weights in memory");
-    return STATUS_OK;
+    struct weights_file *file = weights_file_start();
+    struct place *places = find_places(outline);
+    for (size_t i = 0; i < outline->count; i++)
+        put_stage(file, &outline->stages[i], count_earlier(outline, places, i));
+    free(places);
+    return weights_file_finish(file, out, err);
+}
+
+static void put_original(void *context, const char *path, struct weight_shape shape,
+                         const float *values)
+{
+    weights_file_put(context, path, shape, values);
+}
+
+enum status keras_weights_write_original(const char *architecture, const struct model *model,
+                                         const float *parameters, struct output_file *to,
+                                         struct error *err)
+{
+    struct weights_file *file = weights_file_start();
+    struct bytes content = {0};
+    keras_visit_weights(architecture, model, parameters, put_original, file);
+    enum status st = weights_file_finish(file, &content, err);
+    if (st == STATUS_OK)
+        st = output_file_write(to, content.data, content.size, err);
+    else
+        error_prefix(err, "write %s", output_file_path(to));
+    bytes_free(&content);
+    return st;
 }

@@ -7,7 +7,6 @@
 #include "common/base/minmax.h"
 #include "trainer/export/stage_names.h"
 #include "trainer/model/layer_shape.h"
-#include "trainer/model/weight_shape.h"
 
 enum {
     /* Padding, the layer, a stride, an activation, and its output at the two other ranks. */
@@ -140,16 +139,7 @@ static void lend_weights(struct stage *stage, const float *parameters)
 {
     for (enum weight_role role = 0; role < WEIGHT_ROLES; role++) {
         struct range range = layer_weights(&stage->layer, role);
-        if (range.count == 0)
-            continue;
-        struct weight_shape shape = weight_shape(&stage->layer, role);
-        struct weights *weights = &stage->weights[role];
-        *weights = (struct weights){weight_name(&stage->layer, role),
-                                    {.count = shape.rank},
-                                    parameters + range.first,
-                                    range.count};
-        for (size_t axis = 0; axis < shape.rank; axis++)
-            weights->dimensions.sizes[axis] = (int32_t)shape.sizes[axis];
+        stage->weights[role] = range.count ? parameters + range.first : NULL;
     }
 }
 

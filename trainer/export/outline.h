@@ -17,21 +17,13 @@ struct dimensions {
     int32_t sizes[DIMENSIONS_MAX];
 };
 
-/* Borrowed from the parameters. `values` is NULL where a stage has none. */
-struct weights {
-    const char *name;
-    struct dimensions dimensions;
-    const float *values;
-    size_t count;
-};
-
 struct stage {
     /* Its `sources` are stages, its `rank` is exact, and a window's padding is none or "same".
      * Only a layer with a kernel, or LAYER_ACTIVATION, has an activation. */
     struct layer layer;
-    char key[32];                     /* its class and number: "dense", "dense_1"... */
-    char name[LAYER_NAME_BYTES + 16]; /* the user's, made unique and fit for Keras; or the key */
-    struct weights weights[WEIGHT_ROLES];
+    char key[32];                       /* its class and number: "dense", "dense_1"... */
+    char name[LAYER_NAME_BYTES + 16];   /* the user's, made unique and fit for Keras; or the key */
+    const float *weights[WEIGHT_ROLES]; /* borrowed; NULL where it has none */
 };
 
 /* The inputs come first, as stages of LAYER_INPUT, and the output last. */

@@ -6,6 +6,7 @@
 #include "common/base/alloc.h"
 #include "common/format/wire.h"
 #include "trainer/export/graph_def.h"
+#include "trainer/model/weight_shape.h"
 
 struct name {
     char text[64];
@@ -36,9 +37,13 @@ static struct name add_constant(struct graph *graph, const char *part, enum grap
 
 static struct name add_weights(struct graph *graph, enum weight_role role)
 {
-    const struct weights *weights = &graph->stage->weights[role];
-    return add_constant(graph, weights->name, GRAPH_DEF_FLOAT32, weights->dimensions,
-                        weights->values);
+    const struct stage *stage = graph->stage;
+    struct weight_shape shape = weight_shape(&stage->layer, role);
+    struct dimensions dimensions = {.count = shape.rank};
+    for (size_t axis = 0; axis < shape.rank; axis++)
+        dimensions.sizes[axis] = (int32_t)shape.sizes[axis];
+    return add_constant(graph, weight_name(&stage->layer, role), GRAPH_DEF_FLOAT32, dimensions,
+                        stage->weights[role]);
 }
 
 /* Chains an op, with more inputs after the first. The caller adds attributes and ends the node. */
@@ -123,19 +128,18 @@ static void add_permute(struct graph *graph)
 /* With its statistics fixed, it is a scale and an offset, as Keras computes it too. */
 static void add_batch_norm(struct graph *graph)
 {
-    const struct weights *weights = graph->stage->weights;
-    const float *gamma = weights[WEIGHT_KERNEL].values, *beta = weights[WEIGHT_BIAS].values;
-    const struct weights *mean = &weights[WEIGHT_MEAN];
-    float *scales = ALLOC_ARRAY(float, mean->count), *offsets = ALLOC_ARRAY(float, mean->count);
-    for (size_t i = 0; i < mean->count; i++) {
-        float deviation = sqrtf(weights[WEIGHT_VARIANCE].values[i] + graph->stage->layer.epsilon);
+    const float *const *weights = graph->stage->weights;
+    const float *gamma = weights[WEIGHT_KERNEL], *beta = weights[WEIGHT_BIAS];
+    size_t channels = graph->stage->layer.output.channels;
+    float *scales = ALLOC_ARRAY(float, channels), *offsets = ALLOC_ARRAY(float, channels);
+    for (size_t i = 0; i < channels; i++) {
+        float deviation = sqrtf(weights[WEIGHT_VARIANCE][i] + graph->stage->layer.epsilon);
         scales[i] = (gamma ? gamma[i] : 1) / deviation;
-        offsets[i] = (beta ? beta[i] : 0) - mean->values[i] * scales[i];
+        offsets[i] = (beta ? beta[i] : 0) - weights[WEIGHT_MEAN][i] * scales[i];
     }
-    add_binary(graph, "Mul",
-               add_constant(graph, "scale", GRAPH_DEF_FLOAT32, mean->dimensions, scales));
-    add_binary(graph, "AddV2",
-               add_constant(graph, "offset", GRAPH_DEF_FLOAT32, mean->dimensions, offsets));
+    struct dimensions list = {1, {(int32_t)channels}};
+    add_binary(graph, "Mul", add_constant(graph, "scale", GRAPH_DEF_FLOAT32, list, scales));
+    add_binary(graph, "AddV2", add_constant(graph, "offset", GRAPH_DEF_FLOAT32, list, offsets));
     free(offsets);
     free(scales);
 }
@@ -265,7 +269,7 @@ static void add_stage(struct graph *graph, const struct stage *stage)
     }
     graph->last = graph->results[stage->layer.sources[0]];
     add_body(graph);
-    if (stage->layer.kind != LAYER_BATCH_NORM && stage->weights[WEIGHT_BIAS].values)
+    if (stage->layer.kind != LAYER_BATCH_NORM && stage->weights[WEIGHT_BIAS])
         add_binary(graph, "BiasAdd", add_weights(graph, WEIGHT_BIAS));
     add_activation(graph);
 }

@@ -2,7 +2,7 @@
  * Paths may be URLs. Calls block, and their errors name the file, if they are given one. */
 #pragma once
 
-#include "trainer/model/model.h"
+#include "trainer/model/weight_shape.h"
 
 enum {
     KERAS_ARCHITECTURE_MB_MAX = 16,
@@ -32,6 +32,13 @@ MUST_USE enum status keras_build_model(const char *architecture, enum loss loss,
 MUST_USE enum status keras_load_weights(const char *path, const char *architecture,
                                         const struct model *model, float *parameters,
                                         struct error *err);
+
+typedef void keras_tensor_fn(void *context, const char *path, struct weight_shape shape,
+                             const float *values);
+
+/* The reverse: gives each tensor, with the path and shape that it has in a .weights.h5 file. */
+void keras_visit_weights(const char *architecture, const struct model *model,
+                         const float *parameters, keras_tensor_fn *visit, void *context);
 
 /* Takes Keras' names for a loss, such as "mse" or "SparseCategoricalCrossentropy". */
 bool keras_parse_loss(const char *name, enum loss *loss);

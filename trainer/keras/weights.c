@@ -262,3 +262,40 @@ enum status keras_load_weights(const char *path, const char *architecture,
     translation_free(&translation);
     return st;
 }
+
+static void visit_group(const struct holder *holder, const float *parameters,
+                        keras_tensor_fn *visit, void *context)
+{
+    char *group = group_of(holder, "layers");
+    size_t number = 0;
+    for (enum weight_role role = 0; role < WEIGHT_ROLES; role++) {
+        struct range range = layer_weights(holder->layer, role);
+        if (range.count == 0)
+            continue;
+        struct h5_shape stored = tensor_shape(holder, role);
+        struct weight_shape shape = {.rank = stored.rank};
+        memcpy(shape.sizes, stored.sizes, sizeof shape.sizes);
+        char *path = alloc_format("%svars/%zu", group, number++);
+        visit(context, path, shape, parameters + range.first);
+        free(path);
+    }
+    free(group);
+}
+
+void keras_visit_weights(const char *architecture, const struct model *model,
+                         const float *parameters, keras_tensor_fn *visit, void *context)
+{
+    struct error err;
+    struct translation translation;
+    struct model *again = ALLOC(struct model);
+    enum status st = translation_make(architecture, &translation, again, &err);
+    ASSERT(st == STATUS_OK);
+    free(again);
+
+    struct loader listed = {0};
+    list_holders(&translation, model, &listed);
+    for (size_t i = 0; i < listed.count; i++)
+        visit_group(&listed.holders[i], parameters, visit, context);
+    free(listed.holders);
+    translation_free(&translation);
+}

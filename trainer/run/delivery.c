@@ -13,6 +13,11 @@
 
 static const char *const tarball_names[] = {TARBALL_FILE, NULL};
 
+static const char *const *export_names(const struct settings *settings)
+{
+    return export_file_names(settings->own_model.architecture);
+}
+
 static enum status prepare(const struct settings *settings, const char *flag, const char *place,
                            const char *const *names, struct stage **stage, struct error *err)
 {
@@ -28,7 +33,7 @@ enum status delivery_open(struct delivery *delivery, const struct settings *sett
                           struct error *err)
 {
     delivery->settings = settings;
-    enum status st = prepare(settings, "export_dir", settings->export_dir, export_file_names,
+    enum status st = prepare(settings, "export_dir", settings->export_dir, export_names(settings),
                              &delivery->export, err);
     if (st != STATUS_OK || !settings->output_path)
         return st;
@@ -49,7 +54,7 @@ static enum status pack(const struct delivery *delivery, const struct string_lis
     struct string_list files = {0};
     for (size_t i = 0; i < rank_files->count; i++)
         string_list_add(&files, rank_files->items[i]);
-    for (const char *const *name = export_file_names; *name; name++)
+    for (const char *const *name = export_names(delivery->settings); *name; name++)
         string_list_adopt(&files, alloc_format("%s/%s", stage_folder(delivery->export), *name));
     char *path = path_join(stage_folder(delivery->tarball), TARBALL_FILE, strlen(TARBALL_FILE));
     enum status st = tarball_write(path, (const char *const *)files.items, files.count, err);
@@ -65,7 +70,8 @@ enum status delivery_write(const struct delivery *delivery, struct backend *back
     float *parameters = ALLOC_ARRAY(float, model->buffer_floats);
     enum status st = backend_read(backend, BUFFER_PARAMETERS, parameters, err);
     if (st == STATUS_OK)
-        st = export_write(stage_folder(delivery->export), model, parameters, err);
+        st = export_write(stage_folder(delivery->export), model,
+                          delivery->settings->own_model.architecture, parameters, err);
     free(parameters);
     return st == STATUS_OK && delivery->tarball ? pack(delivery, rank_files, err) : st;
 }
@@ -74,7 +80,7 @@ enum status delivery_send(const struct delivery *delivery, enum status so_far, s
 {
     const struct settings *settings = delivery->settings;
     struct error later;
-    if (stage_send(delivery->export, export_file_names, &later) == STATUS_OK)
+    if (stage_send(delivery->export, export_names(settings), &later) == STATUS_OK)
         log_info("exported the model to %s", settings->export_dir);
     else
         so_far = error_join(err, so_far, &later);

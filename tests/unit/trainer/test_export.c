@@ -46,7 +46,7 @@ UNIT_TEST(a_model_over_2_gib_is_refused)
     assert_ok(export_check(&model, &err), &err);
     describe("flatten,dense:8192", (struct shape){256, 256, 1});
     assert_fails(export_check(&model, &err), &err, STATUS_LIMIT, "limited to 2 GiB");
-    assert_fails(export_write("out", &model, NULL, &err), &err, STATUS_LIMIT, "too large");
+    assert_fails(export_write("out", &model, NULL, NULL, &err), &err, STATUS_LIMIT, "too large");
 }
 
 UNIT_TEST(the_longest_graph_fits_in_what_the_limit_leaves)
@@ -58,7 +58,7 @@ UNIT_TEST(the_longest_graph_fits_in_what_the_limit_leaves)
         layer.window_height = layer.window_width = 1;
         assert_ok(model_add(&model, layer, &err), &err);
     }
-    assert_ok(export_write("new/out", &model, zeros, &err), &err);
+    assert_ok(export_write("new/out", &model, NULL, zeros, &err), &err);
     assert_in_range(status_of("new/out/saved_model.pb").st_size, 1,
                     INT32_MAX - SAVED_MODEL_PARAMETERS_MAX * sizeof(float));
 }
@@ -79,7 +79,7 @@ UNIT_TEST(the_widest_graph_fits_in_what_its_limit_leaves)
         assert_ok(model_add(&model, add, &err), &err);
     }
     assert_ok(model_finish(&model, LOSS_SQUARED_ERROR, &err), &err);
-    assert_ok(export_write("out", &model, zeros, &err), &err);
+    assert_ok(export_write("out", &model, NULL, zeros, &err), &err);
     assert_in_range(status_of("out/saved_model.pb").st_size, 1,
                     INT32_MAX - SAVED_MODEL_GRAPH_PARAMETERS_MAX * sizeof(float));
 }
@@ -95,16 +95,16 @@ UNIT_TEST(a_pool_that_keras_cannot_pad_is_refused)
 UNIT_TEST(a_full_disk_leaves_the_last_export_whole)
 {
     describe("conv:4:3,pool:2,flatten", (struct shape){8, 8, 1});
-    assert_ok(export_write("out", &model, zeros, &err), &err);
+    assert_ok(export_write("out", &model, NULL, zeros, &err), &err);
     struct stat saved = status_of("out/saved_model.pb"), keras = status_of("out/model.keras");
     assert_true(saved.st_size < keras.st_size);
 
     const off_t sizes[] = {saved.st_size, keras.st_size};
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         full_disk_after((rlim_t)sizes[i] - 1);
-        enum status st = export_write("out", &model, zeros, &err);
+        enum status st = export_write("out", &model, NULL, zeros, &err);
         full_disk_after(RLIM_INFINITY);
-        assert_fails(st, &err, STATUS_IO, export_file_names[i]);
+        assert_fails(st, &err, STATUS_IO, export_file_names(NULL)[i]);
         assert_contains(err.message, "too large");
         assert_int_equal(status_of("out/saved_model.pb").st_ino, saved.st_ino);
         assert_int_equal(status_of("out/model.keras").st_ino, keras.st_ino);

@@ -23,6 +23,7 @@ struct tally {
     bool is_list;
     struct outline_form settled, latest;
     uint64_t settled_records;
+    uint64_t lead;          /* of HDF5 files whose rows have the settled size, over the others */
     uint64_t latest_record; /* from 1 */
 };
 
@@ -71,15 +72,25 @@ static uint64_t values_of(const struct outline_form *form)
     return values;
 }
 
-/* Workers convert an HDF5 dataset to any type, so files may differ in it. One whose rows have
- * another size is left for the read to refuse, which can name it. */
-static void reconcile_datasets(struct outline_form *settled, struct outline_form *latest)
+/* Workers convert an HDF5 dataset to any type, so files may differ in it. For the size of a
+ * row the majority wins, so that the read refuses the odd file, and names it. */
+static void reconcile_datasets(struct tally *tally)
 {
-    if (settled->dtype != latest->dtype)
+    struct outline_form *settled = &tally->settled, *latest = &tally->latest;
+    if (settled->source == FIELD_BYTES && settled->dtype != latest->dtype)
         settled->dtype = latest->dtype =
             dtype_is_real(settled->dtype) || dtype_is_real(latest->dtype) ? DTYPE_FLOAT64
                                                                           : DTYPE_INT64;
-    latest->has_shape = values_of(latest) == values_of(settled);
+    if (tally->lead == 0) {
+        settled->rank = latest->rank;
+        memcpy(settled->shape, latest->shape, sizeof settled->shape);
+    }
+    if (values_of(latest) == values_of(settled)) {
+        tally->lead++;
+    } else {
+        tally->lead--;
+        latest->has_shape = false;
+    }
 }
 
 /* A feature of no kind counts as missing, as it does in TensorFlow. */
@@ -87,8 +98,8 @@ static void settle(struct tally *tally)
 {
     if (!tally->latest.source && !tally->is_list)
         return;
-    if (tally->settled.source == FIELD_BYTES && tally->latest.source == FIELD_BYTES)
-        reconcile_datasets(&tally->settled, &tally->latest);
+    if (tally->latest.source == FIELD_BYTES)
+        reconcile_datasets(tally);
     outline_form_merge(&tally->settled, &tally->latest);
     tally->settled_records++;
 }

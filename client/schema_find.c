@@ -26,6 +26,8 @@ static enum millrace_status report_missing(const struct millrace_schema *schema,
         error_append(&err, " and %zu more", schema->feature_count - listed);
     if (listed == 0)
         error_append(&err, " none%s", schema->records ? "" : ", since there are no records");
+    if (schema->hdf5_files)
+        error_append(&err, "; 'millrace inspect' also lists any that cannot be read");
     return report(&err, error);
 }
 

@@ -498,7 +498,8 @@ static void take_step(struct fetch *fetch, const struct haul *haul, struct fetch
     fetch->head_rows += share.count;
 }
 
-/* Workers count a file's bad records, but each sees only some of its broken images. */
+/* Workers count a file's bad records, but each sees only some of its broken images, or of
+ * the rows of an HDF5 file. */
 static void count_flaws(struct fetch *fetch, const struct fetch_step *step)
 {
     uint32_t allowed = fetch->settings.skip_corrupt;
@@ -548,7 +549,7 @@ enum fetch_outcome fetch_next(struct fetch *fetch, int64_t now_ms, struct fetch_
             return fail_or_wait(haul->failure, err);
         if (fetch->head_records < haul->run.records) {
             take_step(fetch, haul, step);
-            if (fetch->settings.transformed_bytes)
+            if (fetch->settings.skip_corrupt > 0)
                 count_flaws(fetch, step);
             return fetch->too_many_flaws ? fail_or_wait(fetch->too_many_flaws, err) : FETCH_STEP;
         }

@@ -66,7 +66,7 @@ static enum status check_row_size(const struct file *file, const struct field *f
                  " value%s, expected %s%u%s",
                  file_path(file), field->feature, shape, values, values == 1 ? "" : "s",
                  field->varying ? "a multiple of " : "", field->elements,
-                 field->guessed ? " as in the first file" : "");
+                 field->guessed ? " as in other files" : "");
     free(shape);
     return STATUS_UNSUPPORTED;
 }

@@ -4,7 +4,10 @@ import h5py
 import numpy as np
 import pytest
 
-from tests.harness.hdf5 import printed, read, write
+import millrace
+from tests.harness import features
+from tests.harness.bucket_mock import BucketMock
+from tests.harness.hdf5 import find, printed, read, write
 from tests.harness.library import FLOAT_LIST, INT64_LIST, RAW_BYTES, ReadError, field
 from tests.harness.order import epoch_order, steps
 from tests.harness.python_client import needs_plain_library
@@ -138,3 +141,68 @@ def test_caffes_sample(tier, shared):
         for name, dataset in file.items():
             found = tier.read(path, f"--print={name}", "--shuffle=none").stdout.split()
             np.testing.assert_array_equal(np.array(found, "f4"), dataset[:].ravel())
+
+
+def test_from_a_store(new_tier, tmp_path, monkeypatch):
+    ids = np.arange(3000)
+    write(tmp_path / "bucket/data/a.h5", {"id": ids[:2000]}, chunks=(300,), compression="gzip")
+    write(tmp_path / "bucket/data/b.h5", {"id": ids[2000:]})
+    with BucketMock(tmp_path / "bucket") as mock:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{mock.server_port}")
+        monkeypatch.setenv("AWS_ACCESS_KEY_ID", "key")
+        monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "secret")
+        reader = new_tier(["s3://bucket"]).start().read("s3://bucket/data", "--print=id")
+        mock.shutdown()
+    assert sorted(map(int, reader.stdout.split())) == ids.tolist()
+
+
+@needs_plain_library
+def test_a_name_is_a_dataset_or_a_group(tier, tmp_path):
+    names = ["in/b", "in/a", "in.more", "in/c/deep", "inner"]
+    schema = features.describe(tier.address, write(tmp_path / "a.h5", dict.fromkeys(names, (1,))))
+    assert find(schema, "/in/") == find(schema, "in") == ["in/a", "in/b", "in/c/deep"]
+    assert find(schema, "/in/b") == ["in/b"]
+    with pytest.raises(ReadError, match=r"named 'i'; the file has 'in\.more', 'in/a', "):
+        find(schema, "i")
+
+
+@needs_plain_library
+def test_python_needs_no_schema(tier, tmp_path):
+    images = np.arange(6 * 24, dtype="u1").reshape(6, 4, 2, 3)
+    write(tmp_path / "data/a.h5", {"in/image": images[:4], "y": np.uint8([0, 1, 2, 3]), "v": 1})
+    write(tmp_path / "data/b.h5", {"in/image": images[4:], "y": np.float16([0.5, 300])})
+
+    def first_batch(*wanted, **more):
+        usual = {"service": tier.address, "shuffle": False, "batch_size": 8}
+        with millrace.Dataset(tmp_path / "data", *wanted, **usual, **more) as dataset:
+            return dataset.peek()
+
+    batch = first_batch()
+    assert list(batch) == ["in/image", "y"] and batch["y"].tolist() == [0, 1, 2, 3, 0.5, 300]
+    np.testing.assert_array_equal(batch["in/image"], images, strict=True)
+    planes = first_batch(transforms={"in/image": "reshape(4, 2, 3) | channels_first"})
+    np.testing.assert_array_equal(planes["in/image"], images.transpose(0, 3, 1, 2))
+    absent = first_batch({"y": None, "w": millrace.Fixed("float32", default=2)})
+    assert absent["w"].tolist() == [2] * 6
+    write(tmp_path / "data/c.h5", {"in/image": images[:1, :3], "y": [1]})
+    with pytest.raises(millrace.DataError, match=r"c\.h5: dataset 'in/image' has the shape"):
+        first_batch()
+
+
+def test_inspect_and_cat(run, tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        x = np.array([[0.1, 2], [np.nan, 4], [5, 6]], ">f8")
+        file.create_dataset("in/x", data=x, chunks=(2, 1), compression="gzip", shuffle=True)
+        file["y"] = np.array([2**64 - 1, 1], "u8")
+        file["names"] = [b"a"]
+    listing = run("millrace", "inspect", "a.h5").stdout
+    assert "in/x: float64[3, 2], big-endian, in chunks of [2, 1], shuffle, gzip\n" in listing
+    assert "names: not read, since it holds strings" in listing and "3 records in 1 file" in listing
+    [found] = run("millrace", "inspect", "a.h5", "--json").json()["files"]
+    plain = {"name": "y", "type": "uint64", "shape": [2], "chunks": None, "filters": []}
+    assert (found["compression"], found["records"], found["datasets"][2]) == ("HDF5", 3, plain)
+    assert run("millrace", "cat", "a.h5").stdout.splitlines() == [
+        '{"in/x":[0.1,2.0],"y":[18446744073709551615]}',
+        '{"in/x":["NaN",4.0],"y":[1]}',
+        '{"in/x":[5.0,6.0]}',
+    ]

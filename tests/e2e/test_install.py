@@ -47,7 +47,8 @@ def test_a_staged_install_names_its_final_place_and_uninstalls_cleanly(processes
     make(processes, "install", f"DESTDIR={stage}")
     assert {name.split("/")[0] for name in files_under(stage)} <= {"usr", "etc"}
     assert files_under(stage / "usr/local") >= {
-        *(f"bin/{path.name}" for path in (BUILD / "bin").iterdir()),
+        *(f"bin/{path.name}" for path in (BUILD / "bin").iterdir() if "hdf5" not in path.name),
+        "lib/millrace/millrace-hdf5",
         "bin/millrace-launch",
         "include/millrace.h",
         "lib/libmillrace.so",

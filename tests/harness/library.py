@@ -107,7 +107,10 @@ class Reader:
         self._fields = fields
         self._error = c.create_string_buffer(2048)
         self._handle = c.c_void_p()
-        self._check(_library()[self._open](c.byref(options), c.byref(self._handle), self._error))
+        self._check(self._start(options))
+
+    def _start(self, options: c.Structure) -> int:
+        return int(_library()[self._open](c.byref(options), c.byref(self._handle), self._error))
 
     def _check(self, status: int) -> int:
         if status < 0:

@@ -1,13 +1,17 @@
 /* `millrace cat`: records as JSON lines, or their bare payloads. */
 #include <errno.h>
+#include <float.h>
+#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "common/base/log.h"
+#include "common/data/convert.h"
 #include "common/format/feature_text.h"
 #include "common/format/shown.h"
 #include "tools/commands.h"
+#include "tools/files/datasets.h"
 #include "tools/files/parsed.h"
 #include "tools/files/scan.h"
 
@@ -116,6 +120,81 @@ static enum status print_json(void *context, struct span payload, struct error *
     return print_raw(NULL, bytes_span(line), err);
 }
 
+/* The shortest form that reads back as the value. */
+static void put_double(struct bytes *line, double value)
+{
+    if (!isfinite(value)) {
+        put_float(line, (float)value);
+        return;
+    }
+    char text[32];
+    for (int digits = DBL_DIG; digits <= DBL_DECIMAL_DIG; digits++)
+        if (snprintf(text, sizeof text, "%.*g", digits, value) > 0 && strtod(text, NULL) == value)
+            break;
+    put(line, text);
+    put(line, strpbrk(text, ".e") ? "" : ".0");
+}
+
+static void put_stored(struct bytes *line, struct hdf5_type type, const uint8_t *stored)
+{
+    enum dtype dtype = hdf5_type_dtype(type);
+    uint8_t value[sizeof(uint64_t)] = {0};
+    bool fits = hdf5_values_convert(type, stored, 1, dtype, value);
+    if (dtype_is_real(dtype)) {
+        double real;
+        const struct converter widen = converter_make_plain(DTYPE_FLOAT64);
+        converter_run(&widen, &real, value, dtype, 1);
+        if (dtype == DTYPE_FLOAT32)
+            put_float(line, (float)real);
+        else
+            put_double(line, real);
+        return;
+    }
+    int64_t whole;
+    const struct converter widen = converter_make_plain(DTYPE_INT64);
+    converter_run(&widen, &whole, value, dtype, 1);
+    char text[32];
+    if (fits)
+        feature_text_append_int64(whole, line);
+    else if (snprintf(text, sizeof text, "%" PRIu64, (uint64_t)whole) > 0)
+        put(line, text);
+}
+
+static enum status print_row(void *context, const struct dataset_row *rows, size_t count,
+                             struct error *err)
+{
+    struct bytes *line = &((struct printer *)context)->line;
+    line->size = 0;
+    put(line, "{");
+    for (const struct dataset_row *row = rows; row < rows + count; row++) {
+        const struct hdf5_type type = row->dataset->type;
+        put_comma(line);
+        put_json(line, shown_name(shown_span(row->dataset->name)));
+        put(line, ":[");
+        for (size_t i = 0, values = hdf5_row_values(row->dataset); i < values; i++) {
+            put_comma(line);
+            put_stored(line, type, row->values + i * type.size);
+        }
+        put(line, "]");
+    }
+    put(line, "}\n");
+    return print_raw(NULL, bytes_span(line), err);
+}
+
+static enum status print_file(const struct scan_options *options, const char *path, bool raw,
+                              struct printer *printer, struct error *err)
+{
+    struct scan_result result;
+    struct datasets *hdf5 = datasets_open(options, path);
+    if (!hdf5)
+        return scan_file(options, path, raw ? print_raw : print_json, printer, &result, err);
+    enum status st =
+        raw ? error_set(err, STATUS_INVALID, "%s: an HDF5 file has no payloads for --raw", path)
+            : datasets_visit(hdf5, print_row, printer, err);
+    datasets_close(hdf5);
+    return st;
+}
+
 static int print_all(const struct scan_options *options, bool raw)
 {
     struct printer printer = {0};
@@ -123,11 +202,9 @@ static int print_all(const struct scan_options *options, bool raw)
     enum status st = STATUS_OK;
     for (size_t i = 0; i < options->data.count && st == STATUS_OK; i++) {
         struct manifest manifest = {0};
-        struct scan_result result;
         st = scan_expand(&options->data.items[i], 1, &manifest, &err);
         for (size_t k = 0; k < manifest.count && st == STATUS_OK; k++)
-            st = scan_file(options, manifest.files[k].path, raw ? print_raw : print_json, &printer,
-                           &result, &err);
+            st = print_file(options, manifest.files[k].path, raw, &printer, &err);
         manifest_free(&manifest);
     }
     parsed_free(&printer.parsed);
@@ -143,7 +220,7 @@ int command_cat(int argc, char **argv)
 {
     struct flags *flags = flags_create(
         "millrace cat", "DATA... [--raw]",
-        "Prints each record of TFRecord files as a line of JSON: {\"label\":[5],...}.\n"
+        "Prints each record of TFRecord or HDF5 files as a line of JSON: {\"label\":[5],...}.\n"
         "DATA is a file, a folder, a glob or @list. Stops at the first damaged record.");
     struct scan_options options;
     bool raw = false;

@@ -7,6 +7,7 @@
 #include "common/base/log.h"
 #include "common/format/shown.h"
 #include "tools/commands.h"
+#include "tools/files/datasets.h"
 #include "tools/files/scan.h"
 #include "tools/files/survey.h"
 
@@ -18,7 +19,7 @@ struct inspection {
 
     struct survey survey;
     json_t *files;
-    uint64_t records;
+    uint64_t records, hdf5_records;
     size_t bad_files, filled_files;
 };
 
@@ -31,27 +32,37 @@ static enum status note_record(void *survey, struct span payload, struct error *
 
 static void inspect_file(struct inspection *job, const struct manifest_file *file)
 {
-    struct scan_result result;
+    struct scan_result result = {0};
     struct error err;
     survey_begin_file(&job->survey);
-    bool sound =
-        scan_file(&job->options, file->path, note_record, &job->survey, &result, &err) == STATUS_OK;
+    struct datasets *hdf5 = datasets_open(&job->options, file->path);
+    bool sound = (hdf5 ? datasets_check(hdf5, &result.records, &err)
+                       : scan_file(&job->options, file->path, note_record, &job->survey, &result,
+                                   &err)) == STATUS_OK;
+    job->hdf5_records += hdf5 ? result.records : 0;
     job->records += result.records;
-    job->filled_files += result.records > 0;
+    job->filled_files += !hdf5 && result.records > 0;
     job->bad_files += !sound;
-    const char *compression = result.opened ? sniff_compression_name(result.compression) : NULL;
+    const char *compression = hdf5            ? "HDF5"
+                              : result.opened ? sniff_compression_name(result.compression)
+                                              : NULL;
     if (job->json) {
-        json_array_append_new(
-            job->files, json_pack("{so ss? sI sI so*}", "path", shown_name(shown_span(file->path)),
-                                  "compression", compression, "records", (json_int_t)result.records,
-                                  "bytes", (json_int_t)file->info.size, "error",
-                                  sound ? NULL : shown_name(shown_span(err.message))));
+        json_array_append_new(job->files,
+                              json_pack("{so ss? sI sI so* so*}", "path",
+                                        shown_name(shown_span(file->path)), "compression",
+                                        compression, "records", (json_int_t)result.records, "bytes",
+                                        (json_int_t)file->info.size, "error",
+                                        sound ? NULL : shown_name(shown_span(err.message)),
+                                        "datasets", hdf5 ? datasets_json(hdf5) : NULL));
     } else {
         char *path = shown_text(shown_span(file->path));
         printf("%10" PRIu64 "  %-11s  %s%s\n", result.records, compression ? compression : "-",
                path, sound ? "" : "  (FAILED)");
         free(path);
+        if (hdf5)
+            datasets_print(hdf5);
     }
+    datasets_close(hdf5);
     if (!sound) {
         fflush(stdout);
         log_error("%s", err.message);
@@ -187,7 +198,7 @@ static void print_summary(const struct inspection *job, size_t files)
     if (survey->count)
         puts("Features:");
     for (size_t i = 0; i < survey->count; i++)
-        print_feature(&survey->features[i], job->records);
+        print_feature(&survey->features[i], job->records - job->hdf5_records);
 }
 
 static void warn(const struct inspection *job)
@@ -233,7 +244,7 @@ int command_inspect(int argc, char **argv)
     struct inspection job = {.label_feature = "label", .cycle_length = 16};
     struct flags *flags = flags_create(
         "millrace inspect", "DATA... [--json]",
-        "Checks every record of TFRecord files, and lists the files and the features found.\n"
+        "Checks every record of TFRecord or HDF5 files, and lists the files and their features.\n"
         "DATA is a file, a folder, a glob or @list. Exits with 1 if any file is damaged.");
     flags_bool(flags, "json", &job.json, "print one JSON object");
     flags_string(flags, "label_feature", "NAME", &job.label_feature,

@@ -100,7 +100,7 @@ static void describe_shape(struct described *described)
     int rank = H5Sget_simple_extent_dims(space, shape, NULL);
     H5Sclose(space);
     if (rank < 1 || rank > HDF5_RANK_MAX) {
-        REFUSE(dataset, "has %d dimensions, where rows need from 1 to %d", rank, HDF5_RANK_MAX);
+        REFUSE(dataset, "has %d dimensions, not from 1 to %d", rank, HDF5_RANK_MAX);
         return;
     }
     for (dataset->rank = 0; dataset->rank < (uint32_t)rank; dataset->rank++)

@@ -82,6 +82,7 @@ put_programs() {
         put 644 "$prefix/share/bash-completion/completions/$name" cat "$here/completion.bash"
         put 644 "$manuals/$name.1" man_page "$program"
     done
+    put 755 "$prefix/lib/millrace/millrace-hdf5" cat "$build/bin/millrace-hdf5"
     for name in $(subcommands); do
         put 644 "$manuals/millrace-$name.1" man_page "$build/bin/millrace" "$name"
     done

@@ -115,7 +115,7 @@ class Schema(c.Structure):
     _fields_ = _members(
         (c.POINTER(c.POINTER(Feature)), "features"),
         (c.c_size_t, "feature_count"),
-        (c.c_uint64, "records unparsed_records"),
+        (c.c_uint64, "records unparsed_records hdf5_files"),
     )
 
 

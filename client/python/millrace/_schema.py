@@ -122,6 +122,8 @@ def _columns_of(schema: _abi.Schema) -> Columns:
         while name in columns:  # a SequenceExample's context and its lists may share a name
             name += "_list"
         columns[name] = column
+    if schema.hdf5_files and not columns:
+        raise DataError("the HDF5 files have no dataset of numbers; `millrace inspect` says why")
     return columns or {"record": Column("record", _abi.RECORD, "bytes")}
 
 

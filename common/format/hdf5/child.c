@@ -38,10 +38,20 @@ static int spawn(char *path, int fd, pid_t *pid)
     posix_spawn_file_actions_adddup2(&actions, fd, STDIN_FILENO);
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-    int failure = posix_spawnp(pid, path, &actions, &attributes, (char *[]){path, NULL}, environ);
+    int failure = posix_spawn(pid, path, &actions, &attributes, (char *[]){path, NULL}, environ);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     return failure;
+}
+
+/* Beside us in a build folder or a wheel. Installed, it is kept off PATH. */
+static char *find_program(void)
+{
+    char *path = sibling_program(PROGRAM);
+    if (path[0] == '/')
+        return path;
+    free(path);
+    return sibling_program("../lib/millrace/" PROGRAM);
 }
 
 static enum status start(struct child *child, struct error *err)
@@ -49,8 +59,8 @@ static enum status start(struct child *child, struct error *err)
     int fds[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds) != 0)
         return error_set(err, STATUS_IO, "start " PROGRAM ": %s", strerror(errno));
-    char *path = sibling_program(PROGRAM);
-    int failure = spawn(path, fds[1], &child->pid);
+    char *path = find_program();
+    int failure = path[0] == '/' ? spawn(path, fds[1], &child->pid) : ENOENT;
     free(path);
     close(fds[1]);
     child->fd = fds[0];
@@ -58,8 +68,8 @@ static enum status start(struct child *child, struct error *err)
         return STATUS_OK;
     close(fds[0]);
     return error_set(err, STATUS_IO,
-                     "start " PROGRAM ", which reads HDF5 files: %s; it belongs beside this "
-                     "program, and comes in the package of that name",
+                     "start " PROGRAM
+                     ", which reads HDF5 files: %s; install the package of that name",
                      strerror(failure));
 }
 

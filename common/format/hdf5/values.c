@@ -85,16 +85,17 @@ static void convert_halves(const uint8_t *in, bool is_big_endian, size_t count, 
 static bool convert_uint64(const uint8_t *in, bool is_big_endian, size_t count, enum dtype dtype,
                            uint8_t *out)
 {
+    bool fits = true;
     for (size_t i = 0; i < count; i++) {
         uint64_t bits = load(in + i * sizeof bits, sizeof bits, is_big_endian);
         double real = (double)bits;
         if (dtype == DTYPE_FLOAT64)
             memcpy(&bits, &real, sizeof bits);
-        else if (bits > INT64_MAX)
-            return false;
+        else
+            fits &= bits <= INT64_MAX;
         memcpy(out + i * sizeof bits, &bits, sizeof bits);
     }
-    return true;
+    return fits;
 }
 
 bool hdf5_values_convert(struct hdf5_type type, const uint8_t *in, size_t count, enum dtype dtype,

@@ -26,6 +26,6 @@ enum dtype hdf5_type_dtype(struct hdf5_type type);
 /* Whether the stored bytes are already values of `dtype`. */
 bool hdf5_type_is(struct hdf5_type type, enum dtype dtype);
 
-/* `dtype` is the type's own, or for uint64 also float64. False if a value does not fit. */
+/* `dtype` is the type's own, or for uint64 also float64. False if a value has wrapped round. */
 bool hdf5_values_convert(struct hdf5_type type, const uint8_t *in, size_t count, enum dtype dtype,
                          uint8_t *out);

@@ -107,6 +107,18 @@ static const struct layer shared_partials[] = {
     {HEAD},
 };
 
+/* More rows, columns and steps than a product takes at a time. */
+static const struct layer large_kernels[] = {
+    {LAYER_CONV, .units = 33, WINDOW(1, 1), RELU},
+    {LAYER_CONV, .units = 131, WINDOW(2, 2), STRIDE(2, 2), .padding = {1, 0, 0, 1}},
+    {LAYER_CONV, .units = 43, WINDOW(3, 1), STRIDE(3, 4), .frozen = true, .no_bias = true},
+    {LAYER_CONV, .units = 70, WINDOW(2, 3), RELU},
+    {FLATTEN},
+    {HEAD},
+};
+static const struct layer large_kernel_and_image[] = {
+    {LAYER_CONV, .units = 130, WINDOW(1, 1)}, {FLATTEN}, {HEAD}};
+
 static const struct trial_spec specs[] = {
     {"pooled norm", {5, 7, 2}, 3, 9, GRAPH(pooled_norm)},
     {"curved norms", {1, 1, 20}, 3, 18, GRAPH(curved_norms)},
@@ -120,6 +132,8 @@ static const struct trial_spec large_specs[] = {
     {"pieces", {40, 37, 1}, 3, 9, GRAPH(pieces)},
     {"winograd", {4, 8, 2}, 3, 3, GRAPH(winograd)},
     {"winograd in pieces", {40, 40, 16}, 3, 9, GRAPH(winograd_pieces)},
+    {"large kernels", {27, 27, 1}, 3, 9, GRAPH(large_kernels)},
+    {"large kernel and image", {20, 20, 127}, 3, 2, GRAPH(large_kernel_and_image)},
     {"far from zero", {6, 6, 2}, 3, 4, GRAPH(far_from_zero)},
 };
 

@@ -95,7 +95,7 @@ static const float *build_quads(const struct op *op, const struct task *task, co
     if (in.channels > 1) {
         float *planes = task->scratch + at.planes;
         kernels->transpose(end + in.width - first, in.channels, x + first * in.channels,
-                           planes + first, area);
+                           in.channels, planes + first, area);
         x = planes;
     }
     float *quads = task->scratch + at.quads;
@@ -194,7 +194,7 @@ static void backward(const struct op *op, const struct task *task)
     op_begin_partials(op, task);
     if (port_has_gradient(op->input))
         task->step->kernels->transpose(
-            count_taps(op), layer->units, step_weights(task->step, layer->kernel),
+            count_taps(op), layer->units, step_weights(task->step, layer->kernel), layer->units,
             task->scratch + scratch_layout(op).transposed, count_taps(op));
     FOR_EXAMPLES (example, task) {
         if (!layer->frozen)

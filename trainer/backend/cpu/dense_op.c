@@ -145,7 +145,7 @@ static void run_backward(const struct op *op, const struct task *task, bool weig
         if (input)
             task->step->kernels->transpose(panel.count, op->layer->units,
                                            step_weights(task->step, kernel_rows(op, panel)),
-                                           task->scratch, BACKWARD_PANEL);
+                                           op->layer->units, task->scratch, BACKWARD_PANEL);
         if (weights)
             kernel_gradient(op, task, panel);
         if (input)

@@ -14,6 +14,11 @@ enum {
     /* Convolutions this large take turns with one block of partial gradients. A deep network would
      * otherwise need room for all of its weights in every task. */
     SHARED_PARTIALS_MIN = 1 << 16,
+    /* The weights that put a convolution beyond the L1 cache, and beyond L2 once transformed. */
+    LARGE_KERNEL_MIN = 1 << 14,
+    HUGE_KERNEL_MIN = 1 << 17,
+    /* A task must have this many pixels to make up for reading such a transformed kernel. */
+    HUGE_KERNEL_PIXELS_MIN = 256,
     LINE_FLOATS = MODEL_TENSOR_ALIGNMENT,
 };
 
@@ -118,10 +123,16 @@ static bool fuses_with_activation(const struct model *model, size_t index)
            next->activation != ACTIVATION_SOFTMAX;
 }
 
-static prepare_fn *preparer(const struct op *op)
+static prepare_fn *preparer(const struct op *op, size_t batch_max)
 {
-    return !op->pooled && winograd_suits(op->layer) ? winograd_op_prepare
-                                                    : preparers[op->layer->kind];
+    const struct layer *layer = op->layer;
+    if (layer->kind != LAYER_CONV || op->pooled)
+        return preparers[layer->kind];
+    size_t pixels = batch_max * layer->output.height * layer->output.width / op->tasks;
+    if (winograd_suits(layer) &&
+        (layer->kernel.count < HUGE_KERNEL_MIN || pixels >= HUGE_KERNEL_PIXELS_MIN))
+        return winograd_op_prepare;
+    return layer->kernel.count >= LARGE_KERNEL_MIN ? large_conv_prepare : conv_prepare;
 }
 
 static struct tensor source_tensor(const struct builder *builder, const struct layer *layer,
@@ -194,12 +205,12 @@ static void list_ops(struct network *network, size_t batch_max)
 
 /* A convolution that needs no input gradient takes the same slices as the dense layer after it.
  * Its outputs and their gradients, a small network's largest arrays, then stay on one core. */
-static void choose_slices(struct op *dense, struct op *before)
+static void choose_slices(struct op *dense, struct op *before, size_t batch_max)
 {
     size_t inputs = dense->layer->input.channels;
-    bool together = before && preparer(before) == conv_prepare && conv_can_slice(before) &&
-                    before->output.values == dense->input->x.values && !before->forks &&
-                    inputs / before->layer->units >= dense->tasks;
+    bool together = before && preparer(before, batch_max) == conv_prepare &&
+                    conv_can_slice(before) && before->output.values == dense->input->x.values &&
+                    !before->forks && inputs / before->layer->units >= dense->tasks;
     dense->granule = together ? before->layer->units : LINE_FLOATS;
     dense->slices = min_u64(dense->tasks, round_up(inputs, dense->granule) / dense->granule);
     if (together)
@@ -236,9 +247,9 @@ void network_init(struct network *network, const struct backend_config *config)
     struct op *ops = network->ops, *end = ops + network->op_count;
     for (struct op *op = ops; op < end; op++)
         if (op->layer->kind == LAYER_DENSE && op->layer->kernel.count >= SLICED_WEIGHTS_MIN)
-            choose_slices(op, op > ops ? op - 1 : NULL);
+            choose_slices(op, op > ops ? op - 1 : NULL, config->batch_max);
     for (struct op *op = ops; op < end; op++)
-        preparer(op)(op, config->batch_max);
+        preparer(op, config->batch_max)(op, config->batch_max);
     place_partials(network, config->batch_max);
 }
 

@@ -72,7 +72,7 @@ struct op {
     struct tensor *forks; /* if several ops read the output, the gradient that each gives */
     size_t fork_count;
     size_t slices;  /* 0 to go by example */
-    size_t granule; /* a dense op's slices begin at multiples of this many inputs */
+    size_t granule; /* the inputs that a dense op's slices are multiples of, or a run's examples */
     size_t tasks;   /* the most that it is cut into */
 
     /* Set by the *_prepare functions. Actions come in this order, and are NULL where an op lacks
@@ -103,7 +103,7 @@ struct op {
 
 typedef void prepare_fn(struct op *op, size_t batch_max);
 prepare_fn conv_prepare, dense_prepare, depthwise_prepare, norm_prepare, pool_prepare;
-prepare_fn winograd_op_prepare;
+prepare_fn large_conv_prepare, winograd_op_prepare;
 prepare_fn activation_prepare, dropout_prepare, rescale_prepare;
 prepare_fn add_prepare, concatenate_prepare, pad_prepare, permute_prepare;
 void op_free(struct op *op);

@@ -17,17 +17,17 @@ SPECIALIZED void transpose_block(const float *from, size_t stride, float *to, si
     vec_store(to + 3 * to_stride, vec_zip_high(even_high, odd_high));
 }
 
-static inline void transpose_kernel(size_t rows, size_t columns, const float *from, float *to,
-                                    size_t to_stride)
+static inline void transpose_kernel(size_t rows, size_t columns, const float *from, size_t stride,
+                                    float *to, size_t to_stride)
 {
     size_t block_rows = rows / LANES * LANES, block_columns = columns / 4 * 4;
     for (size_t row = 0; row < block_rows; row += LANES)
         for (size_t column = 0; column < block_columns; column += 4)
-            transpose_block(from + row * columns + column, columns, to + column * to_stride + row,
+            transpose_block(from + row * stride + column, stride, to + column * to_stride + row,
                             to_stride);
     for (size_t column = 0; column < columns; column++)
         for (size_t row = column < block_columns ? block_rows : 0; row < rows; row++)
-            to[column * to_stride + row] = from[row * columns + column];
+            to[column * to_stride + row] = from[row * stride + column];
 }
 
 static inline void zip_kernel(size_t count, const float *a, const float *b, float *to)

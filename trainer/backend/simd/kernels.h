@@ -117,8 +117,9 @@ struct kernels {
     void (*add)(size_t count, const float *a, const float *b, float *to);
     /* Spreads one pixel's gradients over POOL_QUAD rows, in reading order. */
     void (*unpool)(size_t count, const float *dy, const uint8_t *winners, float *rows);
-    /* `from` is [rows, columns], with nothing between its rows. */
-    void (*transpose)(size_t rows, size_t columns, const float *from, float *to, size_t to_stride);
+    /* `from` is [rows, columns]. */
+    void (*transpose)(size_t rows, size_t columns, const float *from, size_t stride, float *to,
+                      size_t to_stride);
     /* to = a[0], b[0], a[1], b[1]... */
     void (*zip)(size_t count, const float *a, const float *b, float *to);
     /* to = start + the sum of the rows. `start` may be `to`, or NULL for zeros. */

@@ -40,7 +40,7 @@ static enum status open_checked(const struct cuda_plugin *cuda, const struct bac
         return error_status(err);
     enum status st = self_check(*out, tolerance, err);
     if (st == STATUS_BAD_DATA) {
-        error_prefix(err, "the self-check failed: %s disagrees with plain C", (*out)->description);
+        error_prefix(err, "the self-check failed: %s disagrees with the CPU", (*out)->description);
         error_append(err, "; use --device cpu, and run make gpu-check");
     }
     return st;

@@ -142,7 +142,7 @@ def test_auto_picks_a_gpu_and_says_why(train, standin, counts):
 def test_a_device_that_is_one_percent_off_is_refused(call, train, standin, counts):
     standin(miscomputed=call)
     trainer = train("--device=auto", expect=1)
-    assert re.search(f"the self-check failed: .*{NAME}.* disagrees with plain C", trainer.stderr)
+    assert re.search(f"the self-check failed: .*{NAME}.* disagrees with the CPU", trainer.stderr)
     assert trainer.stdout == "" and len(counts()) == 1
 
 

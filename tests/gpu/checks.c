@@ -108,6 +108,7 @@ static enum status check_tf32(struct bench *bench, struct error *err)
         LAYER_LIST_REFERENCE,
         deep_layers,
         residual_layers,
+        "conv:64:3,conv:160:3,pool:4,flatten", /* too large for plain C */
         "flatten,dense:1024,dense:1024,dense:1024,dense:3",
         "conv:16:5,conv:16:3,conv:16:3,conv:16:3,conv:16:3,conv:16:3,conv:16:3,pool:3,flatten",
     };

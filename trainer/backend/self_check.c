@@ -6,6 +6,7 @@
 #include "common/base/alloc.h"
 #include "common/base/minmax.h"
 #include "common/base/random.h"
+#include "trainer/backend/cpu/cpu.h"
 #include "trainer/backend/plain/plain.h"
 
 enum {
@@ -17,8 +18,11 @@ enum {
 /* Where a deep model's gradients have all but vanished, only underflow is left to compare. */
 #define NORM_FLOOR 1e-20
 
+/* Of one example's forward pass. Plain C would take minutes over the likes of ResNet-50. */
+#define PLAIN_FLOPS_MAX 1e8
+
 /* Normalising so few examples magnifies rounding, in a deep model many times over. So such a model
- * may also be off by a multiple of what plain C is when its weights are shaken. The shake is that
+ * may also be off by a multiple of what the CPU is when its weights are shaken. The shake is that
  * share of the tolerance, which for TF32 makes it the size of TF32's rounding. */
 #define SHAKE_SHARE 2.5e-3
 #define SHAKEN_MULTIPLE 4
@@ -192,18 +196,18 @@ static void shake(struct draw *draw, double size)
         draw->parameters[i] *= (float)(1 + size * (2 * random_float(&draw->random) - 1));
 }
 
-static enum status compare_on(struct backend *plain, struct backend *tested, struct draw *draw,
+static enum status compare_on(struct backend *reference, struct backend *tested, struct draw *draw,
                               double tolerance, struct error *err)
 {
     struct comparison all = {draw, .tolerance = tolerance};
-    enum status st = run(plain, draw, &all.expected, err);
+    enum status st = run(reference, draw, &all.expected, err);
     if (st == STATUS_OK)
         st = run(tested, draw, &all.got, err);
     if (st == STATUS_OK)
         st = compare_results(&all, err);
     if (st == STATUS_BAD_DATA && normalises(draw->model)) {
         shake(draw, tolerance * SHAKE_SHARE);
-        st = run(plain, draw, &all.shaken, err);
+        st = run(reference, draw, &all.shaken, err);
         if (st == STATUS_OK)
             st = compare_results(&all, err);
     }
@@ -213,11 +217,11 @@ static enum status compare_on(struct backend *plain, struct backend *tested, str
     return st;
 }
 
-static enum status try_draw(struct backend *plain, struct backend *tested, uint64_t seed,
+static enum status try_draw(struct backend *reference, struct backend *tested, uint64_t seed,
                             double tolerance, struct error *err)
 {
-    const struct model *model = plain->config.model;
-    size_t count = plain->config.batch_max, values = count * shape_size(model->input);
+    const struct model *model = reference->config.model;
+    size_t count = reference->config.batch_max, values = count * shape_size(model->input);
     uint8_t *images = ALLOC_ARRAY(uint8_t, values);
     int32_t labels[EXAMPLES_MAX];
     uint64_t keys[EXAMPLES_MAX];
@@ -239,7 +243,7 @@ static enum status try_draw(struct backend *plain, struct backend *tested, uint6
     for (size_t i = 0; i < model->buffer_floats; i++)
         draw.slots[i] = 0.01F + random_float(&draw.random) / 100;
 
-    enum status st = compare_on(plain, tested, &draw, tolerance, err);
+    enum status st = compare_on(reference, tested, &draw, tolerance, err);
     free(draw.slots);
     free(draw.parameters);
     free(images);
@@ -258,6 +262,14 @@ static enum status make_as_new(struct backend *backend, struct error *err)
     return st;
 }
 
+static backend_create_fn *choose_reference(const struct model *model)
+{
+    double flops = 0;
+    for (size_t i = 0; i < model->layer_count; i++)
+        flops += layer_forward_flops(&model->layers[i]);
+    return flops <= PLAIN_FLOPS_MAX ? plain_backend_create : cpu_backend_create;
+}
+
 enum status self_check(struct backend *tested, double tolerance, struct error *err)
 {
     /* The user's rate might be so small that a step is lost in the parameters' rounding. */
@@ -265,16 +277,17 @@ enum status self_check(struct backend *tested, double tolerance, struct error *e
     tested->config.optimizer.learning_rate = 1;
     struct backend_config config = tested->config;
     config.batch_max = min_u64(config.batch_max, EXAMPLES_MAX);
+    config.threads = max_u64(config.threads, 1);
     config.exchange = NULL;
 
-    struct backend *plain = NULL;
-    enum status st = plain_backend_create(&config, &plain, err);
-    for (uint64_t seed = 1; plain && seed <= DRAWS; seed++) {
-        st = try_draw(plain, tested, seed, tolerance, err);
+    struct backend *reference = NULL;
+    enum status st = choose_reference(config.model)(&config, &reference, err);
+    for (uint64_t seed = 1; reference && seed <= DRAWS; seed++) {
+        st = try_draw(reference, tested, seed, tolerance, err);
         if (st != STATUS_BAD_DATA)
             break;
     }
-    backend_destroy(plain);
+    backend_destroy(reference);
     tested->config.optimizer.learning_rate = learning_rate;
     return st == STATUS_OK ? make_as_new(tested, err) : st;
 }

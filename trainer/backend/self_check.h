@@ -1,4 +1,4 @@
-/* self_check.h: one small step on a back end and on plain C, before any real work is trusted to it.
+/* self_check.h: one small step on a back end and on the CPU, before any real work is trusted to it.
  * A disagreement is STATUS_BAD_DATA, and names the tensor. */
 #pragma once
 

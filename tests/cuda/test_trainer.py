@@ -191,6 +191,18 @@ def test_ranks_that_outnumber_the_gpus_use_mpi(train, standin, counts, assert_ma
     assert_matches_cpu(*LEARN, "--batch_size=15")
 
 
+@pytest.mark.parametrize("mode", ["downpour", "easgd"])
+def test_a_master_and_its_workers_take_the_gpus_in_turn(
+    mode, train, standin, counts, assert_matches_cpu, small_validation
+):
+    standin(gpus=2)
+    flags = [*LEARN, f"--mode={mode}", "--synchronous", "--cluster_size=3", "--sync_every=2"]
+    flags += ["--worker_learning_rate=0.05", "--validation", small_validation]
+    train(*flags, *EXACT)
+    assert gpus_used(counts()) == [0, 0, 1]
+    assert_matches_cpu(*flags)
+
+
 @pytest.fixture
 def two_ranks(run, small_data):
     """Gives each rank a variable of its own, as a scheduler would."""

@@ -9,6 +9,7 @@ import h5py
 import numpy as np
 import pytest
 
+from tests.harness import trials
 from tests.harness.mpi import programs_working_in, ranks_working_in, trainer_under_mpirun
 from tests.harness.paths import program
 from tests.harness.records import example, write_records
@@ -36,11 +37,11 @@ REGRESSION = ["--images_labels=points", "--image_shape=1x2x1", "--classes=2", "-
 REGRESSION += ["--shuffle=none", f"--batch_size={BATCH}", "--device=cpu", "--threads=1"]
 
 
-def weights_in(export):
-    """The kernel, with the bias as its last row."""
+def weights_in(export, layer="dense", tensors=(0, 1)):
+    """Those of the layer's tensors, stacked: by default the kernel, and the bias as a last row."""
     content = zipfile.ZipFile(export / "model.keras").read("model.weights.h5")
     with h5py.File(io.BytesIO(content)) as file:
-        return np.vstack([file[f"layers/dense/vars/{i}"][()] for i in (0, 1)]).astype(float)
+        return np.vstack([file[f"layers/{layer}/vars/{i}"][()] for i in tensors]).astype(float)
 
 
 def loss_and_gradient(weights, rows):
@@ -118,6 +119,23 @@ def test_racing_workers_take_every_record_and_learn(mode, train, small_validatio
     assert len(re.findall(r" 501 examples .*exchange \d+%", job.stdout)) == 3
     assert "on 103 examples" in job.stdout
     assert results(tmp_path / "mnist_model")["val_accuracy"][-1] > 0.9
+
+
+@pytest.mark.parametrize("mode", ["downpour", "easgd"])
+def test_moving_statistics_reach_the_master(mode, run, tmp_path):
+    layers = [
+        trials.input_layer("x", 1),
+        trials.layer("BatchNormalization", "n", "x", momentum=0.5),
+    ]
+    layers += [trials.layer("Dense", "y", "n", units=2, activation="softmax")]
+    trials.write_model(tmp_path / "norm.json", layers)
+    # Every batch has a mean of 5 and a variance of 1/16.
+    columns = {"features": np.tile([[4.75], [5.25]], (600, 1)), "labels": np.tile([0, 1], 600)}
+    trials.write_file(tmp_path / "rows.h5", columns)
+    flags = [f"--mode={mode}", "--sync-every=3", "--batch=4", "--shuffle=none", "--max-gpus=0"]
+    run(*trainer_under_mpirun("-n", 4), "norm.json", "rows.h5", *flags)
+    statistics = weights_in(tmp_path / "norm_train_export", "batch_normalization", (2, 3))
+    assert statistics.ravel() == pytest.approx([5, 1 / 16], rel=1e-3)
 
 
 def test_workers_with_no_records_hold_nobody_up(train, tmp_path):

@@ -36,10 +36,11 @@ static json_t *describe_arguments(const struct settings *settings)
 {
     static const char *const texts[] = {"trial_name", "features_name", "labels_name", "optimizer",
                                         "worker_optimizer"};
-    static const char *const values[] = {
-        "batch",      "epochs",           "learning_rate", "sync_every", "synchronous",
-        "masters",    "max_gpus",         "master_gpu",    "tf",         "elastic_force",
-        "elastic_lr", "elastic_momentum", "seed",          "check_file"};
+    static const char *const values[] = {"batch",         "epochs",           "learning_rate",
+                                         "sync_every",    "synchronous",      "masters",
+                                         "max_gpus",      "master_gpu",       "tf",
+                                         "elastic_force", "elastic_momentum", "seed",
+                                         "check_file"};
     const struct mode_settings *mode = &settings->mode;
     const char *loss = settings->own_model.loss_name;
     json_t *arguments =
@@ -53,6 +54,7 @@ static json_t *describe_arguments(const struct settings *settings)
         json_object_set_new(arguments, texts[i], flag_json(settings->flags, texts[i], true));
     for (size_t i = 0; i < COUNT_OF(values); i++)
         json_object_set_new(arguments, values[i], flag_json(settings->flags, values[i], false));
+    json_object_set_new(arguments, "elastic_lr", json_real(mode->worker.learning_rate));
     return arguments;
 }
 

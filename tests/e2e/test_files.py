@@ -223,6 +223,9 @@ def test_public_files_read_as_tensorflow_reads_them(run, shared):
     assert any(row["records"] for row in rows)
     for row in rows:
         path = folder / row["file"]
+        if path.read_bytes().startswith(b"\x89HDF"):
+            assert run("millrace", "inspect", path, "--json").json()["files"][0]["datasets"]
+            continue
         if not row["records"]:
             assert "not a TFRecord file" in run("millrace", "inspect", path, expect=1).stderr
             continue

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import installed, records
+from tests.harness import hdf5, installed, records
 from tests.harness.installed import VERSION, files_under
 from tests.harness.paths import BUILD, ROOT
 
@@ -192,3 +192,8 @@ def test_the_library_example_builds_with_pkg_config(run, prefix, tier, tmp_path)
     run("sh", "-c", command, env=environment)
     records.write_shards(tmp_path / "train", [70, 30], pixels=1)
     assert run("./sum", tier.address, env=environment).stdout == "the labels add up to 450\n"
+
+
+def test_installed_programs_find_the_hdf5_reader(run, prefix, tmp_path):
+    path = hdf5.write(tmp_path / "a.h5", {"id": [7]})
+    assert run(prefix / "bin/millrace", "cat", path).stdout == '{"id":[7]}\n'

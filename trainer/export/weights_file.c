@@ -26,6 +26,13 @@ struct weights_file *weights_file_start(void)
     struct weights_file *file = ALLOC(struct weights_file);
     file->id = H5Fcreate(NO_PATH, H5F_ACC_TRUNC, H5P_DEFAULT, access);
     H5Pclose(access);
+
+    /* For the model's own variables. It has none, but Keras 3.5 fails without the group. */
+    hid_t creating = H5Pcreate(H5P_GROUP_CREATE);
+    H5Pset_obj_track_times(creating, false);
+    hid_t group = H5Gcreate2(file->id, "vars", H5P_DEFAULT, creating, H5P_DEFAULT);
+    file->has_failed = H5Gclose(group) < 0;
+    H5Pclose(creating);
     return file;
 }
 

@@ -1,4 +1,4 @@
-/* weights_file.h: an HDF5 file of float32 tensors, made in memory. */
+/* weights_file.h: the HDF5 file of Keras 3's weights, made in memory. */
 #pragma once
 
 #include "common/base/bytes.h"

@@ -60,6 +60,26 @@ def test_the_way_of_storing_examples_does_not_matter(fit, cnn, tmp_path):
         assert results(tmp_path / str(index))["loss"] == pytest.approx(expected, rel=1e-5), data
 
 
+def test_a_transform_can_put_the_channels_first(fit, tmp_path):
+    layers = [input_layer("x", 3, 2, 4), layer("Flatten", "flat", "x")]
+    write_model(tmp_path / "m.json", [*layers, layer("Dense", "out", "flat", units=2)])
+    pixels = np.random.default_rng(0).integers(256, size=(20, 2, 4, 3), dtype="uint8")
+    write_records(tmp_path / "png", (example({"x": [png.encode(x)], "y": [1]}) for x in pixels))
+    write_file(tmp_path / "last.h5", {"x": pixels, "y": [1] * 20})
+    write_file(tmp_path / "first.h5", {"x": pixels.transpose(0, 3, 1, 2), "y": [1] * 20})
+    job = ["--model=m.json", *NAMES]
+    assert (
+        "2x4x3 values, but the model takes 3x2x4"
+        in fit(*job, "--images_labels=last.h5", expect=1).stderr
+    )
+    fit(*job, "--images_labels=first.h5")
+    for index, data in enumerate(["png", "last.h5"]):
+        fit(*job, f"--images_labels={data}", "--transform=channels_first", name=index)
+        assert results(tmp_path / str(index))["loss"] == pytest.approx(
+            results(tmp_path / "a")["loss"]
+        )
+
+
 def test_dropout_is_keyed_by_record(fit, small_data, tmp_path):
     write_model(tmp_path / "drop.json", trials.small_cnn(dropout=0.5))
     job = ["--model=drop.json", "--images_labels", small_data, "--learning_rate=0.1"]

@@ -143,6 +143,25 @@ def test_check_file_drops_each_unusable_file(trial, request, tmp_path, files, ow
     assert exported(tmp_path / "cnn_train_export") == exported(tmp_path / "cnn_clean_export")
 
 
+def test_a_fault_is_found_among_many_files(trial, tmp_path):
+    """They are checked in groups, so each fault gets good neighbours."""
+    faults = write_faulty(tmp_path)
+    good = trials.write_squares(tmp_path, "train", [3])
+    for name in [*faults, *(f"y-{index}" for index in range(3))]:
+        for copy in "ab":
+            good.append(tmp_path / f"{name}.{copy}")
+            good[-1].write_bytes(good[0].read_bytes())
+    good.append(trials.write_squares(tmp_path, "z", [0])[0])
+    for name in "x-short.h5", "x-shape.h5":
+        write_list(tmp_path / "train.list", [*good, tmp_path / name])
+        done = trial(expect=1)
+        assert re.search(f"{name}.*{faults[name]}", done.stderr)
+        assert "parameters" not in done.stderr
+    write_list(tmp_path / "train.list", [*good, *(tmp_path / name for name in faults)])
+    log = trial("--check_file").stderr
+    assert sorted(re.findall(r"dropping \S*/(\S+\.h5)", log)) == sorted(faults)
+
+
 def test_check_file_reads_every_label(trial, tmp_path):
     images, labels = squares(3000)
     labels[-1] = 4
@@ -152,6 +171,12 @@ def test_check_file_reads_every_label(trial, tmp_path):
     )
     log = trial("--check_file", expect=1).stderr
     assert re.search("dropping .*v.h5.*2999", log) and "val.list has no usable file" in log
+
+
+def test_a_signal_ends_the_wait_for_a_tier(start, free_port):
+    trainer = start("millrace-trainer", *OPERANDS, f"--service=127.0.0.1:{free_port()}")
+    trainer.wait_for("waiting")
+    assert trainer.stop() == 1 and "stopped by SIGTERM" in trainer.stderr
 
 
 @pytest.mark.parametrize(

@@ -50,6 +50,9 @@ static json_t *describe_arguments(const struct settings *settings)
                   loss ? loss : model_flags_loss_name(settings->model.loss), "mode",
                   mode_names[mode->mode], "easgd", mode->mode == MODE_ELASTIC, "early_stopping",
                   mode->patience < 0 ? json_null() : json_integer(mode->patience));
+    json_object_set_new(arguments, "elastic_lr",
+                        mode->mode == MODE_ELASTIC ? json_real(mode->worker.learning_rate)
+                                                   : json_null());
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         json_object_set_new(arguments, texts[i], flag_json(settings->flags, texts[i], true));
     for (size_t i = 0; i < COUNT_OF(values); i++)

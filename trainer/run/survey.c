@@ -5,6 +5,7 @@
 
 #include "common/base/alloc.h"
 #include "common/base/log.h"
+#include "common/base/minmax.h"
 #include "common/base/parallel.h"
 #include "common/storage/data_argument.h"
 #include "common/storage/manifest.h"
@@ -13,6 +14,7 @@
 #include "common/storage/place.h"
 #include "trainer/hdf5_name.h"
 #include "trainer/run/feed.h"
+#include "trainer/run/file_group.h"
 #include "trainer/stop.h"
 
 enum {
@@ -116,8 +118,10 @@ struct checking {
     struct survey *survey;
     const struct settings *settings;
     struct millrace_options options;
-    size_t first;  /* the file that was bound */
-    char **faults; /* by file: why it is unusable, or NULL */
+    size_t first;      /* the file that was bound */
+    char **faults;     /* by file: why it is unusable, or NULL */
+    size_t group_size; /* of the files from the first on */
+    bool *cleared;     /* by group */
 };
 
 /* Keeps a file's own fault for later, if the run is to go on without it. */
@@ -197,9 +201,23 @@ static enum status check_reading(const struct checking *checking, size_t index, 
     return status == MILLRACE_OK ? STATUS_OK : feed_error(status, &error, err);
 }
 
+static enum status clear_group(void *context, size_t group, struct error *err)
+{
+    struct checking *checking = context;
+    const struct survey *survey = checking->survey;
+    size_t first = checking->first + group * checking->group_size;
+    checking->cleared[group] =
+        file_group_is_sound(checking->settings, &survey->binding, checking->options,
+                            (const char *const *)survey->files.items + first,
+                            min_u64(checking->group_size, survey->files.count - first));
+    return stop_check(err);
+}
+
 static enum status check_one(void *context, size_t offset, struct error *err)
 {
     struct checking *checking = context;
+    if (checking->cleared[offset / checking->group_size])
+        return STATUS_OK;
     size_t index = checking->first + offset;
     enum status st = stop_check(err);
     if (st == STATUS_OK && offset > 0 && checking->survey->binding.is_hdf5)
@@ -223,9 +241,15 @@ static enum status check_rest(struct checking *checking, struct error *err)
     checking->options.fields = bound->fields;
     checking->options.field_count = bound->field_count;
     checking->options.notice = NULL;
+    size_t count = survey->files.count - checking->first;
+    checking->group_size = 1 + min_u64(count / FILES_AT_ONCE, FILE_GROUP_MAX - 1);
+    size_t groups = (count + checking->group_size - 1) / checking->group_size;
+    checking->cleared = ALLOC_ARRAY(bool, groups);
+    if (st == STATUS_OK && survey->binding.is_hdf5 && groups < count)
+        st = parallel_each(groups, FILES_AT_ONCE, clear_group, checking, err);
     if (st == STATUS_OK)
-        st = parallel_each(survey->files.count - checking->first, FILES_AT_ONCE, check_one,
-                           checking, err);
+        st = parallel_each(count, FILES_AT_ONCE, check_one, checking, err);
+    free(checking->cleared);
     free(bound);
     return st;
 }

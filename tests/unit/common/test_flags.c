@@ -103,6 +103,23 @@ UNIT_TEST(the_last_value_counts_but_all_are_listed_and_forwarded)
     destroy(&program);
 }
 
+UNIT_TEST(an_alias_is_its_flag_and_is_forwarded_once)
+{
+    struct program program;
+    struct string_list forwarded = {0};
+    declare(&program);
+    flags_alias(program.flags, "batch", "batch_size");
+    assert_int_equal(parse(&program, stderr, "x --batch 7"), GOES_ON);
+    assert_true(program.batch_size == 7 && flags_given(program.flags, "batch_size"));
+    flags_forward_all(program.flags, &forwarded);
+    assert_int_equal(forwarded.count, 3);
+    assert_string_equal(forwarded.items[0], "--batch_size=7");
+    assert_string_equal(forwarded.items[1], "--");
+    assert_string_equal(forwarded.items[2], "x");
+    string_list_free(&forwarded);
+    destroy(&program);
+}
+
 UNIT_TEST(wrong_usage_is_explained)
 {
     static const char *const cases[][2] = {
@@ -162,6 +179,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_spelling_sets_its_variable),
         cmocka_unit_test(the_last_value_counts_but_all_are_listed_and_forwarded),
+        cmocka_unit_test(an_alias_is_its_flag_and_is_forwarded_once),
         cmocka_unit_test(wrong_usage_is_explained),
         cmocka_unit_test(unknown_arguments_may_be_tolerated),
         cmocka_unit_test(help_wins_over_mistakes_and_shows_the_real_defaults),

@@ -45,6 +45,7 @@ def branches(keras: Any) -> tuple[Any, str]:
     x = layers.DepthwiseConv2D(3, padding="same", use_bias=False)(shared(stem))
     x = layers.BatchNormalization(scale=False, epsilon=0.01)(x)
     x = shared(layers.Add()([x, stem, x]))
+    x = x + stem if is_keras_3(keras) else x
     pools = [
         layers.MaxPooling2D(3, 2, "same")(stem),
         layers.AveragePooling2D(3, 2, "same")(x),
@@ -100,6 +101,16 @@ def nested(keras: Any) -> tuple[Any, str]:
     return keras.Model(inputs, layers.Dense(1, activation="sigmoid")(x)), "binary_crossentropy"
 
 
+def transfer(keras: Any) -> tuple[Any, str]:
+    """Fine-tuning, of a part that is called with training=False."""
+    layers = keras.layers
+    base = keras.Sequential([keras.Input((5,)), layers.Dense(4), layers.BatchNormalization()])
+    base.add(layers.Dropout(0.5))
+    base.layers[1].trainable = False
+    vector = keras.Input((5,))
+    return keras.Model(vector, layers.Dense(2)(base(vector, training=False))), "mse"
+
+
 def activations(keras: Any) -> tuple[Any, str]:
     layers = keras.layers
     vector = keras.Input((6,))
@@ -119,4 +130,5 @@ def binary_softmax(keras: Any) -> tuple[Any, str]:
     return keras.Sequential(stack), "binary_crossentropy"
 
 
-MODELS = [sequential, branches, channels_first, map_of_classes, nested, activations, binary_softmax]
+MODELS = [sequential, branches, channels_first, map_of_classes, nested, transfer]
+MODELS += [activations, binary_softmax]

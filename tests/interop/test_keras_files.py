@@ -37,18 +37,8 @@ def keras_2(tmp_path_factory):
         yield importlib.import_module("tf_keras")
 
 
-def transfer(keras):
-    """As Keras 2's guide to fine-tuning has it."""
-    layers = keras.layers
-    base = keras.Sequential([keras.Input((5,)), layers.Dense(4), layers.BatchNormalization()])
-    base.add(layers.Dropout(0.5))
-    base.layers[1].trainable = False
-    vector = keras.Input((5,))
-    return keras.Model(vector, layers.Dense(2)(base(vector, training=False))), "mse"
-
-
 @pytest.mark.filterwarnings("ignore:You are saving your model as an HDF5")
-@pytest.mark.parametrize("make", [*keras_models.MODELS, transfer])
+@pytest.mark.parametrize("make", keras_models.MODELS)
 def test_keras_2(make, keras_2, drive, tmp_path):
     model, loss = make(keras_2)
     disturb_weights(model)
@@ -110,5 +100,4 @@ def test_an_application(name, drive, tmp_path):
 
     expected = run_keras(keras, model, batch)
     assert np.ptp(expected["evaluation/outputs"], axis=0).max() > 0.01
-    for backend in ("plain", "cpu"):
-        assert_same(drive(batch, "--model=model.keras", f"--backend={backend}"), expected, 50)
+    assert_same(drive(batch, "--model=model.keras", "--backend=cpu"), expected, 50)

@@ -2,6 +2,7 @@
 
 import functools
 import json
+from contextlib import closing
 
 import h5py
 import keras
@@ -21,6 +22,7 @@ from tests.harness.keras_parity import (
     run_driver,
     run_keras,
 )
+from tests.harness.memory_bucket import MemoryBucket
 
 OPTIMIZERS = {
     "sgd": lambda: keras.optimizers.SGD(0.05),
@@ -85,7 +87,7 @@ def test_training_matches_keras(backend, case, drive):
     assert_same(ours, expect(ours))
 
 
-def test_every_kind_of_file_gives_the_same_model(drive, tmp_path):
+def test_every_kind_of_file_gives_the_same_model(drive, tmp_path, monkeypatch):
     model, batch = build_model(keras_models.nested)
     (tmp_path / "model.json").write_text(model.to_json())
     model.save_weights(tmp_path / "model.weights.h5")
@@ -95,6 +97,37 @@ def test_every_kind_of_file_gives_the_same_model(drive, tmp_path):
     assert_same(drive(batch, "--model=model.h5"), expected)
     for weights in ("model.weights.h5", "model.keras", "model.h5"):
         assert_same(drive(batch, "--model=model.json", f"--weights={weights}"), expected)
+
+    with closing(MemoryBucket()) as bucket:
+        for name, value in bucket.environment.items():
+            monkeypatch.setenv(name, value)
+        bucket.files |= {path.name: path.read_bytes() for path in tmp_path.glob("model.*")}
+        for name in ("model.json", "model.keras", "model.h5"):
+            flags = [f"--model=s3://bucket/{name}", "--weights=s3://bucket/model.keras"]
+            assert_same(drive(batch, *flags), expected)
+
+
+def test_keras_2_weights_are_found_by_their_lists(drive, refusal, tmp_path):
+    stack = [layers.Conv2D(2, 1, name="first"), layers.BatchNormalization(name="second")]
+    model = keras.Sequential([keras.Input((2, 2, 1)), *stack])
+    model.save(tmp_path / "model.h5")
+    batch = Batch(model, "mse")
+
+    def change(group, **attributes):
+        with h5py.File(tmp_path / "model.h5", "r+") as file:
+            for name, value in attributes.items():
+                file[group].attrs.pop(name, None)
+                if value:
+                    file[group].attrs[name] = np.array(value, "S")
+
+    change("model_weights", layer_names=None, layer_names0=["first"], layer_names1=["second"])
+    assert_same(drive(batch, "--model=model.h5"), run_keras(keras, model, batch))
+    change("model_weights", layer_names1=None)
+    assert "it has nothing for layer 'second'" in refusal("--model=model.h5")
+    change("model_weights/first", weight_names=["first/bias:0"])
+    assert "layer 'first' needs its kernel next" in refusal("--model=model.h5")
+    change("model_weights", backend="theano")
+    assert "kernels are flipped" in refusal("--model=model.h5")
 
 
 def test_initializers_draw_as_in_keras(drive, tmp_path):

@@ -25,12 +25,11 @@ static void refuse_constant(struct reader *reader)
     refusals_add(reader->refusals, reader->layer, "a constant argument is not supported");
 }
 
-/* Keras 3 writes training=False for every dropout layer, and overrides it when it trains. */
-static enum status read_keywords(struct reader *reader, json_t *keywords, bool is_keras_3)
+static enum status read_keywords(struct reader *reader, json_t *keywords)
 {
     struct options options = options_open(keywords, reader->layer, reader->refusals);
     options.owner = "the call";
-    if (!is_keras_3 && json_is_false(json_object_get(keywords, "training")))
+    if (json_is_false(json_object_get(keywords, "training")))
         reader->edges->not_training = true;
     options_require(&options, "training", 0);
     /* A join is given a list of masks, all null. */
@@ -59,7 +58,7 @@ static enum status read_edge(struct reader *reader, json_t *value)
         return too_many(reader);
     reader->edges->items[reader->edges->count++] = edge;
     json_t *keywords = json_array_get(value, 3);
-    return keywords ? read_keywords(reader, keywords, false) : STATUS_OK;
+    return keywords ? read_keywords(reader, keywords) : STATUS_OK;
 }
 
 static int compare_keys(const void *a, const void *b)
@@ -112,5 +111,5 @@ enum status edges_read(json_t *value, const char *layer, struct refusals *refusa
         return value ? read_value(&reader, value) : STATUS_OK;
     if (read_value(&reader, json_object_get(value, "args")) != STATUS_OK)
         return error_status(err);
-    return read_keywords(&reader, keywords, true);
+    return read_keywords(&reader, keywords);
 }

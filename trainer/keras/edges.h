@@ -13,7 +13,7 @@ struct edge {
 struct edges {
     struct edge items[LAYER_SOURCES_MAX];
     size_t count;
-    bool not_training; /* Keras 2's training=False */
+    bool not_training; /* the call has training=False */
 };
 
 /* Reads one of a layer's "inbound_nodes", or a model's "input_layers" or "output_layers", in the

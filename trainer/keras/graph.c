@@ -217,7 +217,10 @@ static enum status follow_new(struct walk *walk, const struct scope *scope, stru
     if (edges.count == 0)
         return error_set(walk->err, STATUS_BAD_DATA, "layer '%s' is not joined to an input",
                          edge.layer);
-    struct arguments arguments = {.count = edges.count, .never_training = edges.not_training};
+    /* Earlier releases of Keras 3 write it for every dropout layer, and override it to train. */
+    bool is_default = walk->graph->is_keras_3 && is_class(layer, "Dropout");
+    struct arguments arguments = {.count = edges.count,
+                                  .never_training = edges.not_training && !is_default};
     for (size_t i = 0; i < edges.count; i++)
         if (follow(walk, scope, edges.items[i], &arguments.calls[i]) != STATUS_OK)
             return error_status(walk->err);

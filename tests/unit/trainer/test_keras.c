@@ -75,6 +75,12 @@ UNIT_TEST(the_reference_cnn_is_the_one_that_layers_gives)
     free(expected);
 }
 
+UNIT_TEST(dropout_stays_on_where_keras_3_wrote_that_it_is_not_training)
+{
+    assert_ok(build_changed(keras_2_sample, "batch_input_shape", "batch_shape"), &err);
+    assert_int_equal(count_kind(LAYER_DROPOUT), 1);
+}
+
 UNIT_TEST(inputs_come_first_and_in_the_order_of_their_keys)
 {
     assert_ok(build(keras_3_sample, KERAS_OWN_LOSS), &err);
@@ -236,6 +242,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_reference_cnn_is_the_one_that_layers_gives),
+        cmocka_unit_test(dropout_stays_on_where_keras_3_wrote_that_it_is_not_training),
         cmocka_unit_test(inputs_come_first_and_in_the_order_of_their_keys),
         cmocka_unit_test(channels_move_once_and_come_back_only_where_their_order_shows),
         cmocka_unit_test(the_loss_is_the_given_one_or_the_compiled_one_or_the_last_layers),

@@ -217,6 +217,21 @@ static void choose_slices(struct op *dense, struct op *before, size_t batch_max)
         before->slices = dense->slices;
 }
 
+static void introduce_norms(struct network *network)
+{
+    struct op *weighted = NULL;
+    for (struct op *op = network->ops; op < network->ops + network->op_count; op++) {
+        bool is_norm = op->layer->kind == LAYER_BATCH_NORM;
+        if (!is_norm && op->layer->kernel.count == 0)
+            continue;
+        if (weighted && is_norm)
+            weighted->norm_after = op;
+        if (weighted && weighted->layer->kind == LAYER_BATCH_NORM)
+            op->norm_before = weighted;
+        weighted = op;
+    }
+}
+
 static void place_partials(struct network *network, size_t batch_max)
 {
     struct op *ops = network->ops, *end = ops + network->op_count;
@@ -250,6 +265,7 @@ void network_init(struct network *network, const struct backend_config *config)
             choose_slices(op, op > ops ? op - 1 : NULL, config->batch_max);
     for (struct op *op = ops; op < end; op++)
         preparer(op, config->batch_max)(op, config->batch_max);
+    introduce_norms(network);
     place_partials(network, config->batch_max);
 }
 

@@ -38,7 +38,7 @@ static float *table(const struct op *op, enum table which)
     return op->kept + which * whole_lines(count_channels(op));
 }
 
-static struct tensor chosen_inputs(const struct op *op)
+struct tensor norm_census_inputs(const struct op *op)
 {
     return op->pooled ? (struct tensor){table(op, TABLES), op->output.stride} : op->input->x;
 }
@@ -61,7 +61,7 @@ static struct norm describe(const struct op *op, size_t example)
         .tilts = table(op, TABLE_TILTS),
         .x = tensor_row(op->input->x, example),
         .y = tensor_row(op->output, example),
-        .chosen = op->pooled ? tensor_row(chosen_inputs(op), example) : NULL,
+        .chosen = op->pooled ? tensor_row(norm_census_inputs(op), example) : NULL,
         .relu = op->relu,
         .gate = op->input->gate,
     };
@@ -148,7 +148,7 @@ static void measure(const struct op *op, const struct task *task, bool slopes)
     size_t channels = count_channels(op);
     struct shape shape = slopes ? op_output_shape(op) : op->layer->input;
     size_t pixels = shape.height * shape.width;
-    struct tensor x = slopes ? chosen_inputs(op) : op->input->x;
+    struct tensor x = slopes ? norm_census_inputs(op) : op->input->x;
     if (!task->continuing)
         memset(task_totals(op, task->index), 0, 2 * channels * sizeof(double));
     FOR_EXAMPLES (example, task)

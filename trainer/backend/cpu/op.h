@@ -71,6 +71,7 @@ struct op {
     struct tensor output;
     struct tensor *forks; /* if several ops read the output, the gradient that each gives */
     size_t fork_count;
+    const struct op *norm_before, *norm_after; /* with no other weights between; or NULL */
     size_t slices;  /* 0 to go by example */
     size_t granule; /* the inputs that a dense op's slices are multiples of, or a run's examples */
     size_t tasks;   /* the most that it is cut into */
@@ -113,6 +114,9 @@ bool conv_can_pool(const struct layer *layer);
 bool conv_can_slice(const struct op *op);
 /* Whether it is max pooling, with windows that lie side by side and no padding. */
 bool pool_is_tiled(const struct layer *layer);
+
+/* What a normalisation's backward census reads beside the gradient. */
+struct tensor norm_census_inputs(const struct op *op);
 
 /* By example, and for no op in particular. */
 action_fn op_load_images, op_loss_forward, op_loss_backward;

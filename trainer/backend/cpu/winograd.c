@@ -285,6 +285,37 @@ static struct memory_run plane_after(struct planes planes, size_t point)
     return run_between(first, first + planes.point_stride);
 }
 
+/* The job's errands, in equal shares: one for each point of each block. */
+struct errands {
+    const struct memory_run *run, *last;
+    size_t done_bytes, share_bytes;
+};
+
+static struct errands errands_begin(const struct winograd *job, struct shape tiled)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < WINOGRAD_ERRANDS; i++)
+        bytes += job->errands[i].bytes;
+    size_t blocks = divide_up(job->examples * count_tiles(tiled), block_tiles(job->layer));
+    return (struct errands){job->errands, job->errands + WINOGRAD_ERRANDS - 1,
+                            .share_bytes = divide_up(bytes, max_u64(blocks, 1) * WINOGRAD_POINTS)};
+}
+
+/* An empty share lies at `idle`, since fetching an unmapped address is slow. */
+static struct memory_run errands_next(struct errands *errands, const void *idle)
+{
+    while (errands->done_bytes >= errands->run->bytes) {
+        if (errands->run == errands->last)
+            return (struct memory_run){idle, 0};
+        errands->run++;
+        errands->done_bytes = 0;
+    }
+    const char *first = (const char *)errands->run->first + errands->done_bytes;
+    size_t bytes = min_u64(errands->share_bytes, errands->run->bytes - errands->done_bytes);
+    errands->done_bytes += bytes;
+    return (struct memory_run){first, bytes};
+}
+
 static struct point_product product_at(size_t point, struct planes a, struct planes b,
                                        struct planes c, size_t rows, size_t depth)
 {
@@ -308,6 +339,7 @@ void winograd_forward(const struct winograd *job, const float *bias, bool relu)
     size_t stride = point_stride(block_tiles(layer), widest(layer));
     struct planes results = {job->scratch, padded(layer->units), stride};
     struct planes patches = {job->scratch + stride, padded(x.shape.channels), stride};
+    struct errands errands = errands_begin(job, layer->output);
     for (struct block block = {0}; block_advance(&block, job, layer->output);) {
         block_to_points(&block, &x, patches, job->kernels->winograd.patch_to_points);
         for (size_t point = 0; point < WINOGRAD_POINTS; point++) {
@@ -315,6 +347,7 @@ void winograd_forward(const struct winograd *job, const float *bias, bool relu)
                 product_at(point, patches, kernel, results, block.count, x.shape.channels);
             product.soon[0] = plane_after(kernel, point);
             product.soon[1] = share_of_point(rows_of(&block, &y), point);
+            product.soon[2] = errands_next(&errands, product.a);
             job->kernels->winograd.multiply(&product);
         }
         block_from_points(job, &block, results, &y,
@@ -339,6 +372,8 @@ static void backward_blocks(const struct winograd *job, const struct winograd_gr
     struct planes patches =
         planes_at(plane(sums, WINOGRAD_POINTS), block_tiles(layer), layer->units);
     struct planes tiles = planes_at(plane(patches, WINOGRAD_POINTS), block_tiles(layer), channels);
+    struct errands errands = errands_begin(job, x.shape);
+    errands.share_bytes = divide_up(errands.share_bytes, 2);
     struct block block, next = {0};
     for (block_advance(&next, job, x.shape); next.count;) {
         block = next;
@@ -351,12 +386,14 @@ static void backward_blocks(const struct winograd *job, const struct winograd_gr
                 product_at(point, tiles, patches, sums, channels, block.count);
             of_kernel.soon[0] = plane_after(sums, point);
             of_kernel.soon[1] = share_of_point(rows_after(&block, &next, &dy), point);
+            of_kernel.soon[2] = errands_next(&errands, of_kernel.a);
             if (wanted->kernel)
                 kernels->add_transposed_product(&of_kernel);
             struct point_product of_input =
                 product_at(point, patches, kernel, tiles, block.count, layer->units);
             of_input.soon[0] = plane_after(kernel, point);
             of_input.soon[1] = share_of_point(rows_after(&block, &next, &x), point);
+            of_input.soon[2] = errands_next(&errands, of_input.a);
             if (wanted->input)
                 kernels->multiply(&of_input);
         }

@@ -24,6 +24,10 @@ double winograd_flops(const struct layer *layer);
 void winograd_prepare(const struct kernels *kernels, const struct layer *layer, const float *kernel,
                       size_t part, size_t parts, float *prepared);
 
+enum {
+    WINOGRAD_ERRANDS = 3
+};
+
 /* Some examples, perhaps none, on their way through a layer. */
 struct winograd {
     const struct kernels *kernels;
@@ -33,6 +37,8 @@ struct winograd {
     size_t examples;
     float *x, *y;              /* the first one's input and output */
     size_t x_stride, y_stride; /* from one example to the next */
+    /* What the caller will need afterwards, if anything. It is fetched during the arithmetic. */
+    struct memory_run errands[WINOGRAD_ERRANDS];
 };
 
 /* Fills y. `bias` may be NULL. */

@@ -1,6 +1,15 @@
-/* A convolution that winograd.h suits. `kept` has the transformed kernel. */
+/* A convolution that winograd.h suits. `kept` has the transformed kernel.
+ *
+ * Batch normalisation waits for memory, and this op for arithmetic. So this one fetches what its
+ * neighbours of that kind will read and write next. */
+#include "common/base/minmax.h"
 #include "trainer/backend/cpu/op.h"
 #include "trainer/backend/cpu/winograd.h"
+
+enum {
+    /* More would be out of the L2 cache again before its use, and take the kernel with it. */
+    ERRAND_BYTES_MAX = 256 << 10
+};
 
 static void transform_kernel(const struct op *op, const struct task *task)
 {
@@ -23,9 +32,27 @@ static struct winograd describe(const struct op *op, const struct task *task)
     };
 }
 
+static struct memory_run rows_of(struct tensor tensor, struct range examples)
+{
+    size_t bytes = examples.count * tensor.stride * sizeof(float);
+    return (struct memory_run){tensor_row(tensor, examples.first),
+                               bytes <= ERRAND_BYTES_MAX ? bytes : 0};
+}
+
+/* Or near enough: pieces differ by an example at most, and a thread's tasks are neighbours. */
+static struct range next_piece(const struct task *task)
+{
+    size_t first = task->examples.first + task->examples.count;
+    return (struct range){first, min_u64(task->examples.count, task->step->batch->count - first)};
+}
+
 static void forward(const struct op *op, const struct task *task)
 {
     struct winograd job = describe(op, task);
+    if (op->norm_before) {
+        job.errands[0] = rows_of(op->norm_before->input->x, next_piece(task));
+        job.errands[1] = rows_of(op->norm_before->output, next_piece(task));
+    }
     winograd_forward(&job, step_weights(task->step, op->layer->bias), op->relu);
 }
 
@@ -53,6 +80,12 @@ static void backward(const struct op *op, const struct task *task)
         .input_stride = input->dx.stride,
         .gate = input->gate,
     };
+    if (op->norm_before)
+        job.errands[0] = rows_of(norm_census_inputs(op->norm_before), task->examples);
+    if (op->norm_after) {
+        job.errands[1] = rows_of(op->output, next_piece(task));
+        job.errands[2] = rows_of(op->norm_after->output, next_piece(task));
+    }
     winograd_backward(&job, &wanted);
     op_begin_partials(op, task);
     add_piece_gradient(op, task, op->layer->kernel);

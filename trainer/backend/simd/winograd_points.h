@@ -13,7 +13,7 @@ enum {
     WINOGRAD_POINTS = WINOGRAD_SIDE * WINOGRAD_SIDE,
     POINT_PRODUCT_ROWS = 4,
     POINT_PRODUCT_COLUMNS = 16,
-    POINT_PRODUCT_FETCHES = 2,
+    POINT_PRODUCT_FETCHES = 3,
 };
 
 /* Where a square's pixels lie. Those that it lacks read as zeros, and are not written. */

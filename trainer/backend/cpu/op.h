@@ -72,7 +72,7 @@ struct op {
     struct tensor *forks; /* if several ops read the output, the gradient that each gives */
     size_t fork_count;
     const struct op *norm_before, *norm_after; /* with no other weights between; or NULL */
-    size_t slices;  /* 0 to go by example */
+    size_t slices;                             /* 0 to go by example */
     size_t granule; /* the inputs that a dense op's slices are multiples of, or a run's examples */
     size_t tasks;   /* the most that it is cut into */
 

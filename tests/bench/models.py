@@ -109,21 +109,19 @@ def train_on_tier(processes: Processes, inputs: Inputs) -> float:
     return harmonic_mean(history["examples_per_second"])
 
 
+def run_round(processes: Processes, inputs: Inputs, into: training.Rounds) -> None:
+    into.fed.append(train_on_tier(processes, inputs))
+    alone = ["--model", inputs.model, "--optimizer=adam", f"--batch_size={BATCH_SIZE}"]
+    training.time_from_memory(processes, [*alone, "--seconds=3"], into)
+    training.time_peers(processes, PEERS, ["--data", inputs.arrays], into)
+
+
 def compare(processes: Processes, source: Path, rounds: int) -> str:
     """`source` is a folder of MNIST's IDX files. Returns Markdown."""
     training.require_peers()
     inputs = write_inputs(source, processes.cwd)
-    alone = [
-        "--model",
-        inputs.model,
-        "--optimizer=adam",
-        f"--batch_size={BATCH_SIZE}",
-        "--seconds=3",
-    ]
     results = training.Rounds()
     for number in range(rounds):
         print(f"round {number + 1} of {rounds}: the {NAME}", file=sys.stderr, flush=True)
-        results.fed.append(train_on_tier(processes, inputs))
-        training.time_from_memory(processes, alone, results)
-        training.time_peers(processes, PEERS, ["--data", inputs.arrays], results)
+        run_round(processes, inputs, results)
     return f"{report.table(training.rows(NAME, results))}\n\n{training.details(NAME, results)}"

@@ -19,6 +19,7 @@ enum {
     HUGE_KERNEL_MIN = 1 << 17,
     /* A task must have this many pixels to make up for reading such a transformed kernel. */
     HUGE_KERNEL_PIXELS_MIN = 256,
+    POOLED_WINOGRAD_CHANNELS_MIN = 32,
     LINE_FLOATS = MODEL_TENSOR_ALIGNMENT,
 };
 
@@ -96,13 +97,14 @@ static const struct layer *sole_successor(const struct model *model, size_t inde
     return follows ? &model->layers[index + 1] : NULL;
 }
 
-/* Fused with pooling, the direct way is cheap too: it wins where most of each tile would be waste.
- */
-static bool fills_tiles(const struct layer *conv, const struct layer *pool)
+/* Fused with pooling, the direct way is cheap too. It wins where most of each tile would be waste,
+ * or where there are too few channels to repay the transforms. */
+static bool winograd_beats_fusion(const struct layer *conv, const struct layer *pool)
 {
     size_t tiled =
         round_up(conv->input.height, WINOGRAD_TILE) * round_up(conv->input.width, WINOGRAD_TILE);
-    return 2 * pool->output.height * pool->output.width * POOL_QUAD >= tiled;
+    return winograd_suits(conv) && conv->input.channels >= POOLED_WINOGRAD_CHANNELS_MIN &&
+           2 * pool->output.height * pool->output.width * POOL_QUAD >= tiled;
 }
 
 static bool fuses_with_pooling(const struct model *model, size_t index)
@@ -111,7 +113,7 @@ static bool fuses_with_pooling(const struct model *model, size_t index)
     if (!pool || !pool_is_tiled(pool) || pool->window_height != 2 || pool->window_width != 2)
         return false;
     if (layer->kind == LAYER_CONV)
-        return conv_can_pool(layer) && !(winograd_suits(layer) && fills_tiles(layer, pool));
+        return conv_can_pool(layer) && !winograd_beats_fusion(layer, pool);
     return layer->kind == LAYER_BATCH_NORM;
 }
 

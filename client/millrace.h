@@ -98,6 +98,8 @@ enum millrace_source {
     MILLRACE_STRINGS = 6,   /* a bytes list: text, or encoded images */
 };
 
+#define MILLRACE_RANK_MAX 8
+
 struct millrace_field {
     const char *feature;
     enum millrace_source source;
@@ -126,6 +128,11 @@ struct millrace_field {
     bool guessed;      /* from a sample, so an error says how to declare the feature instead */
     uint32_t pad_to;   /* in items; 0 means as many as the batch's longest row has */
     double pad_value;  /* as it is to appear in the array; strings are padded with empty ones */
+
+    /* Unless `rank` is 0 or the field is `varying`, an HDF5 dataset's rows must have this shape,
+     * not just its size. Axes of one do not count. If not `guessed`, either shape may be flat. */
+    uint32_t rank;
+    uint64_t shape[MILLRACE_RANK_MAX];
 };
 
 struct millrace_options {
@@ -190,8 +197,6 @@ struct millrace_options {
         .cycle_length = 16, .batch_size = 64, .world_size = 1, .epochs = 1, .timeout_ms = 300000,  \
         .prefetch_bytes = 64 << 20,                                                                \
     }
-
-#define MILLRACE_RANK_MAX 8
 
 /* One field's values, record after record. Pointers that do not apply to the field are NULL. */
 struct millrace_array {

@@ -5,6 +5,7 @@
 
 #include "common/base/alloc.h"
 #include "common/base/minmax.h"
+#include "common/data/axes.h"
 #include "common/data/outline.h"
 
 enum {
@@ -23,7 +24,7 @@ struct tally {
     bool is_list;
     struct outline_form settled, latest;
     uint64_t settled_records;
-    uint64_t lead;          /* of HDF5 files whose rows have the settled size, over the others */
+    uint64_t lead;          /* of HDF5 files whose rows have the settled shape, over the others */
     uint64_t latest_record; /* from 1 */
 };
 
@@ -64,15 +65,7 @@ void sample_destroy(struct sample *sample)
     free(sample);
 }
 
-static uint64_t values_of(const struct outline_form *form)
-{
-    uint64_t values = 1;
-    for (uint32_t i = 0; i < form->rank; i++)
-        values *= form->shape[i];
-    return values;
-}
-
-/* Workers convert an HDF5 dataset to any type, so files may differ in it. For the size of a
+/* Workers convert an HDF5 dataset to any type, so files may differ in it. For the shape of a
  * row the majority wins, so that the read refuses the odd file, and names it. */
 static void reconcile_datasets(struct tally *tally)
 {
@@ -85,12 +78,12 @@ static void reconcile_datasets(struct tally *tally)
         settled->rank = latest->rank;
         memcpy(settled->shape, latest->shape, sizeof settled->shape);
     }
-    if (values_of(latest) == values_of(settled)) {
+    if (axes_equal(latest->shape, latest->rank, settled->shape, settled->rank))
         tally->lead++;
-    } else {
+    else
         tally->lead--;
-        latest->has_shape = false;
-    }
+    settled->has_shape = true;
+    latest->has_shape = false;
 }
 
 /* A feature of no kind counts as missing, as it does in TensorFlow. */
@@ -183,7 +176,7 @@ static struct millrace_field field_for(const struct millrace_feature *feature)
     bool needs_empty_rows =
         feature->may_be_missing && !feature->feature_list && feature->source != MILLRACE_ENCODED;
     bool varying = feature->varying || elements == 0 || needs_empty_rows;
-    return (struct millrace_field){
+    struct millrace_field field = {
         .feature = feature->name,
         .source = feature->source,
         .raw_dtype = feature->source == MILLRACE_RAW_BYTES ? feature->dtype : 0,
@@ -192,7 +185,10 @@ static struct millrace_field field_for(const struct millrace_feature *feature)
         .varying = varying,
         .feature_list = feature->feature_list,
         .optional = feature->may_be_missing || (varying && !feature->feature_list),
-        .guessed = true};
+        .guessed = true,
+        .rank = varying ? 0 : feature->rank};
+    memcpy(field.shape, feature->shape, field.rank * sizeof *field.shape);
+    return field;
 }
 
 static void describe_tally(const void *node, VISIT visit, void *context)

@@ -7,13 +7,14 @@
 #include "common/base/minmax.h"
 #include "common/data/convert.h"
 
-_Static_assert((int)MILLRACE_STRINGS == FIELD_STRINGS && (int)MILLRACE_UINT16 == DTYPE_UINT16,
+_Static_assert((int)MILLRACE_STRINGS == FIELD_STRINGS && (int)MILLRACE_UINT16 == DTYPE_UINT16 &&
+                   MILLRACE_RANK_MAX == FIELD_RANK_MAX,
                "the public constants are the internal ones");
 
 struct field wanted_field(const struct wanted *wanted)
 {
     const struct millrace_field *asked = &wanted->asked;
-    return (struct field){.feature = asked->feature,
+    struct field field = {.feature = asked->feature,
                           .source = (enum field_source)asked->source,
                           .raw_dtype = (enum dtype)asked->raw_dtype,
                           .elements = asked->elements,
@@ -25,7 +26,10 @@ struct field wanted_field(const struct wanted *wanted)
                           .varying = asked->varying,
                           .feature_list = asked->feature_list,
                           .optional = asked->optional,
-                          .guessed = asked->guessed};
+                          .guessed = asked->guessed,
+                          .rank = asked->rank};
+    memcpy(field.shape, asked->shape, sizeof field.shape);
+    return field;
 }
 
 /* An empty default is still one. Of one that is too large, a byte too many is enough to refuse. */

@@ -28,6 +28,8 @@ static enum status check_values(const struct field *field, struct error *err)
     if (field_elements(field) == 0 || field_elements(field) > FIELD_ELEMENTS_MAX)
         return error_set(err, STATUS_INVALID, "a record has from 1 to %d values, not %u",
                          FIELD_ELEMENTS_MAX, field->elements);
+    if (field->rank > FIELD_RANK_MAX)
+        return error_set(err, STATUS_INVALID, "a shape has at most %d dimensions", FIELD_RANK_MAX);
     if (field->bounded && !field_has_strings(field) && field->min > field->max)
         return error_set(err, STATUS_INVALID, "its least value is above its greatest");
     return STATUS_OK;
@@ -106,6 +108,7 @@ uint64_t program_hash(const struct program *program)
             field->source, field->raw_dtype, field->elements,     field->bounded,  field->min,
             field->max,    field->varying,   field->feature_list, field->optional, field->guessed};
         hash = XXH64(form, sizeof form, XXH64(field->feature, strlen(field->feature), hash));
+        hash = XXH64(field->shape, field->rank * sizeof *field->shape, hash);
         if (field->default_value.data)
             hash = XXH64(field->default_value.data, field->default_value.size, hash);
     }

@@ -12,6 +12,7 @@
 enum {
     PROGRAM_FIELDS_MAX = 1024,
     FIELD_ELEMENTS_MAX = 1 << 28,
+    FIELD_RANK_MAX = 8,
     /* All of a program's defaults, written out. A tiny record can take this much memory. */
     PROGRAM_DEFAULT_BYTES_MAX = 1 << 20,
 };
@@ -42,6 +43,8 @@ struct field {
     bool feature_list; /* of a SequenceExample; the rest describes each of its steps */
     bool optional;     /* with either, or if encoded, a missing feature is an empty one */
     bool guessed;      /* from a sample, so a record that does not fit is not a corrupt one */
+    uint32_t rank;     /* unless it is 0, the rows of an HDF5 dataset must fit `shape` */
+    uint64_t shape[FIELD_RANK_MAX];
 };
 
 /* Borrows its fields and their names. */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/base/alloc.h"
+#include "common/data/axes.h"
 #include "common/data/builder.h"
 #include "common/data/outline.h"
 #include "common/format/hdf5/rows.h"
@@ -71,6 +72,24 @@ static enum status check_row_size(const struct file *file, const struct field *f
     return STATUS_UNSUPPORTED;
 }
 
+/* Channels first and channels last have the same size, but one read as the other is noise. */
+static enum status check_row_shape(const struct file *file, const struct field *field,
+                                   const struct hdf5_dataset *dataset, struct error *err)
+{
+    if (field->rank == 0 || field->varying || field->source == FIELD_ENCODED ||
+        (field->guessed ? axes_equal : axes_fit)(dataset->shape + 1, dataset->rank - 1,
+                                                 field->shape, field->rank))
+        return STATUS_OK;
+    char *found = hdf5_shape_text(dataset->shape + 1, dataset->rank - 1);
+    char *wanted = hdf5_shape_text(field->shape, field->rank);
+    error_format(err, STATUS_UNSUPPORTED,
+                 "%s: dataset '%s' has rows of the shape %s, expected %s%s", file_path(file),
+                 field->feature, found, wanted, field->guessed ? " as in other files" : "");
+    free(found);
+    free(wanted);
+    return STATUS_UNSUPPORTED;
+}
+
 /* Only a real type holds all of uint64. */
 static enum dtype dtype_to_hand(const struct field *field, struct hdf5_type type)
 {
@@ -97,7 +116,8 @@ static enum status open_source(struct file *file, const struct field *field, uin
         return st;
     const struct hdf5_dataset *dataset = hdf5_rows_dataset(source->rows);
     source->dtype = dtype_to_hand(field, dataset->type);
-    return check_row_size(file, field, dataset, err);
+    st = check_row_size(file, field, dataset, err);
+    return st == STATUS_OK ? check_row_shape(file, field, dataset, err) : st;
 }
 
 static enum status measure(struct table *table, const struct file *file,

@@ -132,6 +132,8 @@ static Millrace__Field field_message(const struct field *field)
     message.feature_list = field->feature_list;
     message.optional = field->optional;
     message.guessed = field->guessed;
+    message.n_shape = field->rank;
+    message.shape = (uint64_t *)field->shape;
     return message;
 }
 
@@ -150,7 +152,10 @@ static struct field field_of_message(const Millrace__Field *message)
                           .varying = message->varying,
                           .feature_list = message->feature_list,
                           .optional = message->optional,
-                          .guessed = message->guessed};
+                          .guessed = message->guessed,
+                          .rank = (uint32_t)message->n_shape};
+    for (size_t i = 0; i < message->n_shape && i < FIELD_RANK_MAX; i++)
+        field.shape[i] = message->shape[i];
     const ProtobufCBinaryData *value = &message->default_value;
     if (message->has_default)
         field.default_value =

@@ -189,6 +189,27 @@ def test_python_needs_no_schema(tier, tmp_path):
         first_batch()
 
 
+@needs_plain_library
+@pytest.mark.parametrize("odd", [0, 1, 69])  # the last is beyond the sample
+def test_rows_of_the_same_size_must_have_the_same_shape(tier, tmp_path, odd):
+    image = np.arange(24, dtype="u1").reshape(1, 2, 4, 3)
+    for part in range(70):
+        write(tmp_path / f"data/{part:02}.h5", {"x": image, "y": [[part]] if part % 2 else [part]})
+
+    def read_all(wanted=None):
+        usual = {"service": tier.address, "shuffle": False, "batch_size": 70}
+        with millrace.Dataset(tmp_path / "data", wanted, **usual) as dataset:
+            return dataset.peek()
+
+    assert sorted(read_all()["y"].ravel()) == list(range(70))
+    write(tmp_path / f"data/{odd:02}.h5", {"x": image.transpose(0, 3, 1, 2), "y": [0]})
+    cause = rf"{odd:02}\.h5: dataset 'x' has rows of the shape \[3, 2, 4\], expected \[2, 4, 3\]"
+    for wanted in (None, {"x": millrace.Fixed("uint8", (2, 4, 3))}):
+        with pytest.raises(millrace.DataError, match=cause):
+            read_all(wanted)
+    assert read_all({"x": millrace.Fixed("uint8", 24)})["x"].shape == (70, 24)
+
+
 def test_inspect_and_cat(run, tmp_path):
     with h5py.File(tmp_path / "a.h5", "w") as file:
         x = np.array([[0.1, 2], [np.nan, 4], [5, 6]], ">f8")

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from tests.harness import installed, records, training
+from tests.harness import hdf5, installed, records, training
 from tests.harness.debian import System
 from tests.harness.installed import VERSION
 from tests.harness.waiting import wait_until
@@ -59,6 +59,14 @@ def test_the_daemons_bring_no_mpi_or_cuda(data_host):
         assert (data_host.root / f"usr/share/man/man1/{name}.1.gz").exists()
         assert (data_host.root / f"usr/share/bash-completion/completions/{name}").exists()
     assert data_host.run("id", "--user", "millrace").stdout != "0\n"
+
+
+def test_hdf5_files_need_one_more_package(processes, data_host):
+    system = data_host.copy(processes)
+    hdf5.write(system.home / "a.h5", {"id": [7]}, compression="gzip")
+    assert "start millrace-hdf5" in system.run("millrace", "cat", "a.h5", expect=1).stderr
+    system.apt_get("install", "--no-install-recommends", *debs(system, "millrace-hdf5"))
+    assert system.run("millrace", "cat", "a.h5").stdout == '{"id":[7]}\n'
 
 
 def test_it_trains(processes, trainer_host, free_port):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import installed, mpi, records
+from tests.harness import hdf5, installed, mpi, records
 from tests.harness.order import epoch_order
 from tests.harness.paths import BUILD, ROOT
 
@@ -48,7 +48,16 @@ def test_the_wheel_needs_only_numpy(install, wheel, run, tmp_path):
     native = list(tmp_path.glob("env/lib/*/site-packages/millrace/_native/*/*"))
     linked = [Path(path) for path in re.findall(r"=> (\S+)", run("ldd", *native).stdout)]
     outside = {path.name for path in linked if not path.resolve().is_relative_to(tmp_path)}
-    assert len(native) == 4 and [n for n in outside if not re.fullmatch(EVERY_HOST, n)] == []
+    assert len(native) == 5 and [n for n in outside if not re.fullmatch(EVERY_HOST, n)] == []
+
+
+def test_the_wheel_reads_hdf5(install, wheel, run, tmp_path):
+    python = install(wheel)
+    shutil.rmtree(tmp_path / "train")
+    hdf5.write(tmp_path / "train/a.h5", {"id": range(70)}, compression="gzip")
+    hdf5.write(tmp_path / "train/b.h5", {"id": range(70, 100)}, compression="szip")
+    assert run(python, "-c", READ).json() == epoch_order([70, 30])
+    assert run(python, "-m", "millrace", "inspect", "train", "--json").json()["records"] == 100
 
 
 def test_type_checkers_see_the_installed_package(install, wheel, run, tmp_path):

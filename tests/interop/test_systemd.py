@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
+from tests.harness import hdf5
 from tests.harness.certificates import Authority
 from tests.harness.systemd import Systemd, can_boot
 from tests.harness.training import FOREVER, SMALL, checkpoints, history
@@ -111,6 +112,15 @@ def test_the_daemons_have_no_privileges(boot):
         for fact in ("Uid:\t64999", "CapBnd:\t0000000000000000", "NoNewPrivs:\t1", "Seccomp:\t2"):
             assert fact in status
         assert "Read-only" in host.run("touch", f"{process}/root/var/lib/x", expect=1).stderr
+
+
+def test_a_sandboxed_worker_reads_hdf5(boot, tmp_path):
+    host = boot("data-1")
+    path = hdf5.write(tmp_path / "a.h5", {"id": [7, 8]}, compression="gzip")
+    host.run("install", "--mode=644", path, DATA)
+    start_tier(host)
+    job = ["--service=data-1", f"--images_labels={DATA}/a.h5", "--print=id", "--shuffle=none"]
+    assert hdf5.printed(host.run("millrace", "read", *job)) == [[7, 8]]
 
 
 def test_a_worker_host_stops_even_with_no_dispatcher(boot, network):

@@ -1,4 +1,4 @@
-/* inputs.h: the inputs that a model's example is made of, and the data that fits them. */
+/* inputs.h: the inputs that a model's example is made of. */
 #pragma once
 
 #include "trainer/model/model.h"
@@ -17,8 +17,5 @@ struct model_input {
 size_t model_input_count(const struct model *model);
 struct model_input model_input(const struct model *model, size_t index);
 
-/* Whether rows of one shape can be taken for the other's. Axes of one do not count, and a flat row
- * fits any shape of its size. So 3x32x32 does not fit 32x32x3. */
-bool axes_fit(const uint64_t *a, size_t a_rank, const uint64_t *b, size_t b_rank);
 /* As "28x28x1", or "1" for a single value. Returns `text`. */
 const char *axes_format(const uint64_t *sizes, size_t rank, char text[AXES_TEXT_BYTES]);

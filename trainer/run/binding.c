@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/base/alloc.h"
+#include "common/data/axes.h"
 
 struct found {
     const struct millrace_feature *features[BINDING_INPUTS_MAX];

@@ -1,5 +1,7 @@
 #include "trainer/run/file_group.h"
 
+#include <string.h>
+
 #include "common/base/alloc.h"
 #include "trainer/stop.h"
 
@@ -27,6 +29,21 @@ static bool schema_fits(const struct settings *settings, const struct binding *b
         fits = is_alike_in_all(schema, &binding->inputs[i]);
     free(found);
     return fits;
+}
+
+/* A schema has the shapes of most of the files, so the read must hold the others to them. */
+static struct millrace_field *with_shapes(const struct millrace_options *options,
+                                          const struct millrace_schema *schema)
+{
+    struct millrace_field *fields =
+        alloc_copy(options->fields, options->field_count * sizeof *fields);
+    for (struct millrace_field *field = fields; field < fields + options->field_count; field++) {
+        const struct millrace_feature *feature = image_job_feature(schema, field->feature);
+        field->guessed = true;
+        field->rank = feature->rank;
+        memcpy(field->shape, feature->shape, sizeof field->shape);
+    }
+    return fields;
 }
 
 static bool reads(const struct millrace_options *options, bool thorough)
@@ -60,6 +77,10 @@ bool file_group_is_sound(const struct settings *settings, const struct binding *
     struct millrace_error error;
     bool fits = image_job_sample(&options, NULL, &schema, &error) == MILLRACE_OK &&
                 schema->hdf5_files == count && schema_fits(settings, binding, schema);
+    struct millrace_field *fields = fits ? with_shapes(&options, schema) : NULL;
     millrace_schema_free(schema);
-    return fits && reads(&options, settings->check_file);
+    options.fields = fields;
+    fits = fits && reads(&options, settings->check_file);
+    free(fields);
+    return fits;
 }

@@ -48,6 +48,8 @@ class Field(c.Structure):
         (c.c_bool, "varying feature_list optional padded truncate guessed"),
         (c.c_uint32, "pad_to"),
         (c.c_double, "pad_value"),
+        (c.c_uint32, "rank"),
+        (c.c_uint64 * RANK_MAX, "shape"),
     )
 
 

@@ -46,6 +46,7 @@ class Column:
 
     def field(self) -> _abi.Field:
         follows_transform = self.transform and not self.keeps_dtype
+        shape = self.shape if len(self.shape) <= _abi.RANK_MAX else ()
         return _abi.Field(
             feature=c_text("a feature's name", self.feature),
             source=self.source,
@@ -64,6 +65,8 @@ class Column:
             guessed=self.guessed,
             pad_to=self.pad_to,
             pad_value=self.pad_value,
+            rank=len(shape),
+            shape=shape,
         )
 
     def item(self) -> tuple[tuple[int, ...], str]:

@@ -26,7 +26,12 @@ static const struct field new_fields[] = {
     {.feature = "x", .source = FIELD_INT64, .elements = 1, .transform = "one_hot(3)"},
     {.feature = "x", .source = FIELD_INT64, .elements = 1, .varying = true},
     {.feature = "x", .source = FIELD_INT64, .elements = 1, .feature_list = true},
-    {.feature = "x", .source = FIELD_INT64, .elements = 1, .guessed = true},
+    {.feature = "x",
+     .source = FIELD_INT64,
+     .elements = 6,
+     .guessed = true,
+     .rank = 2,
+     .shape = {2, 3}},
     {.feature = "x", .source = FIELD_ENCODED, .optional = true},
 };
 

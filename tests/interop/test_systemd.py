@@ -120,7 +120,7 @@ def test_a_sandboxed_worker_reads_hdf5(boot, tmp_path):
     host.run("install", "--mode=644", path, DATA)
     start_tier(host)
     job = ["--service=data-1", f"--images_labels={DATA}/a.h5", "--print=id", "--shuffle=none"]
-    assert hdf5.printed(host.run("millrace", "read", *job)) == [[7, 8]]
+    assert hdf5.printed(host.host.run("millrace", "read", *job)) == [[7, 8]]
 
 
 def test_a_worker_host_stops_even_with_no_dispatcher(boot, network):

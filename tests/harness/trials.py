@@ -1,6 +1,7 @@
 """Keras models as JSON and HDF5 files for them, made without Keras."""
 
 import json
+import struct
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -83,3 +84,14 @@ def write_squares(folder: Path, stem: str, lengths: Sequence[int], seed: int = 0
         files.append(write_file(folder / f"{stem}-{part}.h5", datasets))
     write_list(folder / f"{stem}.list", files)
     return files
+
+
+def write_damaged_model(path: Path, stalls: bool) -> None:
+    """Spoils the heap entry of the model's JSON, so that libhdf5 1.10 spins on it or overruns it.
+    A release that notices the damage finds no model."""
+    with h5py.File(path, "w") as file:
+        file.attrs["model_config"] = "{}"
+    data = bytearray(path.read_bytes())
+    entry = data.index(b"GCOL") + 16
+    data[entry : entry + 16] = struct.pack("<QQ", *((0, 0) if stalls else (1, 1 << 30)))
+    path.write_bytes(data)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/base/alloc.h"
+#include "trainer/keras/h5_guard.h"
 
 /* HDF5 looks for a file of the image's name, so it is one that cannot exist. */
 #define NO_PATH "/dev/null/weights.h5"
@@ -31,8 +32,9 @@ static herr_t refuse_link(const char *file, const char *group, const char *to_fi
 }
 /* NOLINTEND(readability-non-const-parameter) */
 
-static hid_t start_access(void)
+static hid_t start_access(const char *name)
 {
+    h5_guard_raise(name);
     H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
     H5PLset_loading_state(0);
     return H5Pcreate(H5P_FILE_ACCESS);
@@ -43,8 +45,10 @@ static enum status finish_opening(const char *path, hid_t access, struct h5_file
 {
     hid_t id = H5Fopen(path, H5F_ACC_RDONLY, access);
     H5Pclose(access);
-    if (id < 0)
+    if (id < 0) {
+        h5_guard_lower();
         return error_set(err, STATUS_BAD_DATA, "its HDF5 is damaged or cut short");
+    }
     *out = ALLOC(struct h5_file);
     **out = (struct h5_file){id, H5Pcreate(H5P_DATASET_ACCESS)};
     H5Pset_elink_cb((*out)->access, refuse_link, NULL);
@@ -53,14 +57,16 @@ static enum status finish_opening(const char *path, hid_t access, struct h5_file
 
 enum status h5_file_open(const char *path, struct h5_file **out, struct error *err)
 {
-    hid_t access = start_access();
+    hid_t access = start_access(path);
     H5Pset_file_locking(access, false, true); /* which many shared file systems lack */
     return finish_opening(path, access, out, err);
 }
 
-enum status h5_file_open_image(struct span image, struct h5_file **out, struct error *err)
+enum status h5_file_open_image(const char *name, struct span image, struct h5_file **out,
+                               struct error *err)
 {
-    hid_t access = start_access();
+    hid_t access = start_access(name);
+    h5_guard_allow(image.size);
     H5Pset_fapl_core(access, GROWTH_BYTES, false);
     H5Pset_file_image(access, (void *)image.data, image.size);
     return finish_opening(NO_PATH, access, out, err);
@@ -72,6 +78,7 @@ void h5_file_close(struct h5_file *file)
         return;
     H5Pclose(file->access);
     H5Fclose(file->id);
+    h5_guard_lower();
     free(file);
 }
 
@@ -164,6 +171,10 @@ static enum status check_storage(hid_t set, const char *path, struct error *err)
 enum status h5_file_floats(const struct h5_file *file, const char *path, struct h5_shape shape,
                            float *values, struct error *err)
 {
+    size_t bytes = sizeof(float);
+    for (size_t i = 0; i < shape.rank; i++)
+        bytes *= shape.sizes[i];
+    h5_guard_allow(bytes);
     hid_t set = H5Dopen2(file->id, path, file->access);
     if (set < 0)
         return error_set(err, STATUS_BAD_DATA, "the file has no dataset %s", path);

@@ -1,5 +1,6 @@
 /* h5_file.h: the little of HDF5 that Keras' files need. Nothing in a file can make it read another
- * file or load a plug-in. Errors do not name the file. HDF5 is for one thread at a time. */
+ * file or load a plug-in. Errors do not name the file. One file is open at a time, on one
+ * thread, and under the guard of h5_guard.h. */
 #pragma once
 
 #include "common/base/bytes.h"
@@ -18,8 +19,9 @@ struct h5_shape {
 };
 
 MUST_USE enum status h5_file_open(const char *path, struct h5_file **out, struct error *err);
-/* Copies the image. */
-MUST_USE enum status h5_file_open_image(struct span image, struct h5_file **out, struct error *err);
+/* Copies the image. `name` is for the guard. */
+MUST_USE enum status h5_file_open_image(const char *name, struct span image, struct h5_file **out,
+                                        struct error *err);
 void h5_file_close(struct h5_file *file);
 
 bool h5_file_has(const struct h5_file *file, const char *path);

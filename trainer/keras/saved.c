@@ -109,7 +109,7 @@ static enum status open_hdf5(const char *path, enum saved_kind kind, struct h5_f
     enum status st = kind == SAVED_ZIP ? unzip(path, WEIGHTS_MEMBER, KERAS_FILE_MB_MAX, &image, err)
                                        : place_read(path, &image, err);
     if (st == STATUS_OK)
-        st = h5_file_open_image(bytes_span(&image), out, err);
+        st = h5_file_open_image(path, bytes_span(&image), out, err);
     bytes_free(&image);
     return st;
 }

@@ -57,7 +57,6 @@ static json_t *describe_arguments(const struct settings *settings)
         json_object_set_new(arguments, texts[i], flag_json(settings->flags, texts[i], true));
     for (size_t i = 0; i < COUNT_OF(values); i++)
         json_object_set_new(arguments, values[i], flag_json(settings->flags, values[i], false));
-    json_object_set_new(arguments, "elastic_lr", json_real(mode->worker.learning_rate));
     return arguments;
 }
 

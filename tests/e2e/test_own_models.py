@@ -125,6 +125,24 @@ def test_several_inputs_and_real_targets(fit, tmp_path):
         assert f"d.h5: {message}" in fit(*flags, expect=1).stderr
 
 
+def test_members_go_to_the_inputs_of_their_names(fit, tmp_path):
+    names = ["x8", "x9", "x10"]
+    layers = [*(input_layer(name, 1) for name in names), layer("Concatenate", "all", *names)]
+    write_model(tmp_path / "copy.json", [*layers, layer("BatchNormalization", "out", "all")])
+    columns = {f"x/{name}": np.float32([index]) for index, name in enumerate(names)}
+    columns |= {f"other/{name}": np.float32([i]) for i, name in enumerate(["x8", "x9", "x11"])}
+    write_file(tmp_path / "d.h5", columns | {"y": np.float32([[0, 1, 2]])})
+    log = fit("--model=copy.json", "--images_labels=d.h5", *NAMES, "--learning_rate=0").stderr
+    assert "input 'x10' takes 'x/x10'" in log
+    for features, outputs in [
+        ("x", [0, 1, 2]),
+        ("x/x9,x/x8,x/x10", [1, 0, 2]),
+        ("other", [2, 0, 1]),
+    ]:
+        lines = predictions(fit, "--images_labels=d.h5", f"--image_feature={features}")
+        assert np.round(lines[0]["outputs"]).tolist() == outputs
+
+
 def test_one_output_decides_between_two_classes(fit, tmp_path):
     last = layer("Dense", "out", "x", units=1, activation="sigmoid")
     write_model(tmp_path / "two.json", [input_layer("x", 1), last])
@@ -134,6 +152,15 @@ def test_one_output_decides_between_two_classes(fit, tmp_path):
     assert [line["prediction"] for line in predictions(fit, "--images_labels=d.h5")] == list(x > 0)
     flags = ["--images_labels=d.h5", "--label_feature=signs", "--evaluate"]
     assert re.search("d.h5.*signs.*-1", fit(*flags, expect=1).stderr)
+    write_file(tmp_path / "d.h5", {"x": x, "y": np.float32(x > 0), "signs": np.sign(x)})
+    assert fit(*flags).stderr.count("warning: a label is -1") == 1
+    assert "warning" not in fit(flags[0], "--evaluate").stderr
+
+
+def test_a_file_that_crashes_libhdf5_is_named(fit, tmp_path):
+    trials.write_damaged_model(tmp_path / "bad.h5", stalls=False)
+    done = fit("--model=bad.h5", "--images_labels=unread", expect=1)
+    assert re.search("error: .*bad.h5: .*(damaged|no model)", done.stderr)
 
 
 def test_a_checkpoint_holds_its_model(fit, cnn, tmp_path):

@@ -8,7 +8,8 @@
 
 struct found {
     const struct millrace_feature *features[BINDING_INPUTS_MAX];
-    size_t count; /* which may be more than were kept */
+    size_t count;   /* which may be more than were kept */
+    bool is_listed; /* the user gave the order */
 };
 
 static enum status find_one(const struct millrace_schema *schema, const char *name,
@@ -32,6 +33,7 @@ static enum status find(const struct millrace_schema *schema, const char *names,
     enum status st = find_one(schema, names, found, err);
     if (st == STATUS_OK || !strchr(names, ','))
         return st;
+    found->is_listed = true;
     char *copy = alloc_string(names), *rest = copy;
     for (st = STATUS_OK; rest && st == STATUS_OK;)
         st = find_one(schema, strsep(&rest, ","), found, err);
@@ -104,6 +106,31 @@ static enum status bind_input(const struct settings *settings, size_t index,
                                               : STATUS_OK;
 }
 
+/* NULL unless exactly one member has the name. */
+static const struct millrace_feature *member_named(const struct found *group, const char *name)
+{
+    const struct millrace_feature *member = NULL;
+    size_t matches = 0;
+    for (size_t i = 0; i < group->count; i++)
+        if (strcmp(basename(group->features[i]->name), name) == 0) {
+            member = group->features[i];
+            matches++;
+        }
+    return matches == 1 ? member : NULL;
+}
+
+/* Members that bear the inputs' names go to those inputs, although "x10" sorts before "x9". */
+static void order_by_inputs(const struct model *model, struct found *group)
+{
+    struct found ordered = *group;
+    for (size_t i = 0; i < group->count; i++) {
+        ordered.features[i] = member_named(group, model_input(model, i).name);
+        if (!ordered.features[i])
+            return;
+    }
+    *group = ordered;
+}
+
 static enum status bind_inputs(const struct settings *settings,
                                const struct millrace_schema *schema, struct binding *binding,
                                struct error *err)
@@ -118,6 +145,8 @@ static enum status bind_inputs(const struct settings *settings,
     if (found.count != inputs)
         return error_set(err, STATUS_BAD_DATA, "'%s' gives %zu input%s, but the model takes %zu",
                          name, found.count, found.count == 1 ? "" : "s", inputs);
+    if (!found.is_listed)
+        order_by_inputs(&settings->model, &found);
     for (size_t i = 0; i < inputs; i++)
         if (bind_input(settings, i, found.features[i], binding, err) != STATUS_OK)
             return error_status(err);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/base/alloc.h"
+#include "common/base/log.h"
 #include "common/base/random.h"
 #include "trainer/model/inputs.h"
 #include "trainer/stop.h"
@@ -18,7 +19,7 @@ struct feed {
     uint64_t seed, *keys;
     struct batch batch;
     const uint64_t *places;
-    bool labelled, epoch_ended;
+    bool labelled, epoch_ended, warned_of_targets;
     bool holding; /* `batch` has been fetched and not yet handed out */
 };
 
@@ -74,6 +75,21 @@ static void draw_keys(struct feed *feed, const struct millrace_batch *next)
         feed->keys[i] = random_derive(epoch_key, next->places[i]);
 }
 
+/* Only a warning, since Keras takes them too, and one-hot rows may be scaled to weigh examples. */
+static void review_targets(struct feed *feed)
+{
+    const float *targets = feed->batch.targets;
+    if (!targets || feed->model->loss == LOSS_SQUARED_ERROR)
+        return;
+    size_t count = feed->batch.count * model_classes(feed->model);
+    for (size_t i = 0; i < count && !feed->warned_of_targets; i++) {
+        feed->warned_of_targets = targets[i] < 0 || targets[i] > 1;
+        if (feed->warned_of_targets)
+            log_warning("a label is %g, but a cross-entropy expects labels from 0 to 1",
+                        targets[i]);
+    }
+}
+
 /* Takes in what millrace_next gave. */
 static enum status take(struct feed *feed, enum millrace_status status,
                         const struct millrace_batch *next, const struct millrace_error *error,
@@ -95,6 +111,7 @@ static enum status take(struct feed *feed, enum millrace_status status,
     const struct millrace_array *truth = feed->labelled ? next->arrays[feed->inputs] : NULL;
     feed->batch.labels = truth && truth->dtype == MILLRACE_INT32 ? truth->data : NULL;
     feed->batch.targets = truth && truth->dtype == MILLRACE_FLOAT32 ? truth->data : NULL;
+    review_targets(feed);
     draw_keys(feed, next);
     feed->places = next->places;
     return STATUS_OK;

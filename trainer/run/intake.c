@@ -4,6 +4,7 @@
 
 #include "common/base/alloc.h"
 #include "common/base/log.h"
+#include "trainer/model/inputs.h"
 #include "trainer/run/rig.h"
 #include "trainer/run/survey.h"
 
@@ -146,6 +147,13 @@ static void settle_divisor(struct settings *settings, const struct binding *bind
                  settings->image.divisor);
 }
 
+/* Inputs of one shape could be swapped with no other sign. */
+static void announce_inputs(const struct model *model, const struct binding *binding)
+{
+    for (size_t i = 0; binding->input_count > 1 && i < binding->input_count; i++)
+        log_info("input '%s' takes '%s'", model_input(model, i).name, binding->inputs[i].name);
+}
+
 enum status intake_prepare(struct rig *rig, struct settings *settings, struct error *err)
 {
     struct intake *intake = rig->intake = create(settings);
@@ -162,6 +170,7 @@ enum status intake_prepare(struct rig *rig, struct settings *settings, struct er
         st = check(rig, &intake->sets[i], err);
     if (st != STATUS_OK)
         return st;
+    announce_inputs(&settings->model, &intake->sets[0].survey.binding);
     settle_divisor(settings, &intake->sets[0].survey.binding);
     for (size_t i = 0; i < intake->count && st == STATUS_OK; i++) {
         struct data_set *set = &intake->sets[i];

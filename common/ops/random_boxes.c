@@ -51,7 +51,7 @@ static enum status prepare(const Tf__Node *node, void *settings, struct error *e
                                 attribute(node, "use_image_if_no_bounding_boxes")->flag};
     if (attribute_is_set(node, "max_attempts"))
         sampler->attempts = attribute(node, "max_attempts")->integer;
-    if (!read_range(node, "aspect_ratio_range", INT32_MAX, sampler->ratios))
+    if (!read_range(node, "aspect_ratio_range", (float)INT32_MAX, sampler->ratios))
         return error_set(err, STATUS_INVALID, "aspect_ratio_range must be two numbers above 0");
     if (!read_range(node, "area_range", 1, sampler->areas))
         return error_set(err, STATUS_INVALID, "area_range must be two numbers in (0, 1]");

@@ -12,7 +12,7 @@ from tests.harness.order import epoch_order
 from tests.harness.paths import BUILD, ROOT
 
 # What the manylinux standard counts on every host to have.
-EVERY_HOST = r"(ld-linux.*|lib(c|m|dl|rt|z|gcc_s|pthread|stdc\+\+|expat|atomic))\.so.*"
+EVERY_HOST = r"(ld-linux.*|lib(c|m|dl|rt|resolv|z|gcc_s|pthread|stdc\+\+|expat|atomic))\.so.*"
 READ = """
 import millrace
 print([int(n) for batch in millrace.Dataset("train") for n in batch["id"]])

@@ -6,6 +6,7 @@
 
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
+#include "common/base/log.h"
 #include "common/base/minmax.h"
 #include "common/format/hdf5/library.h"
 #include "worker/augment.h"
@@ -20,6 +21,8 @@ enum {
     RESTART_BYTES_LEAST = 8 << 20,
     RESTART_SHARE_OF_WINDOWS = 8,
     TABLE_BYTES_LEAST = 64 << 20,
+    OPENINGS_TO_WARN_AT = 4, /* of one table in one pass */
+    WARNING_INTERVAL_MS = 600000,
     LIVE_BLOCK_TTL_MS = 600000,
 };
 
@@ -32,6 +35,7 @@ struct engine {
     struct restarts *restarts;
     struct bookmarks *bookmarks;
     struct tables *tables;
+    atomic_int_least64_t next_warning_ms;
     atomic_uint_least64_t records_served, inflated_bytes, sent_bytes, refused_reads;
     atomic_uint_least64_t scan_ns, element_busy_ns, element_wait_ns;
 
@@ -194,13 +198,30 @@ static enum status find_format(struct reading *reading, enum shard_format *forma
     return STATUS_OK;
 }
 
+/* An error, since a private tier shows nothing less, and the job will crawl. */
+static void warn_if_reopened_often(const struct reading *reading)
+{
+    struct engine *engine = reading->engine;
+    if (shard_note_opening(reading->shard, reading->request->pass) != OPENINGS_TO_WARN_AT ||
+        clock_now_ms() < engine->next_warning_ms)
+        return;
+    engine->next_warning_ms = clock_now_ms() + WARNING_INTERVAL_MS;
+    log_error("%s: the chunks of the open HDF5 files do not fit in memory, so they are decoded "
+              "again and again; write chunks of fewer rows, lower the job's cycle_length, or use "
+              "a tier with a larger --window_mb",
+              file_path(reading->scan.file));
+}
+
 /* As scan_to, for a file in which nothing need be passed on the way. */
 static enum status look_up(struct reading *reading, uint64_t record, const struct block **found,
                            struct error *err)
 {
     struct scan *scan = &reading->scan;
     int64_t since_ns = clock_now_ns();
-    enum status st = table_scan_open(scan, err);
+    bool opened;
+    enum status st = table_scan_open(scan, &opened, err);
+    if (opened)
+        warn_if_reopened_often(reading);
     if (st == STATUS_OK && record < scan->reached.records)
         st = table_scan_block(scan, record, reading->deadline_ms, found, err);
     if (st == STATUS_OK)

@@ -12,6 +12,8 @@ struct shard {
     struct list idle_link;
     size_t users;
     bool claimed;
+    struct pass opening_pass;
+    uint64_t openings;
     struct shard_facts facts;
 };
 
@@ -117,6 +119,14 @@ void shard_note_format(struct shard *shard, enum shard_format format)
     pthread_mutex_lock(&shard->owner->lock);
     shard->facts.format = format;
     pthread_mutex_unlock(&shard->owner->lock);
+}
+
+uint64_t shard_note_opening(struct shard *shard, struct pass pass)
+{
+    if (pass.job != shard->opening_pass.job || pass.epoch != shard->opening_pass.epoch)
+        shard->openings = 0;
+    shard->opening_pass = pass;
+    return ++shard->openings;
 }
 
 void shard_note_copy(struct shard *shard, int64_t mtime_ns)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/data/order.h"
+#include "worker/blocks.h"
 #include "worker/shard_id.h"
 
 enum shard_format {
@@ -34,6 +35,8 @@ struct shard_facts shard_facts(struct shard *shard);
 /* After each block that is read. Copies the breakage. */
 void shard_note_progress(struct shard *shard, struct shard_length reached, const char *breakage);
 void shard_note_format(struct shard *shard, enum shard_format format);
+/* Counts how often a pass has had to open the shard's table. The caller holds the claim. */
+uint64_t shard_note_opening(struct shard *shard, struct pass pass);
 void shard_note_copy(struct shard *shard, int64_t mtime_ns);
 
 /* One thread inflates a shard at a time; the others wait for its blocks instead of repeating its

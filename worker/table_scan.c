@@ -5,14 +5,16 @@
 #include "common/base/minmax.h"
 #include "common/storage/remote/url.h"
 
-enum status table_scan_open(struct scan *scan, struct error *err)
+enum status table_scan_open(struct scan *scan, bool *opened, struct error *err)
 {
     const struct program *program = &scan->request->program;
     if (!scan->table)
         scan->table = tables_take(scan->tables, scan->shard);
+    bool was_kept = scan->table;
     enum status st =
-        scan->table ? STATUS_OK
-                    : table_open(scan->file, program, scan->record_bytes_max, &scan->table, err);
+        was_kept ? STATUS_OK
+                 : table_open(scan->file, program, scan->record_bytes_max, &scan->table, err);
+    *opened = !was_kept && scan->table;
     if (st == STATUS_BAD_DATA && program->skip_corrupt > 0) {
         free(scan->breakage);
         scan->breakage = alloc_string(err->message);

@@ -4,8 +4,9 @@
 
 #include "worker/scan.h"
 
-/* Sets the scan's table and `reached`, or for a damaged file that is tolerated its breakage. */
-MUST_USE enum status table_scan_open(struct scan *scan, struct error *err);
+/* Sets the scan's table and `reached`, or for a damaged file that is tolerated its breakage.
+ * *opened says that no table had been kept. */
+MUST_USE enum status table_scan_open(struct scan *scan, bool *opened, struct error *err);
 
 /* Reads and stores the block that has `record`, which the caller releases. *held is NULL if a store
  * has yet to send it. */

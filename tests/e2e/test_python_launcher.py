@@ -42,7 +42,7 @@ def test_no_shell_reads_the_users_words(tmp_path, files, capsys):
     (tmp_path / "hosts").write_text("localhost slots=2\n")
     launcher = Launcher("cnn.json", [odd, "absent.h5"], check_file=True, cache_dir=AWKWARD)
     options = {"trial_name": AWKWARD, "working_dir": "out", "epochs": 2, "easgd": True}
-    written = launcher.train(N=2, hostfile="hosts", **options, **QUICK)
+    written = launcher.train(N=2, hostfile="hosts", quiet=True, **options, **QUICK)
     assert written["args"]["train_data"].startswith(str(tmp_path / AWKWARD))
     assert len(written["history"]["1"]["loss"]) == 2
     assert (tmp_path / f"out/cnn_{AWKWARD}_export/model.keras").exists()

@@ -9,6 +9,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import IO
 
 from ._checks import Path, c_text, whole
@@ -21,6 +22,7 @@ _LINES_QUOTED = 20
 _ASK_AGAIN_S = 0.25
 _HOST = re.compile(r"[\w\[][\w.@:\[\]-]*")
 _TRAINER_ERROR = re.compile(r"millrace-trainer[^:]*: error: (.*)")
+_TRAINER_WARNING = re.compile(r"millrace-trainer[^:]*: warning: ")
 
 
 def find(program: Path, advice: str) -> str:
@@ -60,13 +62,13 @@ def options(
 
 
 def _relay(output: IO[bytes], lines: deque[str], quiet: bool) -> None:
+    """Even a quiet run shows warnings, which may tell of data that is left out."""
     for line in map(decode, output):
         lines.append(line.rstrip())
-        if not quiet:
-            try:
+        if not quiet or _TRAINER_WARNING.match(line):
+            # If nobody is listening, that is no reason to hold the ranks up.
+            with suppress(OSError, ValueError):
                 print(line, end="", file=sys.stderr, flush=True)
-            except (OSError, ValueError):
-                quiet = True  # nobody is listening, which is no reason to hold the ranks up
 
 
 def _stop(process: subprocess.Popen[bytes]) -> None:

@@ -104,7 +104,7 @@ SPECIALIZED void point_product(const struct point_product *shared, bool transpos
     if (VECTOR_REGISTERS >= 32)
         column = panels_multiply(&job, column, PANEL_VECTORS_MAX, transposed);
     column = panels_multiply(&job, column, 2, transposed);
-    if (2 * LANES > POINT_PRODUCT_COLUMNS)
+    if (column < job.columns && 2 * LANES > POINT_PRODUCT_COLUMNS)
         panels_multiply(&job, column, 1, transposed);
 }
 

@@ -9,6 +9,7 @@ import pytest
 from tests.harness.bucket_mock import BucketMock
 from tests.harness.library import Reader, field
 from tests.harness.proxy import Proxy
+from tests.harness.python_client import needs_plain_library
 from tests.harness.records import write_shards
 from tests.harness.waiting import wait_until
 
@@ -64,6 +65,7 @@ def test_nothing_outside_the_roots_is_even_asked_for(bucket, new_tier):
     assert bucket.requests == []
 
 
+@needs_plain_library
 def test_a_position_moves_from_a_disk_to_a_bucket(bucket, new_tier):
     tier = new_tier([DATA, bucket.folder]).start()
     with Reader(tier.address, bucket.folder / "data", [field("id")]) as reader:

@@ -241,6 +241,9 @@ static enum status run_decode(const struct op_call *call, struct error *err)
     struct tensor_shape shape = {0};
     for (size_t row = 0; row < tensor_count(call->inputs); row++) {
         struct plan plan;
+        /* A small result does not mean little work: it may be a crop of a huge image. */
+        if (run_context_check(call->context, err) != STATUS_OK)
+            return error_status(err);
         if (make_plan(decode, images[row], crop, &plan, err) != STATUS_OK)
             return refuse_image(call, images[row], err);
         if (row == 0)

@@ -1,4 +1,5 @@
 /* Ops that resize or warp a batch of images: [count, height, width, channels]. */
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
@@ -58,13 +59,28 @@ static enum status create_result(const struct op_call *call, size_t size, enum t
     return result_create(call, type, &shape, call->outputs, err);
 }
 
+/* Antialiasing makes each new row at the old width first. That work is bounded by the size of
+ * neither image, if the one is wide and the other tall. */
+static enum status check_work(const struct image *from, const struct image *to,
+                              const struct resize_options *options, struct error *err)
+{
+    uint64_t values = (uint64_t)to->height * from->width * from->channels;
+    if (options->method != RESIZE_ANTIALIASED || values <= TENSOR_BYTES_MAX)
+        return STATUS_OK;
+    return error_set(err, STATUS_LIMIT,
+                     "antialiasing from a width of %" PRIu32 " to a height of %" PRIu32
+                     " is past the limit of %d values; reduce the width first",
+                     from->width, to->height, TENSOR_BYTES_MAX);
+}
+
 static enum status resize_all(const struct op_call *call, const struct tensor *images,
                               struct error *err)
 {
     for (size_t i = 0, count = images_in(images); i < count; i++) {
         struct image from = image_in(images, i), to = image_in(call->outputs, i);
         size_t places = ((size_t)from.width + to.width) * to.channels + from.height + to.height;
-        if (budget_check(places * SCRATCH_BYTES, err) != STATUS_OK ||
+        if (check_work(&from, &to, call->settings, err) != STATUS_OK ||
+            budget_check(places * SCRATCH_BYTES, err) != STATUS_OK ||
             run_context_check(call->context, err) != STATUS_OK)
             return error_status(err);
         image_resize(&from, &to, call->settings);

@@ -163,6 +163,23 @@ def test_an_op_survives_any_input(driver, op):
         assert not isinstance(ours, Refusal) or ours.status in allowed, (number, ours)
 
 
+def test_antialiasing_a_long_row_into_a_long_column_is_refused(driver):
+    """Both are small, but the work would be the product of their lengths."""
+    side = 50_000
+    refusal = run_ours(
+        driver,
+        "ScaleAndTranslate",
+        images=np.zeros([1, 1, side, 1], np.uint8),
+        size=np.int32([side, 1]),
+        scale=np.float32([side, 1 / side]),
+        translation=np.float32([0, 0]),
+        kernel_type="triangle",
+    )
+    assert isinstance(refusal, Refusal)
+    assert refusal.status == ops_client.STATUS_LIMIT
+    assert "from a width of 50000 to a height of 50000" in refusal.message
+
+
 @pytest.mark.parametrize("which", ["driver", "plain_driver"])
 def test_every_pixel_is_scaled_to_tensorflows_bits(request, which):
     driver = request.getfixturevalue(which)

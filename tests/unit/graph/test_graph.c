@@ -4,6 +4,7 @@
 #include "common/base/alloc.h"
 #include "common/format/wire.h"
 #include "common/graph/graph.h"
+#include "common/ops/op_table.h"
 #include "common/tensor/budget.h"
 #include "tests/support/unit.h"
 
@@ -324,6 +325,32 @@ UNIT_TEST(a_run_ends_when_it_is_cancelled_or_late)
                  "too long");
 }
 
+/* The executor checks only between ops, and this one may be given a whole batch. */
+UNIT_TEST(decoding_ends_before_the_next_image_when_it_is_cancelled)
+{
+    const atomic_bool yes = true;
+    const struct op *op = decode_image_ops;
+    while (strcmp(op->name, "DecodeJpeg") != 0)
+        op++;
+    void *settings = alloc_zeroed(1, op->settings_size);
+    struct tensor images, pixels = {0};
+    assert_ok(op->prepare(&(Tf__Node)TF__NODE__INIT, settings, &err), &err);
+    assert_ok(
+        tensor_create_strings(&(struct tensor_shape){1, {1}}, &(struct span){0}, &images, &err),
+        &err);
+    const struct op_call call = {.settings = settings,
+                                 .inputs = &images,
+                                 .input_count = 1,
+                                 .outputs = &pixels,
+                                 .output_count = 1,
+                                 .stacked = &(bool){true},
+                                 .rows = 1,
+                                 .context = &(struct run_context){.cancelled = &yes}};
+    assert_fails(op->run_rows(&call, &err), &err, STATUS_STOPPED, "has ended");
+    tensor_release(&images);
+    free(settings);
+}
+
 UNIT_TEST(a_call_must_match_its_function)
 {
     int64_t first;
@@ -349,6 +376,7 @@ int main(void)
         cmocka_unit_test(oversized_things_are_refused),
         cmocka_unit_test(the_budget_counts_what_is_held_at_once),
         cmocka_unit_test(a_run_ends_when_it_is_cancelled_or_late),
+        cmocka_unit_test(decoding_ends_before_the_next_image_when_it_is_cancelled),
         cmocka_unit_test(a_call_must_match_its_function),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);

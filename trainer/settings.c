@@ -34,7 +34,7 @@ static void declare_training(struct flags *flags, struct settings *settings)
                  "the layers before the softmax, each " LAYER_LIST_FORMS
                  ". A window is N or HxW. conv and dense use ReLU unless :linear follows");
     model_flags_declare(&settings->own_model, flags);
-    flags_choice(flags, "optimizer", &settings->optimizer_kind, optimizer_names,
+    flags_choice(flags, "optimizer", &settings->optimizer_kind, optimizer_choices,
                  "the update rule, with Keras' constants");
     flags_double(flags, "learning_rate", &settings->optimizer.learning_rate, 0, 1e30,
                  "the optimizer's step size");

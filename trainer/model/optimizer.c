@@ -3,6 +3,7 @@
 #include <math.h>
 
 const char *const optimizer_names[] = {"sgd", "adam", "rmsprop", "adadelta", "nesterov", NULL};
+const char *const optimizer_choices[] = {"sgd", "adam", "rmsprop", "adadelta", NULL};
 
 size_t optimizer_slots(enum optimizer_kind kind)
 {

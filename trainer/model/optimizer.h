@@ -23,6 +23,8 @@ enum optimizer_kind {
 
 /* By kind, then NULL. */
 extern const char *const optimizer_names[];
+/* The same without Nesterov's, which needs a momentum too. */
+extern const char *const optimizer_choices[];
 
 struct optimizer {
     enum optimizer_kind kind;

@@ -18,8 +18,6 @@ enum {
 
 const char *const mode_names[] = {"all-reduce", "downpour", "easgd"};
 
-static const char *const worker_optimizer_names[] = {"sgd", "adam", "rmsprop", "adadelta", NULL};
-
 void mode_declare(struct mode_settings *settings, struct flags *flags)
 {
     *settings = (struct mode_settings){.masters = 1,
@@ -37,7 +35,7 @@ void mode_declare(struct mode_settings *settings, struct flags *flags)
               "a worker's steps between exchanges with rank 0");
     flags_bool(flags, "synchronous", &settings->synchronous,
                "rank 0 waits for every worker's update, and sums them");
-    flags_choice(flags, "worker_optimizer", &settings->worker_kind, worker_optimizer_names,
+    flags_choice(flags, "worker_optimizer", &settings->worker_kind, optimizer_choices,
                  "the update rule of the workers' own steps");
     flags_double(flags, "worker_learning_rate", &settings->worker_learning_rate, 0, 1e30,
                  "its step size (default for sgd 1 / --sync_every, but at least 0.1; else 0.001)");

@@ -16,11 +16,13 @@ def check_passes(run, python, tmp_path, *tests, **environment):
     assert ended.returncode == 0, ended.stdout
 
 
-@pytest.mark.parametrize("part", ["datasets", "jobs", "faults"])
+@pytest.mark.parametrize(
+    "part", ["service_datasets", "service_jobs", "service_faults", "image_pipelines"]
+)
 def test_the_newest_client_is_served(part, run, tmp_path):
     requirements = ROOT / "tests/interop/requirements-newest.txt"
     run(ROOT / "tools/scripts/make-venv.sh", NEWEST, requirements, timeout=1200)
-    check_passes(run, NEWEST / "bin/python", tmp_path, f"tests/tensorflow/test_service_{part}.py")
+    check_passes(run, NEWEST / "bin/python", tmp_path, f"tests/tensorflow/test_{part}.py")
 
 
 def test_many_random_pipelines_and_a_large_array(run, tmp_path):

@@ -7,6 +7,7 @@
 #include "trainer/keras/keras.h"
 #include "trainer/keras/saved.h"
 #include "trainer/keras/translation.h"
+#include "trainer/model/weight_shape.h"
 
 /* A layer that has weights. */
 struct holder {
@@ -22,14 +23,6 @@ struct loader {
     float *parameters;
     struct error *err;
 };
-
-static const char *role_name(const struct holder *holder, enum weight_role role)
-{
-    static const char *const of_norm[] = {"gamma", "beta", "moving_mean", "moving_variance"};
-    return holder->layer->kind == LAYER_BATCH_NORM ? of_norm[role]
-           : role == WEIGHT_KERNEL                 ? "kernel"
-                                                   : "bias";
-}
 
 static struct h5_shape tensor_shape(const struct holder *holder, enum weight_role role)
 {
@@ -54,7 +47,7 @@ static enum status load_tensor(struct loader *loader, const struct holder *holde
             st = error_set(loader->err, STATUS_BAD_DATA, "%s holds %f", path, values[i]);
     return st == STATUS_OK ? st
                            : error_wrap(loader->err, "the %s of layer '%s'",
-                                        role_name(holder, role), holder->call->name);
+                                        weight_name(holder->layer, role), holder->call->name);
 }
 
 /* Keras 3 names a group by its layer's class, and counts the earlier ones of that class. */
@@ -137,10 +130,10 @@ static enum status load_listed(struct loader *loader, const struct holder *holde
                                                             : "nothing more";
     const char *slash = strrchr(name, '/');
     /* Shapes alone would not tell one of batch normalisation's tensors from another. */
-    if (!strstr(slash ? slash : name, role_name(holder, role)))
+    if (!strstr(slash ? slash : name, weight_name(holder->layer, role)))
         return error_set(loader->err, STATUS_BAD_DATA,
                          "layer '%s' needs its %s next, and group %s has %s", holder->call->name,
-                         role_name(holder, role), listing->group, name);
+                         weight_name(holder->layer, role), listing->group, name);
     char *path = alloc_format("%s/%s", listing->group, name);
     enum status st = load_tensor(loader, holder, role, path);
     free(path);

@@ -1,6 +1,5 @@
 """The images benchmark as a tf.data service pipeline, with this process as the client."""
 
-import time
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +8,7 @@ import tensorflow as tf
 from tests.bench import images_job as job
 from tests.bench import tf_side
 from tests.bench.data import Data
-from tests.bench.sample import BATCH_SIZE, Sample, cpu_seconds, peak_resident_mb
+from tests.bench.sample import BATCH_SIZE, Sample
 from tests.harness.processes import Processes
 
 FEATURES = {
@@ -68,15 +67,6 @@ def measure(
         job.check_batch(*next(iterator))
         tf_side.pull(iterator, tf.constant(1))  # traced, so that no batches pile up later
         tf_side.pull(iterator, tf.constant(job.WARM_UP_BATCHES))
-        server_before, client_before = cpu_seconds(servers.pids), time.process_time()
-        began = time.perf_counter()
-        sample = Sample(
-            records=int(tf_side.pull(iterator, tf.constant(job.TIMED_BATCHES))),
-            seconds=time.perf_counter() - began,
-            server_cpu_s=cpu_seconds(servers.pids) - server_before,
-            client_cpu_s=time.process_time() - client_before,
-            server_peak_mb=peak_resident_mb(servers.pids),
-            start_s=servers.start_s,
-        )
+        sample = tf_side.timed_pull(servers, iterator, tf.constant(job.TIMED_BATCHES))
         del iterator  # while its servers are there to take its leave
     return sample

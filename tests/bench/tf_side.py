@@ -134,6 +134,19 @@ def started_servers(processes: Processes, _data: Data) -> Iterator[Servers]:
         yield Servers([them.pid], port, time.perf_counter() - began)
 
 
+def timed_pull(servers: Servers, iterator: Iterator[object], steps: tf.Tensor) -> Sample:
+    server_before, client_before = cpu_seconds(servers.pids), time.process_time()
+    began = time.perf_counter()
+    return Sample(
+        records=int(pull(iterator, steps)),
+        seconds=time.perf_counter() - began,
+        server_cpu_s=cpu_seconds(servers.pids) - server_before,
+        client_cpu_s=time.process_time() - client_before,
+        server_peak_mb=peak_resident_mb(servers.pids),
+        start_s=servers.start_s,
+    )
+
+
 def measure(
     processes: Processes,
     data: Data,
@@ -147,16 +160,7 @@ def measure(
         iterator = iter(batches(data, tuning, servers.port, epochs=None))
         pull(iterator, tf.constant(WARM_UP_BATCHES // divisor + (epoch if tuning.cached else 0)))
         steps = tf.constant(epoch * (CACHED_EPOCHS if tuning.cached else epochs))
-        server_before, client_before = cpu_seconds(servers.pids), time.process_time()
-        began = time.perf_counter()
-        sample = Sample(
-            records=int(pull(iterator, steps)),
-            seconds=time.perf_counter() - began,
-            server_cpu_s=cpu_seconds(servers.pids) - server_before,
-            client_cpu_s=time.process_time() - client_before,
-            server_peak_mb=peak_resident_mb(servers.pids),
-            start_s=servers.start_s,
-        )
+        sample = timed_pull(servers, iterator, steps)
         del iterator  # while its servers are there to take its leave
     return sample
 

@@ -59,7 +59,8 @@ static bool take_file(struct span *rest, struct catalog *catalog)
     char path[PATH_MAX];
     *(char *)mempcpy(path, rest->data, path_bytes) = '\0';
     *rest = (struct span){rest->data + path_bytes, rest->size - path_bytes};
-    catalog_set_length(catalog, &(struct manifest_file){path, {size, (int64_t)mtime_ns}},
+    catalog_set_length(catalog,
+                       &(struct manifest_file){path, {.size = size, .mtime_ns = (int64_t)mtime_ns}},
                        (int64_t)records);
     return true;
 }

@@ -6,6 +6,7 @@
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
 #include "common/rpc/protocol.h"
+#include "common/storage/fingerprint.h"
 #include "dispatcher/tier_messages.h"
 
 struct waiter {

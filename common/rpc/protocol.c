@@ -52,7 +52,8 @@ enum status protocol_file(const Millrace__File *message, struct manifest_file *f
 {
     if (!message || !message->path[0] || strlen(message->path) >= PATH_MAX)
         return error_set(err, STATUS_INVALID, "a file needs a path of under %d bytes", PATH_MAX);
-    *file = (struct manifest_file){message->path, {message->size, message->mtime_ns}};
+    *file = (struct manifest_file){message->path,
+                                   {.size = message->size, .mtime_ns = message->mtime_ns}};
     return STATUS_OK;
 }
 

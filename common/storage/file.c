@@ -58,6 +58,12 @@ static enum status open_under(const char *path, const struct data_roots *roots, 
     return *fd >= 0 ? STATUS_OK : error_from_errno(err, -*fd, "open %s", path);
 }
 
+/* Unsigned, so that a time beyond the year 2262 wraps instead of overflowing. */
+static int64_t nanoseconds(struct timespec time)
+{
+    return (int64_t)((uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec);
+}
+
 enum status file_info_from_stat(const char *path, const struct stat *found, struct file_info *info,
                                 struct error *err)
 {
@@ -67,9 +73,8 @@ enum status file_info_from_stat(const char *path, const struct stat *found, stru
                          : S_ISFIFO(found->st_mode) ? "a pipe"
                                                     : "a device or a socket");
     info->size = (uint64_t)found->st_size;
-    /* Unsigned, so that a time beyond the year 2262 wraps instead of overflowing. */
-    info->mtime_ns =
-        (int64_t)((uint64_t)found->st_mtim.tv_sec * 1000000000 + (uint64_t)found->st_mtim.tv_nsec);
+    info->mtime_ns = nanoseconds(found->st_mtim);
+    info->ctime_ns = nanoseconds(found->st_ctim);
     return STATUS_OK;
 }
 
@@ -79,7 +84,8 @@ struct file_info file_info_from_object(const struct store_object *object)
 {
     size_t length = strlen(object->version);
     uint64_t fraction_ns = length ? XXH64(object->version, length, 0) % 1000000000 : 0;
-    return (struct file_info){object->size, (int64_t)((uint64_t)object->mtime_ns + fraction_ns)};
+    int64_t time_ns = (int64_t)((uint64_t)object->mtime_ns + fraction_ns);
+    return (struct file_info){.size = object->size, .mtime_ns = time_ns, .ctime_ns = time_ns};
 }
 
 static bool is_as_listed(const struct store_object *object, struct file_info listed)

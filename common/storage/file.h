@@ -16,6 +16,7 @@ struct file;
 struct file_info {
     uint64_t size;
     int64_t mtime_ns;
+    int64_t ctime_ns; /* in a store, the same as mtime_ns */
 };
 
 /* Refuses anything but a regular file under `roots`. */

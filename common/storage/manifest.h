@@ -30,9 +30,3 @@ MUST_USE enum status manifest_expand(const struct string_list *patterns,
                                      const struct data_roots *roots, struct manifest *out,
                                      struct error *err);
 void manifest_free(struct manifest *manifest);
-
-/* A hash of the relative names, the sizes and the sampled content of a bounded number of files,
- * so it survives copying the data set. Stored positions depend on its value. */
-MUST_USE enum status manifest_fingerprint(const struct manifest *manifest,
-                                          const struct data_roots *roots, uint64_t *fingerprint,
-                                          struct error *err);

@@ -325,8 +325,9 @@ static void add_position_seed(target_seed_fn *add, uint8_t ranks, uint64_t consu
 static void add_lengths_seed(target_seed_fn *add)
 {
     struct catalog *catalog = catalog_create(CATALOG_FILES);
-    catalog_set_length(catalog, &(struct manifest_file){"/data/a", {300, 1000}}, 10);
-    catalog_set_length(catalog, &(struct manifest_file){"/data/b", {0, -1}}, 0);
+    catalog_set_length(catalog, &(struct manifest_file){"/data/a", {.size = 300, .mtime_ns = 1000}},
+                       10);
+    catalog_set_length(catalog, &(struct manifest_file){"/data/b", {.size = 0, .mtime_ns = -1}}, 0);
     struct bytes seed = begin_seed(KIND_LENGTHS), encoded = {0};
     length_store_encode(catalog, &encoded);
     bytes_append(&seed, encoded.data, encoded.size - sizeof(uint64_t));

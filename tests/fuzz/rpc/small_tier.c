@@ -83,10 +83,10 @@ static struct bytes make_records(uint8_t file, size_t count)
 /* With a fixed time, so that an input does the same whenever it is run. */
 static struct manifest_file write_file(const char *name, struct span content)
 {
-    const struct timespec times[] = {{1, 0}, {1, 0}};
+    const struct timespec times[] = {{1, 0}, {.size = 1, .mtime_ns = 0}};
     const char *path = workspace_write(name, content);
     ASSERT(utimensat(AT_FDCWD, path, times, 0) == 0);
-    return (struct manifest_file){(char *)path, {content.size, 1000000000}};
+    return (struct manifest_file){(char *)path, {.size = content.size, .mtime_ns = 1000000000}};
 }
 
 static void make_folder(const char *name)

@@ -5,7 +5,7 @@
 static const uint8_t version_1[] = {
     0x4d, 0x52, 0x4c, 0x4e, 0x01, 0xac, 0x02, 0xfe, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff,
     0x01, 0xf0, 0x2e, 0x04, 0x2f, 0x61, 0x20, 0x62, 0x2a, 0xd2, 0x7b, 0x3a, 0x67, 0x49, 0x2e, 0x2f};
-static const struct manifest_file counted = {"/a b", {300, -2}};
+static const struct manifest_file counted = {"/a b", {.size = 300, .mtime_ns = -2}};
 
 static int64_t length_after_loading(enum status expected)
 {
@@ -52,11 +52,15 @@ UNIT_TEST(the_catalog_forgets_the_oldest_spare_file)
     struct catalog_file *held = catalog_hold(catalog, &counted);
     catalog_set_length(catalog, &counted, 9);
     for (uint64_t size = 1; size <= 3; size++)
-        catalog_set_length(catalog, &(struct manifest_file){"/x", {size, 0}}, 5);
+        catalog_set_length(catalog, &(struct manifest_file){"/x", {.size = size, .mtime_ns = 0}},
+                           5);
     assert_int_equal(held->records, 9);
-    assert_int_equal(catalog_hold(catalog, &(struct manifest_file){"/x", {2, 0}})->records, 5);
-    assert_int_equal(catalog_hold(catalog, &(struct manifest_file){"/x", {1, 0}})->records,
-                     CATALOG_UNCOUNTED);
+    assert_int_equal(
+        catalog_hold(catalog, &(struct manifest_file){"/x", {.size = 2, .mtime_ns = 0}})->records,
+        5);
+    assert_int_equal(
+        catalog_hold(catalog, &(struct manifest_file){"/x", {.size = 1, .mtime_ns = 0}})->records,
+        CATALOG_UNCOUNTED);
     catalog_destroy(catalog);
 }
 

@@ -28,7 +28,7 @@ static int set_up(void **state)
     f->tier = tier_create(f->catalog, 0);
     for (int i = 0; i < SHARDS_MAX; i++) {
         snprintf(f->paths[i], NAME_BYTES, "/part-%02d", i);
-        f->files[i] = (struct manifest_file){f->paths[i], {100, 7}};
+        f->files[i] = (struct manifest_file){f->paths[i], {.size = 100, .mtime_ns = 7}};
     }
     return 0;
 }

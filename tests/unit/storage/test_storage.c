@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "common/storage/data_argument.h"
-#include "common/storage/manifest.h"
+#include "common/storage/fingerprint.h"
 #include "common/storage/output_file.h"
 #include "common/storage/path.h"
 #include "tests/support/scratch.h"

@@ -90,8 +90,7 @@ static enum status start(struct dispatcher *dispatcher, struct error *err)
 static void serve(struct dispatcher *dispatcher)
 {
     const struct address *address = service_address(dispatcher->service);
-    log_info("serving files under %s on port %d", data_roots_text(dispatcher->roots),
-             address->port);
+    data_roots_log(dispatcher->roots, address->port);
     snprintf(dispatcher->own_address, sizeof dispatcher->own_address, ":%d", address->port);
     daemon_settings_warn_if_open(&dispatcher->daemon);
     daemon_loop_announce(address);

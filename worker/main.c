@@ -160,7 +160,7 @@ static enum status serve(struct worker *worker, struct error *err)
         return st;
     }
     const struct address *address = rpc_server_address(server);
-    log_info("serving files under %s on port %d", data_roots_text(worker->roots), address->port);
+    data_roots_log(worker->roots, address->port);
     daemon_settings_warn_if_open(&worker->daemon);
     daemon_loop_announce(address);
     if (worker->advertised.port == 0)

@@ -18,8 +18,8 @@ void daemon_settings_declare(struct daemon_settings *settings, struct flags *fla
     flags_string(flags, "bind", "HOST", &settings->bind,
                  "the address to listen on (default all of this host's)");
     flags_list(flags, "data_root", "DIR", &settings->data_roots,
-               "serve only files under this folder or URL; may be repeated (default the working "
-               "directory, and /opt/ml/input where it exists)");
+               "serve the files under this folder or URL, apart from hidden ones; may be repeated "
+               "(default none, or /opt/ml/input where it exists)");
     flags_int(flags, "http_port", &settings->http_port, 0, ADDRESS_PORT_MAX,
               "the port for a status page, /metrics and /healthz, or 0 for none; the daemons of "
               "`millrace serve` take this one and those after it");

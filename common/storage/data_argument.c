@@ -109,7 +109,7 @@ enum status data_argument_patterns(const char *argument, struct string_list *pat
 static enum status note_needed(void *context, const char *path, struct error *err)
 {
     (void)err;
-    char *resolved = realpath(path, NULL);
+    char *resolved = remote_is_url(path) ? alloc_string(path) : realpath(path, NULL);
     if (resolved)
         string_list_adopt(context, resolved);
     return STATUS_OK;
@@ -130,6 +130,8 @@ static void widen_files_to_folders(struct string_list *paths)
 {
     for (size_t i = 0; i < paths->count; i++) {
         struct stat found;
+        if (path_is_hidden(basename(paths->items[i])))
+            continue;
         if (remote_is_url(paths->items[i]) ||
             (stat(paths->items[i], &found) == 0 && !S_ISDIR(found.st_mode))) {
             char *folder = path_parent(paths->items[i]);
@@ -143,9 +145,11 @@ static void keep_outermost(struct string_list *paths)
 {
     path_list_sort(paths);
     struct string_list outermost = {0};
-    for (size_t i = 0; i < paths->count; i++)
-        if (!path_list_covers(&outermost, paths->items[i]))
+    for (size_t i = 0; i < paths->count; i++) {
+        const char *below = path_list_below(&outermost, paths->items[i]);
+        if (!below || path_is_hidden(below))
             string_list_add(&outermost, paths->items[i]);
+    }
     string_list_free(paths);
     *paths = outermost;
 }
@@ -165,10 +169,12 @@ enum status data_argument_roots(const char *argument, struct string_list *roots,
     const struct pattern_visitor visitor = {note_needed, ignore_file, &needed};
     enum status st = data_argument_patterns(argument, &patterns, err);
     for (size_t i = 0; i < patterns.count && st == STATUS_OK; i++) {
-        if (remote_is_url(patterns.items[i]))
-            string_list_adopt(&needed, before_any_glob(patterns.items[i]));
-        else
-            st = pattern_walk(patterns.items[i], &visitor, err);
+        const char *pattern = patterns.items[i];
+        char *top = remote_is_url(pattern) ? before_any_glob(pattern) : NULL;
+        if (!top || path_is_hidden(pattern + strlen(top)))
+            st = pattern_walk(pattern, &visitor, err);
+        if (top)
+            string_list_adopt(&needed, top);
     }
     data_argument_fold_roots(&needed, FILE_ROOTS_MAX);
     for (size_t i = 0; i < needed.count && st == STATUS_OK; i++)

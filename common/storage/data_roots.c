@@ -6,6 +6,7 @@
 
 #include "common/base/alloc.h"
 #include "common/base/bytes.h"
+#include "common/base/log.h"
 #include "common/storage/path.h"
 #include "common/storage/remote/remote.h"
 
@@ -33,8 +34,8 @@ enum status data_roots_create(const struct string_list *paths, struct data_roots
 {
     struct data_roots *roots = ALLOC(struct data_roots);
     size_t given = paths ? paths->count : 0;
-    enum status st = given ? STATUS_OK : add_root(roots, ".", err);
-    if (st == STATUS_OK && !given && path_exists(SAGEMAKER_INPUT))
+    enum status st = STATUS_OK;
+    if (!given && path_exists(SAGEMAKER_INPUT))
         st = add_root(roots, SAGEMAKER_INPUT, err);
     for (size_t i = 0; i < given && st == STATUS_OK; i++)
         st = add_root(roots, paths->items[i], err);
@@ -61,9 +62,12 @@ void data_roots_destroy(struct data_roots *roots)
     free(roots);
 }
 
-const char *data_roots_text(const struct data_roots *roots)
+void data_roots_log(const struct data_roots *roots, int port)
 {
-    return roots ? (const char *)roots->text.data : "/";
+    if (roots->paths.count > 0)
+        log_info("serving files under %s on port %d", (const char *)roots->text.data, port);
+    else
+        log_info("serving no files on port %d; add --data_root DIR to serve those under DIR", port);
 }
 
 /* Takes one character, reading %2e, %252e and so on as a dot, and the like for slashes. */
@@ -85,56 +89,82 @@ static char take_unescaped(const char **text)
     return first;
 }
 
-/* Such a name is only a name to us, but a gateway that decodes twice would climb by it. */
-static bool hides_dot_dot(const char *url)
+/* An escape is only part of a name to us, but a gateway that decodes twice would climb by it. The
+ * result ends in a slash, and the caller frees it. */
+static char *unescaped(const char *url)
 {
     char *plain = alloc_zeroed(strlen(url) + 2, 1), *out = plain;
     while (*url)
         *out++ = take_unescaped(&url);
     *out = '/';
-    bool found = strstr(plain, "/../");
-    free(plain);
-    return found;
+    return plain;
 }
 
-static enum status resolve_url(const struct data_roots *roots, const char *url, char **resolved,
-                               struct error *err)
+/* A root is resolved too, so the path as it was given will do for one. Where its symlinks lead is
+ * not the caller's to know. */
+static enum status refuse_outside(const struct data_roots *roots, const char *given, bool is_link,
+                                  struct error *err)
 {
-    char *plain;
-    enum status st = remote_check(url, &plain, err);
-    if (st != STATUS_OK)
-        return st;
-    if (roots && (!path_list_covers(&roots->paths, plain) || hides_dot_dot(plain))) {
-        free(plain);
-        return error_set(err, STATUS_DENIED,
-                         "%s: outside every --data_root (%s); give the dispatcher and the workers "
-                         "a --data_root that is this URL or a folder above it",
-                         url, data_roots_text(roots));
-    }
-    *resolved = plain;
-    return STATUS_OK;
+    return error_set(err, STATUS_DENIED,
+                     "%s: outside every --data_root (%.300s)%s; to serve it, give the dispatcher "
+                     "and the workers --data_root %s, or a folder above %s",
+                     given, roots->paths.count ? (const char *)roots->text.data : "none was given",
+                     is_link ? " once symlinks and .. are resolved" : "", given,
+                     is_link ? "where it leads" : "it");
+}
+
+static enum status refuse_hidden(const char *given, struct error *err)
+{
+    return error_set(err, STATUS_DENIED,
+                     "%s: is hidden, or leads to what is: below a data root, names that start "
+                     "with a dot are not served; to serve it, give the dispatcher and the workers "
+                     "--data_root %s, or the hidden folder",
+                     given, given);
+}
+
+static enum status judge_url(const struct data_roots *roots, const char *given, const char *url,
+                             struct error *err)
+{
+    const char *below = path_list_below(&roots->paths, url);
+    char *plain = unescaped(url), *plain_below = unescaped(below ? below : "");
+    enum status st = STATUS_OK;
+    if (!below || strstr(plain, "/../"))
+        st = refuse_outside(roots, given, false, err);
+    else if (path_is_hidden(plain_below))
+        st = refuse_hidden(given, err);
+    free(plain);
+    free(plain_below);
+    return st;
+}
+
+static enum status judge_local(const struct data_roots *roots, const char *given,
+                               const char *absolute, const char *real, struct error *err)
+{
+    const char *below = path_list_below(&roots->paths, real);
+    if (!below)
+        return refuse_outside(roots, given, path_list_below(&roots->paths, absolute), err);
+    return path_is_hidden(below) ? refuse_hidden(given, err) : STATUS_OK;
 }
 
 enum status data_roots_resolve(const struct data_roots *roots, const char *path, char **resolved,
                                struct error *err)
 {
-    if (remote_is_url(path))
-        return resolve_url(roots, path, resolved, err);
-    char *absolute;
-    enum status st = path_absolute(remote_local_path(path), &absolute, err);
+    char *absolute = NULL, *real = NULL;
+    const char *local = remote_local_path(path);
+    enum status st = local ? path_absolute(local, &absolute, err) : remote_check(path, &real, err);
     if (st != STATUS_OK)
         return st;
-    char *real = path_resolve(absolute);
+    if (local)
+        real = path_resolve(absolute);
+    if (roots)
+        st = local ? judge_local(roots, path, absolute, real, err)
+                   : judge_url(roots, path, real, err);
     free(absolute);
-    if (roots && !path_list_covers(&roots->paths, real)) {
+    if (st == STATUS_OK)
+        *resolved = real;
+    else
         free(real);
-        return error_set(err, STATUS_DENIED,
-                         "%s: outside every --data_root (%s) once symlinks and .. are resolved; "
-                         "give the dispatcher and the workers a --data_root that holds it",
-                         path, data_roots_text(roots));
-    }
-    *resolved = real;
-    return STATUS_OK;
+    return st;
 }
 
 enum status data_roots_check(const struct data_roots *roots, const char *path, struct error *err)

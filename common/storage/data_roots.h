@@ -7,17 +7,19 @@
 
 struct data_roots;
 
-/* Each path is a folder or a single file. With none: the working directory, and /opt/ml/input
- * where it exists. Fails, naming --data_root, on a local one that does not exist. */
+/* Each path is a folder or a single file. With none, nothing may be read but SageMaker's
+ * /opt/ml/input, where that exists. Fails, naming --data_root, on a local one that does not exist.
+ */
 MUST_USE enum status data_roots_create(const struct string_list *paths, struct data_roots **out,
                                        struct error *err);
 void data_roots_destroy(struct data_roots *roots);
 
-/* The resolved roots, joined with commas, for logs. */
-const char *data_roots_text(const struct data_roots *roots);
+/* Logs what a daemon on that port serves. */
+void data_roots_log(const struct data_roots *roots, int port);
 
 /* STATUS_DENIED, naming --data_root, unless `path` lies under a root once its symlinks and `..`
- * are resolved. A URL is judged by its text, name by name, and no store is asked. */
+ * are resolved, with no hidden name below the nearest root. A URL is judged by its text, name by
+ * name, and no store is asked. */
 MUST_USE enum status data_roots_check(const struct data_roots *roots, const char *path,
                                       struct error *err);
 

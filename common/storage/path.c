@@ -115,12 +115,18 @@ void path_list_sort(struct string_list *paths)
     paths->count = kept;
 }
 
-bool path_list_covers(const struct string_list *paths, const char *path)
+const char *path_list_below(const struct string_list *paths, const char *path)
 {
     char *above = alloc_string(path);
     bool found = false;
     for (bool more = paths->count > 0; more; more = !found && cut_last_name(above))
         found = bsearch(&above, paths->items, paths->count, sizeof(char *), compare_paths);
+    const char *below = path + strlen(above);
     free(above);
-    return found;
+    return found ? below + strspn(below, "/") : NULL;
+}
+
+bool path_is_hidden(const char *path)
+{
+    return path[0] == '.' || strstr(path, "/.");
 }

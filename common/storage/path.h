@@ -26,5 +26,9 @@ bool path_exists(const char *path);
 /* Sorts by bytes and drops repeats. */
 void path_list_sort(struct string_list *paths);
 
-/* Whether the absolute `path`, or a folder above it, is in a list sorted by path_list_sort. */
-bool path_list_covers(const struct string_list *paths, const char *path);
+/* The part of the absolute `path` below the nearest folder that is in a list sorted by
+ * path_list_sort: "" if the path itself is there, and NULL if nothing above it is. */
+const char *path_list_below(const struct string_list *paths, const char *path);
+
+/* Whether one of its names starts with a dot. */
+bool path_is_hidden(const char *path);

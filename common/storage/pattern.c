@@ -151,6 +151,19 @@ static bool selects(const char *glob, const char *name)
     return (!pattern_skips(name) || pattern_skips(glob)) && fnmatch(glob, name, 0) == 0;
 }
 
+/* Admitting a folder does not admit what is hidden in it. A refusal keeps the name back too. */
+static enum status admit_if_hidden(const struct walk *walk, const struct listing *listing,
+                                   const char *path, const char *name, struct error *err)
+{
+    enum status st = path_is_hidden(name) ? admit(walk, path, err) : STATUS_OK;
+    if (st != STATUS_DENIED)
+        return st;
+    return error_set(err, st,
+                     "%s: '%s' matches a name that starts with a dot, which is served only if a "
+                     "--data_root names it",
+                     listing->branch->path, listing->glob);
+}
+
 static enum status take_entry(struct walk *walk, const struct listing *listing, DIR *folder,
                               const char *name, struct error *err)
 {
@@ -158,10 +171,10 @@ static enum status take_entry(struct walk *walk, const struct listing *listing, 
         return error_status(err);
     char *path = path_join(listing->branch->path, name, strlen(name));
     struct stat found;
-    enum status st = STATUS_OK;
-    if (fstatat(dirfd(folder), name, &found, AT_SYMLINK_NOFOLLOW) != 0)
+    enum status st = admit_if_hidden(walk, listing, path, name, err);
+    if (st == STATUS_OK && fstatat(dirfd(folder), name, &found, AT_SYMLINK_NOFOLLOW) != 0)
         st = error_from_errno(err, errno, "%s", path);
-    else if (S_ISLNK(found.st_mode))
+    else if (st == STATUS_OK && S_ISLNK(found.st_mode))
         st = follow(walk, path, &found, err);
 
     if (st == STATUS_OK && S_ISDIR(found.st_mode))
@@ -195,9 +208,10 @@ static enum status take_object(void *context, const char *name, const struct sto
     if (refuse_splits(listing, name, err) != STATUS_OK)
         return error_status(err);
     char *path = path_join(listing->branch->path, name, strlen(name));
-    if (object->is_folder)
+    st = admit_if_hidden(walk, listing, path, name, err);
+    if (st == STATUS_OK && object->is_folder)
         st = take_subfolder(walk, listing, path, name, err);
-    else if (listing->takes_files)
+    else if (st == STATUS_OK && listing->takes_files)
         st = take_found(walk, path, file_info_from_object(object), err);
     free(path);
     return st;

@@ -33,7 +33,7 @@ class Daemon:
     def start(self) -> None:
         """Does nothing if it is running."""
         if not (self.process and self.process.running):
-            self.process = self.host.start(*self.argv)
+            self.process = self.host.start(*self.argv, "--data_root=data")
 
 
 class Rank:

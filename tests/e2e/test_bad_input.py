@@ -103,8 +103,9 @@ def test_a_worker_keeps_to_its_own_roots(new_tier, tmp_path):
     assert re.search(r"--data_root.*\(worker ", tier.read(path, expect=1).stderr)
 
 
-def test_the_default_root_is_the_working_directory(new_tier, tmp_path, tmp_path_factory):
-    tier = new_tier(data_roots=[]).start()
-    tier.read(records.write_records(tmp_path / "part.gz", GOOD))
-    outside = records.write_records(tmp_path_factory.mktemp("outside") / "part.gz", GOOD)
-    assert "--data_root" in tier.read(outside, expect=1).stderr
+def test_no_root_is_implied_and_the_refusal_shows_the_flag(new_tier, tmp_path):
+    records.write_records(tmp_path / "data/part.gz", GOOD)
+    said = new_tier(data_roots=[]).start().read("data", expect=1).stderr
+    (root,) = re.findall(r"workers --data_root (\S+),", said)
+    assert root == str(tmp_path / "data")
+    new_tier(data_roots=[root]).start().read("data")

@@ -175,7 +175,7 @@ def test_a_host_may_have_its_own_copy_of_the_data(new_tier, processes, tmp_path,
     tier.start_dispatcher()
     own_view = ["unshare", "--mount", "sh", "-c", 'mount --bind copy data && exec "$@"', "sh"]
     joining = [f"--dispatcher={tier.address}", "--bind=127.0.0.1", "--port=0"]
-    processes.start("millrace-worker", *joining, prefix=own_view)
+    processes.start("millrace-worker", *joining, "--data_root=.", prefix=own_view)
     reader = tier.read("data", "--print=id", expect=0 if same else 1)
     assert reader.stdout == "1\n" if same else "copy of the file differs" in reader.stderr
 

@@ -42,6 +42,7 @@ def test_it_is_off_and_unloaded_until_asked_for_and_then_keeps_to_bind(new_tier,
 def test_serve_gives_each_daemon_a_port_and_each_has_metrics(start, run, free_port, tmp_path):
     port, http = free_port(3), free_port(3)
     flags = ["--bind=127.0.0.1", f"--port={port}", "--shutdown_port=0", f"--http_port={http}"]
+    flags.append("--data_root=.")
     serve = wait_serving(start("millrace", "serve", *flags, "--num_of_data_workers=2"))
     assert [fetch(http + i, "/healthz").text for i in range(3)] == ["ok\n"] * 3
     records.write_shards(tmp_path / "data", [30, 20])

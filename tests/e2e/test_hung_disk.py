@@ -18,7 +18,7 @@ def start_hung(run, start, tmp_path):
     if run(*OWN_VIEW, "sh", "-c", HANG, expect=None).returncode != 0:
         pytest.skip("cannot mount with FUSE")
     prefix = [*OWN_VIEW, "sh", "-c", f'{HANG} && exec "$@"', "sh"]
-    return lambda *argv: start(*argv, "--bind=127.0.0.1", prefix=prefix)
+    return lambda *argv: start(*argv, "--bind=127.0.0.1", "--data_root=.", prefix=prefix)
 
 
 def test_readers_go_round_such_a_worker_and_it_still_stops(new_tier, start_hung, free_port):

@@ -32,7 +32,7 @@ def test_a_name_stays_on_its_line_of_text(tier, tmp_path):
 
 def test_serve_and_its_daemons_write_json(start, run, free_port, tmp_path):
     port = free_port(2)
-    flags = ["--bind=127.0.0.1", f"--port={port}", "--shutdown_port=0"]
+    flags = ["--bind=127.0.0.1", f"--port={port}", "--shutdown_port=0", "--data_root=."]
     serve = wait_serving(start("millrace", "serve", "--epochs=3", *flags, "--log_format=json"))
     run("millrace", "read", f"--service=127.0.0.1:{port}", "--images_labels", odd_file(tmp_path))
     assert serve.stop() == 0

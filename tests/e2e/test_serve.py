@@ -29,7 +29,7 @@ def share(processes, free_port):
 def serve(start, share):
     def launch(*flags, command="millrace", env=NO_HOST):
         ports = [f"--port={share.port}", f"--shutdown_port={share.shutdown_port}"]
-        usual = ["--bind=127.0.0.1", "--shutdown_linger=0"]
+        usual = ["--bind=127.0.0.1", "--shutdown_linger=0", "--data_root=."]
         return start(command, "serve", *ports, *usual, *flags, env=env)
 
     return launch

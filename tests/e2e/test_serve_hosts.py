@@ -12,7 +12,9 @@ SERVICE = ["--service", "algo-1:6000"]
 
 def serve(host, *flags):
     command = ["millrace", "serve", "--dispatcher_host=algo-1", "--num_of_data_workers=2"]
-    return wait_serving(host.start(*command, *flags, env={"SM_CURRENT_HOST": host.name}))
+    return wait_serving(
+        host.start(*command, "--data_root=.", *flags, env={"SM_CURRENT_HOST": host.name})
+    )
 
 
 def wait_for_workers(host, count):

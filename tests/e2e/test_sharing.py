@@ -65,7 +65,7 @@ def test_a_bad_state_folder_costs_only_counting(new_tier, processes, tmp_path, t
         prefix = ["unshare", "--mount", "sh", "-c", fill, "sh"]
     tier = new_tier()
     flags = [f"--port={tier.port}", "--bind=127.0.0.1", "--shutdown_port=0", "--state_dir=state"]
-    dispatcher = processes.start("millrace-dispatcher", *flags, prefix=prefix)
+    dispatcher = processes.start("millrace-dispatcher", *flags, "--data_root=.", prefix=prefix)
     tier.start_worker()
     assert ids(tier.read("data", "--print=id", "--start_step=1")) == epoch_order([300, 200])[64:]
     wait_until(lambda: tier.status()["jobs"][0]["shards_counted"] == 2, "the lengths")

@@ -60,7 +60,7 @@ def test_wrong_flags_are_refused(line, message, capsys):
     ("line", "roots"),
     [
         ("-- --images_labels s3://b/a/x*/y --validation=hdfs:///v", ["s3://b/a", "hdfs:///v"]),
-        ("-- --images-labels=s3://b/*.gz --validation test", ["s3://b", "."]),
+        ("-- --images-labels=s3://b/*.gz --validation test", ["s3://b"]),
         ("--data_root=/d -- --images_labels=s3://b/t --validation=/d", ["/d", "s3://b/t"]),
         ("-- --images_labels=file:///d --model_dir=s3://b/m", []),
     ],

@@ -44,6 +44,7 @@ def check_trains(
 
     port, shutdown_port = free_port(3), free_port()
     flags = [f"--port={port}", f"--shutdown_port={shutdown_port}", "--bind=127.0.0.1"]
+    flags.append("--data_root=train")
     serve = wait_serving(
         processes.start(*under, "millrace", "serve", "--num_of_data_workers=2", *flags)
     )

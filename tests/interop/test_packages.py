@@ -79,7 +79,7 @@ def test_the_launcher_trains(trainer_host, free_port):
     ports = [f"--port={free_port(3)}", f"--shutdown_port={free_port()}"]
     ports += [f"--muster_port={free_port()}", "--bind=127.0.0.1"]
     job = ["--images_labels=launch", "--model_dir=launched", "--epochs=2", *training.SMALL]
-    trainer_host.run("millrace-launch", "--hosts=hosts", *ports, "--", *job)
+    trainer_host.run("millrace-launch", "--hosts=hosts", "--data_root=launch", *ports, "--", *job)
     assert len(training.history(trainer_host.home / "launched")["loss"]) == 2
 
 
@@ -91,7 +91,7 @@ def test_the_library_example_builds(processes, trainer_host, free_port):
     installed.write_library_example(system.home / "sum.c")
     system.run("sh", "-c", "cc sum.c $(pkg-config --cflags --libs millrace) -o sum")
     port = free_port(2)
-    flags = [f"--port={port}", "--shutdown_port=0", "--bind=127.0.0.1"]
+    flags = [f"--port={port}", "--shutdown_port=0", "--bind=127.0.0.1", "--data_root=train"]
     processes.start(*system.prefix, "millrace", "serve", *flags).wait_for("serving: ")
     assert system.run("./sum", f"127.0.0.1:{port}").stdout == "the labels add up to 450\n"
 

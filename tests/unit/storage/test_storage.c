@@ -151,6 +151,55 @@ UNIT_TEST(nothing_outside_the_roots_is_opened_or_revealed)
                  &err, STATUS_NOT_FOUND, "--data_root gone");
 }
 
+UNIT_TEST(hidden_names_below_a_root_are_not_opened_or_revealed)
+{
+    touch(".cache/root/a .cache/root/.netrc .cache/root/.ssh/key .cache/root/d/.b.crc");
+    scratch_symlink(".ssh/key", ".cache/root/link");
+    scratch_symlink(".ssh", ".cache/root/folder");
+    struct data_roots *roots = root_at(".cache/root");
+    assert_int_equal(chdir(".cache/root"), 0);
+    static const char *const hidden[] = {".netrc", ".ssh/key",   ".ssh",          ".missing",
+                                         "link",   "folder/key", "d/../.ssh/key", "d/.b.crc"};
+    for (size_t i = 0; i < COUNT_OF(hidden); i++) {
+        struct file *file;
+        assert_fails(list(hidden[i], roots), &err, STATUS_DENIED, "is hidden");
+        assert_fails(file_open(hidden[i], roots, &file, &err), &err, STATUS_DENIED, "is hidden");
+    }
+    static const char *const globs[] = {".n*", ".*/key", ".ssh/*", "d/*.crc", "f*/key"};
+    for (size_t i = 0; i < COUNT_OF(globs); i++) {
+        assert_fails(list(globs[i], roots), &err, STATUS_DENIED, "--data_root");
+        assert_null(strstr(err.message, "netrc"));
+    }
+    assert_lists("a", roots, ".cache/root/a");
+    data_roots_destroy(roots);
+}
+
+UNIT_TEST(the_roots_found_for_hidden_data_admit_it)
+{
+    for (int i = 0; i < 100; i++) {
+        char name[64], target[64];
+        snprintf(name, sizeof name, "d/.part%d", i);
+        touch(name);
+        snprintf(target, sizeof target, "../d/.store/%d", i);
+        snprintf(name, sizeof name, "d/link%d", i);
+        touch(target + strlen("../"));
+        scratch_symlink(target, name);
+    }
+    static const char *const arguments[] = {"d", "d/.part*", "d/.store"};
+    for (size_t i = 0; i < COUNT_OF(arguments); i++) {
+        struct string_list paths = {0};
+        struct data_roots *roots;
+        struct manifest manifest;
+        assert_ok(data_argument_roots(arguments[i], &paths, &err), &err);
+        assert_ok(data_roots_create(&paths, &roots, &err), &err);
+        assert_ok(expand(arguments[i], roots, &manifest), &err);
+        assert_int_equal(manifest.count, 100);
+        manifest_free(&manifest);
+        data_roots_destroy(roots);
+        string_list_free(&paths);
+    }
+}
+
 static atomic_bool swapping;
 
 static void *swap_folder_and_symlink(void *unused)
@@ -252,6 +301,8 @@ int main(void)
         scratch_unit_test(a_name_that_exists_is_not_a_glob),
         scratch_unit_test(lists_read_as_people_save_them),
         scratch_unit_test(nothing_outside_the_roots_is_opened_or_revealed),
+        scratch_unit_test(hidden_names_below_a_root_are_not_opened_or_revealed),
+        scratch_unit_test(the_roots_found_for_hidden_data_admit_it),
         scratch_unit_test(a_symlink_swapped_in_does_not_lead_outside),
         scratch_unit_test(the_roots_found_for_data_admit_it_and_no_more),
         scratch_unit_test(the_fingerprint_survives_copying_and_nothing_else),

@@ -137,11 +137,7 @@ def data_roots(options: Options) -> list[str]:
         if flag_name(word) in ("images_labels", "validation"):
             data.append(word.partition("=")[2] if "=" in word else next(words, ""))
     urls = (re.match(r"(?!file:)\w+://[^/]*(/[^/*?[]*(?=/|$))*", name) for name in data)
-    roots = [url[0] for url in urls if url]
-    # Any root replaces the default one, which the local data may need.
-    if 0 < len(roots) < len(data) and "data_root" not in map(flag_name, options.tier_flags):
-        roots.append(".")
-    return [f"--data_root={root}" for root in roots]
+    return [f"--data_root={url[0]}" for url in urls if url]
 
 
 def describe(options: Options, secret: str, driver: tuple[str, int], threads: int) -> Job:

@@ -1,9 +1,12 @@
 """Works out which rank this process is, and of how many. It imports no framework."""
 
+import functools
+import logging
 import os
 import sys
 from typing import NamedTuple
 
+from . import _slurm
 from ._errors import InvalidArgumentError
 
 # Slurm sets SLURM_NTASKS for a batch script too, which is one process; only srun sets this one.
@@ -44,17 +47,39 @@ def _from_mpi() -> Ranks | None:
     return None
 
 
+def _is_from_srun(rank_name: str) -> bool:
+    """Its pmi2 plug-in sets PMI_RANK too. MPICH's mpiexec adds MPI_LOCALNRANKS to that."""
+    is_plug_ins = rank_name == "PMI_RANK" and "MPI_LOCALNRANKS" not in os.environ
+    return rank_name == "SLURM_PROCID" or is_plug_ins
+
+
+@functools.cache
+def _announce_once(rank_name: str, size_name: str, ranks: Ranks) -> None:
+    logging.getLogger("millrace").warning(
+        "millrace: reading the share of rank %d of %d, as %s and %s say; "
+        "world_size=1 reads everything",
+        *ranks,
+        rank_name,
+        size_name,
+    )
+
+
 def _from_variables() -> Ranks | None:
     for rank_name, size_name in _VARIABLES:
         rank, size = os.environ.get(rank_name, ""), os.environ.get(size_name, "")
         if not size or (size == "1" and not rank):
+            continue
+        if _is_from_srun(rank_name) and _slurm.runs_alone():
             continue
         if not (rank.isdecimal() and size.isdecimal() and int(rank) < int(size) < 1 << 32):
             raise InvalidArgumentError(
                 f"{rank_name}={rank!r} and {size_name}={size!r} do not name a rank: correct them, "
                 "or give rank and world_size"
             )
-        return Ranks(int(rank), int(size))
+        ranks = Ranks(int(rank), int(size))
+        if ranks.world_size > 1:
+            _announce_once(rank_name, size_name, ranks)
+        return ranks
     return None
 
 

@@ -1,4 +1,5 @@
 /* millrace_check_field, which needs no reader. */
+#include "client/job_spec.h"
 #include "client/millrace.h"
 #include "client/report.h"
 #include "client/wanted.h"
@@ -22,11 +23,13 @@ enum millrace_status millrace_check_field(const struct millrace_field *field, si
                                           uint64_t shape[MILLRACE_RANK_MAX],
                                           struct millrace_error *error)
 {
-    struct wanted wanted = wanted_copy(field, field_size);
+    struct error err;
+    if (job_spec_check_sizes(sizeof(struct millrace_options), field_size, &err) != STATUS_OK)
+        return report(&err, error);
+    struct wanted wanted = wanted_copy(field);
     const struct field workers_part = wanted_field(&wanted);
     const struct program program = {.fields = &workers_part, .field_count = 1};
     struct transform_set transforms = {0};
-    struct error err;
     enum status st = program_check(&program, &err);
     if (st == STATUS_OK)
         st = transform_set_parse(&program, &transforms, &err);

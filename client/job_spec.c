@@ -13,10 +13,6 @@ enum {
     SAMPLE_STEP_RECORDS = 64,
 };
 
-/* The sizes that the structs had in the first release. */
-#define OPTIONS_SIZE_LEAST (offsetof(struct millrace_options, notice_context) + sizeof(void *))
-#define FIELD_SIZE_LEAST (offsetof(struct millrace_field, keep_uint8) + sizeof(bool))
-
 _Static_assert(MILLRACE_POSITION_BYTES_MAX == POSITION_BYTES_MAX,
                "the public constants are the internal ones");
 
@@ -50,8 +46,7 @@ static enum status copy_fields(const struct millrace_options *given, struct job_
     struct field *fields = ALLOC_ARRAY(struct field, count);
     spec->wanted = ALLOC_ARRAY(struct wanted, count);
     for (size_t i = 0; i < count; i++) {
-        spec->wanted[i] =
-            wanted_copy((const char *)given->fields + i * given->field_size, given->field_size);
+        spec->wanted[i] = wanted_copy(&given->fields[i]);
         fields[i] = wanted_field(&spec->wanted[i]);
     }
     spec->program = (struct program){fields, count, given->skip_corrupt};
@@ -98,15 +93,24 @@ static enum status copy_patterns(const struct millrace_options *given, struct jo
     return st;
 }
 
+enum status job_spec_check_sizes(size_t options_size, size_t field_size, struct error *err)
+{
+    if (options_size == 0)
+        return error_set(err, STATUS_INVALID, "start the options from MILLRACE_OPTIONS_INIT");
+    if (options_size != sizeof(struct millrace_options) ||
+        field_size != sizeof(struct millrace_field))
+        return error_set(err, STATUS_INVALID,
+                         "this program was compiled for another release of libmillrace, so compile "
+                         "it again");
+    return STATUS_OK;
+}
+
 enum status job_spec_copy_options(const struct millrace_options *options,
                                   struct millrace_options *copy, struct error *err)
 {
-    if (options->options_size < OPTIONS_SIZE_LEAST || options->field_size < FIELD_SIZE_LEAST)
-        return error_set(err, STATUS_INVALID, "start the options from MILLRACE_OPTIONS_INIT");
-    if (options->options_size > sizeof *options)
-        return error_set(err, STATUS_INVALID, "this program needs a newer libmillrace");
-    *copy = (struct millrace_options)MILLRACE_OPTIONS_INIT;
-    memcpy(copy, options, options->options_size);
+    if (job_spec_check_sizes(options->options_size, options->field_size, err) != STATUS_OK)
+        return error_status(err);
+    *copy = *options;
     return STATUS_OK;
 }
 
@@ -149,7 +153,6 @@ enum status job_spec_read_sample(const struct millrace_options *options, struct 
         return error_status(err);
     given.fields = &record;
     given.field_count = 1;
-    given.field_size = sizeof record;
     given.shuffle = true;
     given.cycle_length = SAMPLE_FILES;
     given.batch_size = given.buffer_size = SAMPLE_STEP_RECORDS;

@@ -29,7 +29,9 @@ MUST_USE enum status job_spec_read(const struct millrace_options *options, struc
 /* The same, for a job that reads the outlines of the first records of several files. */
 MUST_USE enum status job_spec_read_sample(const struct millrace_options *options,
                                           struct job_spec *spec, struct error *err);
-/* Members that the caller's struct lacks keep their defaults. */
+/* Both refuse a caller whose millrace.h is another release's. */
+MUST_USE enum status job_spec_check_sizes(size_t options_size, size_t field_size,
+                                          struct error *err);
 MUST_USE enum status job_spec_copy_options(const struct millrace_options *options,
                                            struct millrace_options *copy, struct error *err);
 void job_spec_free(struct job_spec *spec);

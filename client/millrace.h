@@ -63,7 +63,7 @@ enum millrace_status {
     MILLRACE_SHUT_DOWN = -4,   /* the tier was told to stop */
     MILLRACE_INTERRUPTED = -5, /* by millrace_interrupt; the reader is still usable */
     MILLRACE_FAILED = -6,
-    MILLRACE_UNTRUSTED = -7, /* our token or TLS settings do not fit the tier's */
+    MILLRACE_UNTRUSTED = -7, /* our token, TLS settings or release do not fit the tier's */
     MILLRACE_FORKED = -8,    /* see millrace_prepare_fork */
     MILLRACE_NOT_YET = -9,   /* patience_ms has passed; call again to go on waiting */
 };
@@ -136,7 +136,7 @@ struct millrace_field {
 };
 
 struct millrace_options {
-    size_t options_size, field_size; /* let the structs grow; set by MILLRACE_OPTIONS_INIT */
+    size_t options_size, field_size; /* set by MILLRACE_OPTIONS_INIT, to tell releases apart */
 
     const char *service; /* the dispatcher, as HOST:PORT */
     const char *data;    /* a file, a folder, a glob or @list */

@@ -197,7 +197,6 @@ enum read_outcome read_wire_receive(struct read_wire *wire, struct rpc_result *r
     if (outcome == READ_FAILED) {
         if (result->error.status == STATUS_OK)
             error_format(&result->error, STATUS_INVALID, "the reply is not what was asked for");
-        protocol_explain_refusal(&result->error);
         fetch_on_failure(fetch, now_ms, sent->tags[done++], &result->error);
     }
     /* Each goes to the front of the queue, so this keeps their order. */

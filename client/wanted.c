@@ -44,10 +44,9 @@ static void copy_default(struct millrace_field *asked)
         memcpy(alloc_bytes(asked->default_bytes + 1), asked->default_value, asked->default_bytes);
 }
 
-struct wanted wanted_copy(const void *field, size_t size)
+struct wanted wanted_copy(const struct millrace_field *field)
 {
-    struct millrace_field asked = {0};
-    memcpy(&asked, field, min_u64(size, sizeof asked));
+    struct millrace_field asked = *field;
     if (!asked.feature && asked.source == MILLRACE_RECORD)
         asked.feature = "";
     asked.feature = asked.feature ? alloc_string(asked.feature) : NULL;

@@ -10,8 +10,7 @@ struct wanted {
     const struct transform *transform; /* borrowed, or NULL */
 };
 
-/* `size` is that of the caller's struct. */
-struct wanted wanted_copy(const void *field, size_t size);
+struct wanted wanted_copy(const struct millrace_field *field);
 /* Checks the client's part of it, once the workers' has proved valid. */
 MUST_USE enum status wanted_settle(struct wanted *wanted, const struct transform *transform,
                                    struct error *err);

@@ -5,12 +5,8 @@
 
 #include "common/base/alloc.h"
 
-enum {
-    SOURCE_LEVEL = 256 /* see Field.source */
-};
-
 #define METHOD(name, request_type, reply_type)                                                     \
-    .path = "/millrace." name, .request = &millrace__##request_type##__descriptor,                 \
+    .path = RPC_OWN_PATH(name), .request = &millrace__##request_type##__descriptor,                \
     .reply = &millrace__##reply_type##__descriptor
 
 const struct rpc_method protocol_open_job = {
@@ -106,20 +102,11 @@ enum status protocol_manifest(Millrace__File *const *messages, size_t count,
     return STATUS_OK;
 }
 
-/* The first release would ignore what it does not know of, but it refuses an unknown source. */
-static uint32_t source_number(const struct field *field)
-{
-    bool is_newer = field->source > FIELD_ENCODED || field->transform ||
-                    field->default_value.data || field->varying || field->feature_list ||
-                    field->optional || field->guessed;
-    return field->source + (is_newer ? SOURCE_LEVEL : 0);
-}
-
 static Millrace__Field field_message(const struct field *field)
 {
     Millrace__Field message = MILLRACE__FIELD__INIT;
     message.feature = (char *)field->feature;
-    message.source = source_number(field);
+    message.source = field->source;
     message.raw_dtype = field->raw_dtype;
     message.elements = field->elements;
     message.bounded = field->bounded;
@@ -140,10 +127,8 @@ static Millrace__Field field_message(const struct field *field)
 
 static struct field field_of_message(const Millrace__Field *message)
 {
-    bool is_newer = message->source / SOURCE_LEVEL == 1;
     struct field field = {.feature = message->feature,
-                          .source =
-                              (enum field_source)(message->source - (is_newer ? SOURCE_LEVEL : 0)),
+                          .source = (enum field_source)message->source,
                           .raw_dtype = (enum dtype)message->raw_dtype,
                           .elements = message->elements,
                           .bounded = message->bounded,
@@ -186,14 +171,6 @@ enum status protocol_program(Millrace__Field *const *messages, size_t count,
     }
     *program = checked;
     return STATUS_OK;
-}
-
-void protocol_explain_refusal(struct error *err)
-{
-    if (err->status == STATUS_INVALID && strstr(err->message, "': unknown source "))
-        error_format(err, STATUS_UNSUPPORTED,
-                     "the worker is of an older release, which cannot read features in the way "
-                     "that this job asks: upgrade it");
 }
 
 enum status protocol_check_leases(const Millrace__Leases *leases, size_t shard_count,

@@ -45,9 +45,6 @@ MUST_USE enum status protocol_manifest(Millrace__File *const *messages, size_t c
 MUST_USE enum status protocol_program(Millrace__Field *const *messages, size_t count,
                                       struct program *program, struct error *err);
 
-/* Puts a worker's refusal of a program that is too new for it into plain words. */
-void protocol_explain_refusal(struct error *err);
-
 MUST_USE enum status protocol_check_leases(const Millrace__Leases *leases, size_t shard_count,
                                            struct error *err);
 

@@ -249,8 +249,8 @@ static void describe_failure(struct rpc_client *client, const struct call *call,
         probe_if_turned_away(client, call, err);
     if (status == STATUS_LIMIT)
         describe_oversize(details, err);
-    if (call->code == GRPC_STATUS_UNIMPLEMENTED)
-        error_format(err, status, "the server there does not offer %s", call->method->path + 1);
+    if (call->code == GRPC_STATUS_UNIMPLEMENTED && rpc_is_own_path(call->method->path))
+        error_format(err, STATUS_UNTRUSTED, RPC_OTHER_VERSION);
     gpr_free(details);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <protobuf-c/protobuf-c.h>
+#include <string.h>
 
 #include "common/base/bytes.h"
 
@@ -10,6 +11,21 @@
 enum {
     RPC_ATTACHMENT_FIELD = 15
 };
+
+/* The version of proto/millrace.proto ends the path of each of its methods, so a peer of another
+ * version never acts on a call. Raise it with any change to that file after a release. */
+#define RPC_OWN_VERSION "2"
+#define RPC_OWN_PREFIX "/millrace."
+#define RPC_OWN_SUFFIX ".v" RPC_OWN_VERSION
+#define RPC_OWN_PATH(name) RPC_OWN_PREFIX name RPC_OWN_SUFFIX
+#define RPC_OTHER_VERSION                                                                          \
+    "the two ends speak different versions of Millrace's protocol, so install the same release "   \
+    "on every host"
+
+static inline bool rpc_is_own_path(const char *path)
+{
+    return strncmp(path, RPC_OWN_PREFIX, strlen(RPC_OWN_PREFIX)) == 0;
+}
 
 struct rpc_method {
     const char *path;

@@ -144,7 +144,12 @@ void rpc_call_reply_attached(struct rpc_call *call, const ProtobufCMessage *repl
 
 void rpc_call_fail(struct rpc_call *call, const struct error *err)
 {
-    answer(call, glue_code_of(error_status(err)), err->message);
+    const struct rpc_server_settings *settings = &call->server->settings;
+    enum status status = error_status(err);
+    if (status == STATUS_UNSUPPORTED && call->route < settings->route_count &&
+        rpc_is_own_path(settings->routes[call->route].method->path))
+        status = STATUS_INVALID; /* see refuse_method */
+    answer(call, glue_code_of(status), err->message);
 }
 
 struct rpc_packed {
@@ -240,10 +245,28 @@ static void receive_if_admitted(struct rpc_call *call)
     start_batch(call, &receive, 1);
 }
 
+/* To our own clients UNIMPLEMENTED means another version, and UNAUTHENTICATED is final. */
+static void refuse_method(struct rpc_call *call)
+{
+    char *path = grpc_slice_to_c_string(call->details.method);
+    const char *suffix = strrchr(path, '.');
+    if (!rpc_is_own_path(path)) {
+        answer(call, GRPC_STATUS_UNIMPLEMENTED, "no such method");
+    } else if (strcmp(suffix, RPC_OWN_SUFFIX) != 0) {
+        answer(call, GRPC_STATUS_UNAUTHENTICATED, RPC_OTHER_VERSION);
+    } else {
+        struct error err;
+        error_format(&err, STATUS_INVALID, "the server there does not offer %.*s",
+                     (int)(suffix - path - 1), path + 1);
+        rpc_call_fail(call, &err);
+    }
+    gpr_free(path);
+}
+
 static void handle(struct rpc_server *server, struct rpc_call *call, bool stopping)
 {
     if (call->route == server->settings.route_count) {
-        answer(call, GRPC_STATUS_UNIMPLEMENTED, "no such method");
+        refuse_method(call);
         return;
     }
     const struct rpc_route *route = &server->settings.routes[call->route];

@@ -1,12 +1,12 @@
 #include "common/rpc/tf_protocol.h"
 
-#define METHOD(package, service, name, request_type, reply_type)                                   \
+#define METHOD(package, method_path, request_type, reply_type)                                     \
     {                                                                                              \
-        .path = "/" service "/" name, .request = &package##__##request_type##__descriptor,         \
+        .path = (method_path), .request = &package##__##request_type##__descriptor,                \
         .reply = &package##__##reply_type##__descriptor                                            \
     }
-#define THEIRS(...) METHOD(tfdata, "tensorflow.data.DispatcherService", __VA_ARGS__)
-#define OURS(...) METHOD(millrace, "millrace.Dispatcher", __VA_ARGS__)
+#define THEIRS(name, ...) METHOD(tfdata, "/tensorflow.data.DispatcherService/" name, __VA_ARGS__)
+#define OURS(name, ...) METHOD(millrace, RPC_OWN_PATH("Dispatcher/" name), __VA_ARGS__)
 
 const struct rpc_method tf_get_version = THEIRS("GetVersion", empty, number);
 const struct rpc_method tf_register_dataset =

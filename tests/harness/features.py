@@ -1,7 +1,4 @@
-"""Every kind of field through ctypes, with batches as Python lists.
-
-library.py keeps to the first release's structs, so that tests go on using those too.
-"""
+"""Every kind of field through ctypes, with batches as Python lists."""
 
 import ctypes as c
 from collections.abc import Sequence
@@ -10,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from millrace import _abi
+from millrace._abi import Feature, Field
 from tests.harness import library
-from tests.harness.library import _fields, _library
+from tests.harness.library import _library
 
 ENCODED, RECORD, STRINGS = 4, 5, 6
 OTHER, JPEG, PNG, IMAGES = range(4)
@@ -19,42 +18,7 @@ NAMES = {number: name for name, number in library.DTYPES.items()}
 SOURCES = {"int64": library.INT64_LIST, "float32": library.FLOAT_LIST}
 
 
-class Field(library.Field):
-    _fields_ = _fields(
-        (c.c_char_p, "transform default_value"),
-        (c.c_size_t, "default_bytes"),
-        (c.c_bool, "varying feature_list optional padded truncate guessed"),
-        (c.c_uint32, "pad_to"),
-        (c.c_double, "pad_value"),
-    )
-
-
-class _Array(library._Array):
-    _fields_ = _fields(
-        (c.c_uint64, "value_count data_bytes"),
-        (c.c_uint32, "rank"),
-        (c.c_uint64 * 8, "shape"),
-        (c.c_void_p, "row_offsets step_offsets lengths"),
-    )
-
-
-class Feature(c.Structure):
-    _fields_ = _fields(
-        (c.c_char_p, "name"),
-        (c.c_int, "source dtype content"),
-        (c.c_bool, "feature_list varying may_be_missing"),
-        (c.c_uint32, "rank"),
-        (c.c_uint64 * 8, "shape"),
-        (c.POINTER(Field), "field"),
-    )
-
-
-class Schema(c.Structure):
-    _fields_ = _fields(
-        (c.POINTER(c.POINTER(Feature)), "features"),
-        (c.c_uint64, "feature_count records unparsed_records"),
-    )
-
+class Schema(_abi.Schema):
     def by_name(self) -> dict[str, Feature]:
         found = [feature.contents for feature in self.features[: self.feature_count]]
         return {feature.name.decode(): feature for feature in found}
@@ -87,7 +51,7 @@ def _group(items: list[Any], size: int, count: int) -> list[Any]:
     return _split(items, [size * i for i in range(count + 1)])
 
 
-def _rows(array: _Array, count: int) -> list[Any]:
+def _rows(array: _abi.Array, count: int) -> list[Any]:
     """A list for each record, with items of one value as that value. Padded: (list, length)."""
     assert array.data % 64 == 0
     if array.offsets:
@@ -111,8 +75,8 @@ def _rows(array: _Array, count: int) -> list[Any]:
 
 
 class Reader(library.Reader):
-    def _copy(self, batch: library._Batch, index: int) -> Any:
-        return _rows(c.cast(batch.arrays[index], c.POINTER(_Array)).contents, batch.count)
+    def _copy(self, batch: _abi.Batch, index: int) -> Any:
+        return _rows(batch.arrays[index].contents, batch.count)
 
 
 class _Sampler(library.Reader):

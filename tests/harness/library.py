@@ -10,59 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from millrace import _abi
+from millrace._abi import Field as Field
 from tests.harness.paths import BUILD
 
 OK, END_OF_EPOCH, END = 0, 1, 2
 INVALID, BAD_DATA, TIMEOUT, SHUT_DOWN, INTERRUPTED, UNTRUSTED = -1, -2, -3, -4, -5, -7
 INT64_LIST, FLOAT_LIST, RAW_BYTES = 1, 2, 3
 DTYPES = {"float32": 1, "float64": 2, "int32": 3, "uint8": 4, "int16": 5, "int64": 9}
-
-
-def _fields(*groups: tuple[Any, str]) -> list[tuple[str, Any]]:
-    return [(name, kind) for kind, names in groups for name in names.split()]
-
-
-class Field(c.Structure):
-    _fields_ = _fields(
-        (c.c_char_p, "feature"),
-        (c.c_int, "source raw_dtype elements"),
-        (c.c_bool, "bounded"),
-        (c.c_int64, "min max"),
-        (c.c_int, "dtype"),
-        (c.c_float, "divisor"),
-        (c.c_bool, "keep_uint8"),
-    )
-
-
-class _Options(c.Structure):
-    _fields_ = _fields(
-        (c.c_size_t, "options_size field_size"),
-        (c.c_char_p, "service data"),
-        (c.POINTER(Field), "fields"),
-        (c.c_size_t, "field_count"),
-        (c.c_bool, "shuffle"),
-        (c.c_uint64, "seed"),
-        (c.c_uint32, "buffer_size cycle_length batch_size rank world_size"),
-        (c.c_uint64, "epochs start_step"),
-        (c.c_char_p, "position"),
-        (c.c_size_t, "position_size timeout_ms prefetch_bytes notice notice_context"),
-        (c.c_uint32, "skip_corrupt"),
-        (c.c_void_p, "warning"),
-        (c.c_char_p, "token_file token tls_ca tls_cert tls_key tls_name"),
-    )
-
-
-class _Array(c.Structure):
-    _fields_ = _fields((c.c_int, "dtype"), (c.c_void_p, "data offsets"))
-
-
-class _Batch(c.Structure):
-    _fields_ = _fields(
-        (c.c_uint64, "epoch step first"),
-        (c.c_uint32, "count"),
-        (c.c_uint64, "global_count"),
-        (c.POINTER(c.POINTER(_Array)), "arrays"),
-    )
 
 
 @cache
@@ -98,10 +53,11 @@ class Reader:
     def __init__(self, service: str, data: object, fields: Sequence[Field], **more: Any) -> None:
         usual = {"shuffle": True, "buffer_size": 10000, "cycle_length": 16, "batch_size": 64}
         usual |= {"world_size": 1, "epochs": 1, "timeout_ms": 30000, "prefetch_bytes": 64 << 20}
-        layout = type(fields[0]) if fields else Field
-        options = _Options(c.sizeof(_Options), c.sizeof(layout), **(usual | more))
+        options = _abi.Options(c.sizeof(_abi.Options), c.sizeof(Field))
+        for name, value in (usual | more).items():
+            setattr(options, name, value)
         options.service, options.data = service.encode(), str(data).encode()
-        options.fields = c.cast((layout * len(fields))(*fields), c.POINTER(Field))
+        options.fields = (Field * len(fields))(*fields)
         options.field_count = len(fields)
         options.position_size = len(more.get("position", b""))
         self._fields = fields
@@ -124,7 +80,7 @@ class Reader:
         _library().millrace_close(self._handle)
 
     def __iter__(self) -> Iterator[Batch]:
-        pointer = c.POINTER(_Batch)()
+        pointer = c.POINTER(_abi.Batch)()
         call = _library().millrace_next
         while (status := self._check(call(self._handle, c.byref(pointer), self._error))) != END:
             if status == OK:
@@ -132,7 +88,7 @@ class Reader:
                 arrays = [self._copy(batch, index) for index in range(len(self._fields))]
                 yield Batch(batch.epoch, batch.global_count, arrays)
 
-    def _copy(self, batch: _Batch, index: int) -> np.ndarray[Any, Any]:
+    def _copy(self, batch: _abi.Batch, index: int) -> np.ndarray[Any, Any]:
         array = batch.arrays[index].contents
         dtype = np.dtype(next(name for name, number in DTYPES.items() if number == array.dtype))
         shape = (batch.count, self._fields[index].elements)

@@ -131,8 +131,11 @@ enum millrace_status image_job_sample(const struct millrace_options *options,
                                       void (*waiting_on)(struct millrace_reader *),
                                       struct millrace_schema **schema, struct millrace_error *error)
 {
+    /* Its callers name their features, and leave odd records for the read to report or skip. */
+    struct millrace_options brief = *options;
+    brief.brief_sample = true;
     struct millrace_reader *reader;
-    enum millrace_status status = millrace_open_sample(options, &reader, error);
+    enum millrace_status status = millrace_open_sample(&brief, &reader, error);
     if (status != MILLRACE_OK)
         return status;
     waiting_on = waiting_on ? waiting_on : ignore_reader;

@@ -88,7 +88,8 @@ enum millrace_dtype {
  * In an HDF5 file a feature is a dataset, named by its path, and a record is one row of each
  * dataset that is read. The first three sources then take a dataset of any numeric type: FLOAT_LIST
  * rounds to float32, and INT64_LIST and RAW_BYTES refuse a value that their type cannot hold.
- * Bytes travel as bytes in any case, so keep_uint8 applies. */
+ * Bytes travel as bytes in any case, so keep_uint8 applies. STRINGS takes a dataset of strings, or
+ * one whose rows are bytes of varying length. */
 enum millrace_source {
     MILLRACE_INT64_LIST = 1,
     MILLRACE_FLOAT_LIST = 2,
@@ -188,6 +189,11 @@ struct millrace_options {
     /* Makes a call that has waited about so long return MILLRACE_NOT_YET, for a caller that has
      * signals to attend to. timeout_ms counts across such calls. 0 means never. */
     uint32_t patience_ms;
+
+    /* The fields are meant to read every feature, as when they are all of a schema's. A record or
+     * an HDF5 file that has another then stops the job. */
+    bool all_features;
+    bool brief_sample; /* millrace_describe looks at the first records even of a small data set */
 };
 
 #define MILLRACE_OPTIONS_INIT                                                                      \
@@ -287,6 +293,7 @@ struct millrace_feature {
     uint64_t shape[MILLRACE_RANK_MAX]; /* of a record's values, or a step's */
     /* Reads it so, with `guessed` set. One that may be missing is read as varying and optional. */
     const struct millrace_field *field;
+    const char *unreadable; /* NULL, or why an HDF5 dataset cannot be read, with its file's path */
 };
 
 struct millrace_schema {
@@ -294,9 +301,9 @@ struct millrace_schema {
     size_t feature_count;
     uint64_t records;          /* in the sample */
     uint64_t unparsed_records; /* of those, neither an Example nor a SequenceExample */
-    /* Of those, how many stand for a whole HDF5 file. Its features are its numeric datasets, named
-     * as in "group/member", with MILLRACE_RAW_BYTES, the narrowest dtype that holds their type,
-     * and the shape of a row. */
+    /* Of those, how many stand for a whole HDF5 file. Its features are its datasets, named
+     * as in "group/member", with the shape of a row. Numbers have MILLRACE_RAW_BYTES and the
+     * narrowest dtype that holds their type. */
     uint64_t hdf5_files;
 };
 
@@ -305,14 +312,16 @@ struct millrace_schema {
 MILLRACE_API enum millrace_status millrace_open_sample(const struct millrace_options *options,
                                                        struct millrace_reader **reader,
                                                        struct millrace_error *error);
-/* Has the tier look at the first records of several files. The schema outlives the reader. */
+/* Has the tier look at all of a small data set, or else at the first records of several files. The
+ * schema outlives the reader. */
 MILLRACE_API enum millrace_status millrace_describe(struct millrace_reader *reader,
                                                     struct millrace_schema **schema,
                                                     struct millrace_error *error);
 MILLRACE_API void millrace_schema_free(struct millrace_schema *schema);
 
 /* Finds a feature, or else the members of an HDF5 group in name order: the `count` features from
- * schema->features[*first] on. For any other name, the error lists the names that there are. */
+ * schema->features[*first] on. For any other name, the error lists the names that there are.
+ * It is an error too if one of them is `unreadable`. */
 MILLRACE_API enum millrace_status millrace_schema_find(const struct millrace_schema *schema,
                                                        const char *name, size_t *first,
                                                        size_t *count, struct millrace_error *error);

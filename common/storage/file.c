@@ -23,6 +23,7 @@ struct file {
     struct remote_file remote; /* in place of `fd`, if it has a URL */
     char *path;
     struct file_info info;
+    const struct data_roots *roots;
 };
 
 /* Follows no symlink, so one swapped in since the path was judged cannot lead out of the roots.
@@ -119,7 +120,8 @@ static enum status open_remote(const char *path, const struct data_roots *roots,
         return as_final(st, err);
     }
     struct file *file = *out = ALLOC(struct file);
-    *file = (struct file){.fd = -1, .path = url, .info = file_info_from_object(&object)};
+    *file = (struct file){
+        .fd = -1, .path = url, .roots = roots, .info = file_info_from_object(&object)};
     file->remote = (struct remote_file){url, object, XXH64(&file->info, sizeof file->info, 0)};
     return STATUS_OK;
 }
@@ -133,6 +135,7 @@ static enum status open_local(const char *path, const struct data_roots *roots, 
         return st;
     struct file *file = ALLOC(struct file);
     file->fd = fd;
+    file->roots = roots;
     file->path = alloc_string(path);
     struct stat found;
     st = fstat(fd, &found) == 0 ? file_info_from_stat(path, &found, &file->info, err)
@@ -177,6 +180,11 @@ const char *file_path(const struct file *file)
 struct file_info file_info(const struct file *file)
 {
     return file->info;
+}
+
+const struct data_roots *file_roots(const struct file *file)
+{
+    return file->roots;
 }
 
 static size_t size_within(const struct file *file, uint64_t offset, size_t size)

@@ -31,6 +31,8 @@ void file_close(struct file *file);
 
 const char *file_path(const struct file *file);
 struct file_info file_info(const struct file *file);
+/* Those that it was opened under, which hold for any file that it refers to. */
+const struct data_roots *file_roots(const struct file *file);
 
 /* *got is less than `size` only at the end of the file. */
 MUST_USE enum status file_read_at(struct file *file, uint64_t offset, void *buffer, size_t size,

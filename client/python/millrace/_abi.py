@@ -77,6 +77,7 @@ class Options(c.Structure):
         (c.c_size_t, "more_data_count"),
         (c.c_uint64, "start_epoch"),
         (c.c_uint32, "patience_ms"),
+        (c.c_bool, "all_features brief_sample"),
     )
 
 
@@ -110,6 +111,7 @@ class Feature(c.Structure):
         (c.c_uint32, "rank"),
         (Shape, "shape"),
         (c.POINTER(Field), "field"),
+        (c.c_char_p, "unreadable"),
     )
 
 

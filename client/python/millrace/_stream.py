@@ -117,6 +117,7 @@ class Stream:
         self.specs()  # refuses names that clash
         options = self._options()
         options.rank, options.world_size = self.ranks()
+        options.all_features = self.request.features is None
         self._source = _Source(
             options, self._columns(), self.job.last_step, self._place, self._tier
         )

@@ -4,6 +4,7 @@
 #include "common/base/error.h"
 #include "common/base/string_list.h"
 
-/* Adds the entries, without the spaces and quotes around them. The file may be a pipe. */
+/* Adds the entries, without comments and the spaces and quotes around them. The file may be a
+ * pipe. */
 MUST_USE enum status list_file_read(const char *path, struct string_list *entries,
                                     struct error *err);

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "common/base/alloc.h"
+#include "common/base/minmax.h"
 #include "common/storage/remote/remote.h"
 
 /* Byte order marks turn up mid-file where lists were concatenated; no-break and zero-width spaces,
@@ -51,15 +52,20 @@ static enum status read_local(const char *path, const char *kind, struct bytes *
     return st;
 }
 
-/* By the byte order mark, or else by the zero half of a first character in ASCII. */
-static const char *utf16_encoding(const struct bytes *text)
+/* What its byte order mark says, or NULL for UTF-8. */
+static const char *marked_encoding(const struct bytes *text)
 {
-    if (text->size < 2)
-        return NULL;
-    uint8_t first = text->data[0], second = text->data[1];
-    if ((first == 0xff && second == 0xfe) || (first != 0 && second == 0))
-        return "UTF-16LE";
-    return (first == 0xfe && second == 0xff) || (first == 0 && second != 0) ? "UTF-16BE" : NULL;
+    static const struct {
+        const char *encoding, *mark;
+        size_t size;
+    } marks[] = {{"UTF-32LE", "\xff\xfe\0\0", 4},
+                 {"UTF-32BE", "\0\0\xfe\xff", 4},
+                 {"UTF-16LE", "\xff\xfe", 2},
+                 {"UTF-16BE", "\xfe\xff", 2}};
+    for (size_t i = 0; i < COUNT_OF(marks); i++)
+        if (text->size >= marks[i].size && memcmp(text->data, marks[i].mark, marks[i].size) == 0)
+            return marks[i].encoding;
+    return NULL;
 }
 
 static bool convert_to_utf8(struct bytes *text, const char *encoding)
@@ -126,10 +132,13 @@ enum status text_file_read(const char *path, const char *kind, struct string_lis
     const char *local = remote_local_path(path);
     enum status st =
         local ? read_local(local, kind, &text, err) : read_remote(path, kind, &text, err);
-    const char *encoding = utf16_encoding(&text);
+    const char *encoding = marked_encoding(&text);
     if (st == STATUS_OK && text.size > 0) {
         if ((encoding && !convert_to_utf8(&text, encoding)) || memchr(text.data, 0, text.size)) {
-            st = error_set(err, STATUS_BAD_DATA, "%s %s: not text", kind, path);
+            st = error_set(err, STATUS_BAD_DATA, "%s %s: not text%s", kind, path,
+                           !encoding && memchr(text.data, 0, min_u64(text.size, 2))
+                               ? ", or UTF-16 without its byte order mark"
+                               : "");
         } else {
             bytes_append(&text, "", 1);
             split_lines((const char *)text.data, lines);

@@ -9,8 +9,9 @@ enum {
     TEXT_FILE_MB_MAX = 256
 };
 
-/* Adds every line as trimmed UTF-8, empty ones too, so that an index gives a line's number. The
- * file may be a pipe or a URL. Errors call it `kind`; STATUS_BAD_DATA means that it is not text. */
+/* Adds every line as trimmed UTF-8, empty ones too, so that an index gives a line's number. Only a
+ * byte order mark picks another encoding. The file may be a pipe or a URL. Errors call it `kind`;
+ * STATUS_BAD_DATA means that it is not text. */
 MUST_USE enum status text_file_read(const char *path, const char *kind, struct string_list *lines,
                                     struct error *err);
 

@@ -118,12 +118,30 @@ UNIT_TEST(lists_read_as_people_save_them)
     assert_lists("@l", NULL, "d/\xc3\xa9");
     scratch_write("l", "\xfe\xff\0d\0/\0a", 8);
     assert_lists("@l", NULL, "d/a");
+    scratch_write("l", "\xff\xfe\0\0d\0\0\0/\0\0\0a\0\0\0", 16);
+    assert_lists("@l", NULL, "d/a");
+    scratch_write("l", "d\0/\0a\0", 6);
+    assert_fails(list("@l", NULL), &err, STATUS_BAD_DATA, "byte order mark");
     scratch_write_text("l", "d/a\nd/typo\n");
     assert_fails(list("@l", NULL), &err, STATUS_NOT_FOUND, "d/typo");
     scratch_write_text("l", "\r\n");
     assert_fails(list("@l", NULL), &err, STATUS_NOT_FOUND, "names no file");
     scratch_write("l", "\x1f\x8b\x08\0\0", 5);
     assert_fails(list("@l", NULL), &err, STATUS_BAD_DATA, "not text");
+}
+
+UNIT_TEST(lists_take_comments_and_lose_no_name_to_them)
+{
+    touch("a b c off #1 #2 #3 x#4");
+    scratch_write_text("take #5", "");
+    scratch_write_text("y # 6", "");
+    scratch_write_text("l",
+                       "\xef\xbb\xbf# it's \"all\"\n  #\n#off\na # the first\nb\t#\n'c' #'s\n");
+    assert_lists("@l", NULL, "a b c");
+    scratch_write_text("l", "#1\n./#2\n\"#3\"\nx#4\ntake #5 # late\ny # 6\n");
+    assert_lists("@l", NULL, "#1 #2 #3 take #5 x#4 y # 6");
+    scratch_write_text("l", "# a\n");
+    assert_fails(list("@l", NULL), &err, STATUS_NOT_FOUND, "names no file");
 }
 
 UNIT_TEST(nothing_outside_the_roots_is_opened_or_revealed)
@@ -300,6 +318,7 @@ int main(void)
         scratch_unit_test(what_cannot_be_read_is_an_error),
         scratch_unit_test(a_name_that_exists_is_not_a_glob),
         scratch_unit_test(lists_read_as_people_save_them),
+        scratch_unit_test(lists_take_comments_and_lose_no_name_to_them),
         scratch_unit_test(nothing_outside_the_roots_is_opened_or_revealed),
         scratch_unit_test(hidden_names_below_a_root_are_not_opened_or_revealed),
         scratch_unit_test(the_roots_found_for_hidden_data_admit_it),

@@ -140,7 +140,7 @@ int main(int argc, char **argv)
     if (flags_parse(flags, argc, argv, &exit_code))
         exit_code = run(&dispatcher, flags);
     credentials_destroy(dispatcher.credentials);
-    string_list_free(&dispatcher.daemon.data_roots);
+    daemon_settings_free(&dispatcher.daemon);
     string_list_free(&dispatcher.shutdown.allow);
     flags_destroy(flags);
     return exit_code;

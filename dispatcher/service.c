@@ -38,7 +38,12 @@ struct service {
 
 static void on_open_job(void *context, struct rpc_call *call, const ProtobufCMessage *body)
 {
-    openings_handle(((struct service *)context)->openings, call, (const void *)body);
+    const Millrace__OpenJobRequest *request = (const void *)body;
+    char *data = string_list_summary(request->patterns, request->n_patterns);
+    if (request->n_patterns > 0)
+        rpc_call_audit(call, data);
+    free(data);
+    openings_handle(((struct service *)context)->openings, call, request);
 }
 
 static struct reader_report reader_report_of(const Millrace__ReaderHeartbeatRequest *request)

@@ -434,12 +434,6 @@ void read_result_free(struct read_result *result)
     free(result->breakage);
 }
 
-enum status engine_open_file(const struct engine *engine, const char *path, struct file **out,
-                             struct error *err)
-{
-    return file_open(path, engine->settings.roots, out, err);
-}
-
 const struct data_roots *engine_roots(const struct engine *engine)
 {
     return engine->settings.roots;

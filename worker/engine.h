@@ -66,9 +66,7 @@ MUST_USE enum status engine_read(struct engine *engine, const struct read_reques
                                  struct read_result *result, struct error *err);
 void read_result_free(struct read_result *result);
 
-/* For readers of other formats, and to learn a file's size and time: under the same rules. */
-MUST_USE enum status engine_open_file(const struct engine *engine, const char *path,
-                                      struct file **out, struct error *err);
+/* For those who open files themselves. */
 const struct data_roots *engine_roots(const struct engine *engine);
 uint64_t engine_record_bytes_max(const struct engine *engine);
 

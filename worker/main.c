@@ -106,8 +106,8 @@ static void on_told_to_exit(void *context, bool refused)
     struct worker *worker = context;
     worker->refused = refused;
     worker->told_to_exit = true;
-    daemon_loop_stop(worker->loop, refused ? "its credentials do not fit the dispatcher's"
-                                           : "the tier was shut down");
+    daemon_loop_stop(worker->loop,
+                     refused ? "the dispatcher refused it" : "the tier was shut down");
 }
 
 static void on_tick(void *context)
@@ -236,7 +236,7 @@ int main(int argc, char **argv)
         }
     }
     credentials_destroy(worker.credentials);
-    string_list_free(&worker.daemon.data_roots);
+    daemon_settings_free(&worker.daemon);
     flags_destroy(flags);
     return exit_code;
 }

@@ -2,7 +2,7 @@
 
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
-#include "common/base/log.h"
+#include "common/net/access_log.h"
 
 enum {
     REQUEST_BYTES_MAX = 4 << 20
@@ -152,11 +152,15 @@ static void on_read(void *context, struct rpc_call *call, const ProtobufCMessage
 {
     struct read_result results[PROTOCOL_READ_FILES_MAX];
     struct error err;
-    size_t count = read_some(context, (const void *)body, results, &err);
+    const Millrace__ReadRequest *request = (const void *)body;
+    size_t count = read_some(context, request, results, &err);
+    const struct caller caller = rpc_call_caller(call);
+    for (size_t i = 0; i < count; i++)
+        access_log_opened_file(&caller, request->reads[i]->file->path);
     if (count > 0) {
         send_reply(call, results, count);
     } else {
-        log_warning("refused a read: %s", err.message);
+        access_log_refused(&caller, err.message);
         rpc_call_fail(call, &err);
     }
 }

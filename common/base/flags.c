@@ -50,7 +50,7 @@ struct flags {
     struct string_list *operands;
     size_t operands_min, operands_max;
     struct string_list unknown; /* warned of last, since a later flag may say how to log */
-    bool tolerant;
+    const char *(*meant)(const char *name); /* set if they are tolerated */
 };
 
 struct flags *flags_create(const char *command, const char *synopsis, const char *description)
@@ -162,9 +162,9 @@ void flags_operands(struct flags *flags, const char *placeholder, struct string_
     flags->operands_max = max;
 }
 
-void flags_tolerate_unknown(struct flags *flags)
+void flags_tolerate_unknown(struct flags *flags, const char *(*meant)(const char *name))
 {
-    flags->tolerant = true;
+    flags->meant = meant;
 }
 
 static struct flag *find_spelling(const struct flags *flags, const char *name, size_t length)
@@ -396,6 +396,18 @@ static bool looks_like_flag(const char *argument)
     return argument[0] == '-' && argument[1] == '-';
 }
 
+/* Of an argument that is about to be ignored. */
+static enum status refuse_near_miss(const struct flags *flags, const char *argument,
+                                    struct error *err)
+{
+    char *name = alloc_format("%.*s", (int)strcspn(argument, "= "), argument);
+    const char *meant = flags->meant(name);
+    if (meant)
+        error_format(err, STATUS_INVALID, "unknown argument %s; did you mean --%s?", name, meant);
+    free(name);
+    return meant ? STATUS_INVALID : STATUS_OK;
+}
+
 /* Takes the flag at argv[*at], and moves *at onto its value if that stands apart. */
 static enum status take_flag(struct flags *flags, int argc, char *const *argv, int *at,
                              struct error *err)
@@ -408,7 +420,11 @@ static enum status take_flag(struct flags *flags, int argc, char *const *argv, i
     if (value_follows && (!flag || flag->kind != FLAG_BOOL || is_truth_word(argv[*at + 1])))
         text = argv[++*at];
 
-    if (!flag && flags->tolerant) {
+    if (!flag && flags->meant) {
+        /* What passes for its value may be a flag that lacks a dash. */
+        if (refuse_near_miss(flags, name - 2, err) != STATUS_OK ||
+            (text && *text == '-' && refuse_near_miss(flags, text, err) != STATUS_OK))
+            return error_status(err);
         string_list_adopt(&flags->unknown, alloc_format("--%.*s", length, name));
         return STATUS_OK;
     }
@@ -427,12 +443,14 @@ static enum status take_operand(struct flags *flags, const char *argument, struc
 {
     if (flags->operands && flags->operands->count < flags->operands_max)
         string_list_add(flags->operands, argument);
-    else if (flags->tolerant)
-        string_list_adopt(&flags->unknown, alloc_format("'%s'", argument));
-    else
+    else if (!flags->meant)
         return error_set(err, STATUS_INVALID, "unexpected argument '%s'%s", argument,
                          strchr(argument, '/') ? "; quote a pattern to keep it from the shell"
                                                : "");
+    else if (refuse_near_miss(flags, argument, err) != STATUS_OK)
+        return error_status(err);
+    else
+        string_list_adopt(&flags->unknown, alloc_format("'%s'", argument));
     return STATUS_OK;
 }
 

@@ -48,8 +48,9 @@ void flags_waive(struct flags *flags, const char *name);
 /* Accepts from `min` to `max` arguments that are not flags. The caller frees the list. */
 void flags_operands(struct flags *flags, const char *placeholder, struct string_list *values,
                     size_t min, size_t max);
-/* Unknown arguments then earn a warning instead of an error. */
-void flags_tolerate_unknown(struct flags *flags);
+/* Unknown arguments then earn a warning instead of an error, except those for which `meant` names a
+ * flag that is too important to lose to a slip. It gives NULL for the others. */
+void flags_tolerate_unknown(struct flags *flags, const char *(*meant)(const char *name));
 
 /* Parses argv[1..]. False means that the program should exit with *exit_code: it has printed the
  * help, the version or what is wrong, or --check_flags asked for no more than parsing. */

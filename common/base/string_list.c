@@ -21,3 +21,18 @@ void string_list_free(struct string_list *list)
     free(list->items);
     *list = (struct string_list){0};
 }
+
+char *string_list_summary(char *const *items, size_t count)
+{
+    enum {
+        NAMED_MAX = 3
+    };
+    char *text = alloc_string("");
+    for (size_t i = 0; i < count && i <= NAMED_MAX; i++) {
+        char *longer = i < NAMED_MAX ? alloc_format("%s%s%.1000s", text, i ? ", " : "", items[i])
+                                     : alloc_format("%s and %zu more", text, count - i);
+        free(text);
+        text = longer;
+    }
+    return text;
+}

@@ -13,3 +13,6 @@ void string_list_add(struct string_list *list, const char *text);
 /* As string_list_add, but takes over a string from malloc. */
 void string_list_adopt(struct string_list *list, char *text);
 void string_list_free(struct string_list *list);
+
+/* For a log: "a, b, c and 7 more", or "" for none. The caller frees it. */
+char *string_list_summary(char *const *items, size_t count);

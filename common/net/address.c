@@ -82,6 +82,19 @@ void address_format(const struct address *address, char text[ADDRESS_TEXT_BYTES]
              address->host, address->port);
 }
 
+bool address_number(const struct sockaddr *address, char host[INET6_ADDRSTRLEN])
+{
+    if (address->sa_family == AF_INET)
+        return inet_ntop(AF_INET, &((const struct sockaddr_in *)address)->sin_addr, host,
+                         INET6_ADDRSTRLEN);
+    if (address->sa_family != AF_INET6)
+        return false;
+    const struct in6_addr *ipv6 = &((const struct sockaddr_in6 *)address)->sin6_addr;
+    return IN6_IS_ADDR_V4MAPPED(ipv6)
+               ? inet_ntop(AF_INET, &ipv6->s6_addr[12], host, INET6_ADDRSTRLEN)
+               : inet_ntop(AF_INET6, ipv6, host, INET6_ADDRSTRLEN);
+}
+
 bool address_is_wildcard(const char *host)
 {
     return !host || !*host || strcmp(host, "0.0.0.0") == 0 || strcmp(host, "[::]") == 0 ||

@@ -1,6 +1,7 @@
 /* address.h: a host and a port, as people write them. Nothing here looks a name up. */
 #pragma once
 
+#include <netinet/in.h>
 #include <stdbool.h>
 
 #include "common/base/error.h"
@@ -22,6 +23,8 @@ MUST_USE enum status address_parse(const char *text, int default_port, struct ad
                                    struct error *err);
 /* Writes HOST:PORT or [V6]:PORT. */
 void address_format(const struct address *address, char text[ADDRESS_TEXT_BYTES]);
+/* Writes a socket's host, an IPv4-mapped one as IPv4. False if it is of another family. */
+bool address_number(const struct sockaddr *address, char host[INET6_ADDRSTRLEN]);
 
 /* Whether binding to `host` means every address: NULL, "", 0.0.0.0, :: or [::]. */
 bool address_is_wildcard(const char *host);

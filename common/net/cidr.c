@@ -6,8 +6,6 @@
 
 #include "common/base/alloc.h"
 
-#define LOOPBACK_AND_PRIVATE "127.0.0.0/8,10.0.0.0/8,172.16.0.0/12,192.168.0.0/16,::1,fc00::/7"
-
 enum {
     IPV4_BITS = 32,
     IPV6_BITS = 128
@@ -76,7 +74,8 @@ enum status cidr_list_create(const struct string_list *texts, struct cidr_list *
                              struct error *err)
 {
     struct cidr_list *list = ALLOC(struct cidr_list);
-    enum status st = texts->count == 0 ? add_ranges(list, LOOPBACK_AND_PRIVATE, err) : STATUS_OK;
+    enum status st =
+        texts->count == 0 ? add_ranges(list, CIDR_LOOPBACK_AND_PRIVATE, err) : STATUS_OK;
     for (size_t i = 0; i < texts->count && st == STATUS_OK; i++)
         st = add_ranges(list, texts->items[i], err);
     if (st == STATUS_OK)

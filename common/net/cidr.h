@@ -6,6 +6,8 @@
 #include "common/base/error.h"
 #include "common/base/string_list.h"
 
+#define CIDR_LOOPBACK_AND_PRIVATE "127.0.0.0/8,10.0.0.0/8,172.16.0.0/12,192.168.0.0/16,::1,fc00::/7"
+
 struct cidr_list;
 
 /* Each text is ADDRESS/BITS, a lone ADDRESS, or several of those with commas between.

@@ -173,6 +173,7 @@ void credentials_destroy(struct credentials *credentials)
     free(credentials->ca_path);
     free(credentials->cert_path);
     free(credentials->name);
+    cidr_list_destroy(credentials->callers);
     free(credentials);
 }
 
@@ -192,4 +193,16 @@ bool credentials_admit_bearer(const struct credentials *credentials, struct span
         return !credentials_token(credentials);
     return credentials_admit(credentials,
                              (struct span){authorization.data + skip, authorization.size - skip});
+}
+
+enum status credentials_admit_address(const struct credentials *credentials, const char *host,
+                                      struct error *err)
+{
+    if (!credentials || !credentials->callers || cidr_list_contains(credentials->callers, host))
+        return STATUS_OK;
+    return error_set(err, STATUS_UNTRUSTED,
+                     "it does not serve %s, which is not a private address; start the tier with "
+                     "--read_allow %s%s",
+                     host, host,
+                     credentials_check_callers(credentials) ? "" : ", or with --token_file");
 }

@@ -7,6 +7,7 @@
 #include "common/base/bytes.h"
 #include "common/base/error.h"
 #include "common/base/flags.h"
+#include "common/net/cidr.h"
 
 enum {
     TOKEN_BYTES_MAX = 1024
@@ -27,6 +28,8 @@ struct credentials {
     char *ca_path, *cert_path; /* for messages */
     char *name;  /* that a daemon's certificate must bear; NULL for the host that was dialled */
     bool mutual; /* callers must have a certificate */
+
+    struct cidr_list *callers; /* the addresses that a daemon serves; NULL for all */
 };
 
 /* Starts a section, with the flags that every program has. */
@@ -42,6 +45,9 @@ void credentials_destroy(struct credentials *credentials);
 bool credentials_admit(const struct credentials *credentials, struct span offered);
 /* The same for the value of an Authorization header: "Bearer TOKEN". */
 bool credentials_admit_bearer(const struct credentials *credentials, struct span authorization);
+/* STATUS_UNTRUSTED, naming the flag, unless a daemon serves callers at that numeric address. */
+MUST_USE enum status credentials_admit_address(const struct credentials *credentials,
+                                               const char *host, struct error *err);
 
 static inline const char *credentials_token(const struct credentials *credentials)
 {

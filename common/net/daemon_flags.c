@@ -62,11 +62,41 @@ void worker_settings_declare(struct worker_settings *settings, struct flags *fla
 void daemon_settings_declare_access(struct daemon_settings *settings, struct flags *flags)
 {
     credential_settings_declare(&settings->access, flags);
+    flags_list(flags, "read_allow", "CIDR", &settings->read_allow,
+               "serve these addresses, besides this host's and private ones; may be repeated "
+               "(default no others, or all with a token or mutual TLS)");
     flags_bool(flags, "trust_network", &settings->trust_network,
-               "do not warn of listening beyond loopback with no token and no mutual TLS");
+               "serve every address, even with no token and no mutual TLS");
     settings->max_connections = CONNECTIONS_DEFAULT;
     flags_int(flags, "max_connections", &settings->max_connections, 1, INT32_MAX,
               "connections that a daemon holds at once, if it has the descriptors");
+}
+
+void daemon_settings_free(struct daemon_settings *settings)
+{
+    string_list_free(&settings->data_roots);
+    string_list_free(&settings->read_allow);
+}
+
+/* Whether the operator has said who may call. */
+static bool names_callers(const struct daemon_settings *settings)
+{
+    return settings->trust_network || settings->read_allow.count > 0 ||
+           settings->access.token_file || settings->access.tls_mutual;
+}
+
+/* A program that dials this host by a public address also calls from it. */
+static enum status list_callers(const struct daemon_settings *settings, struct cidr_list **out,
+                                struct error *err)
+{
+    struct string_list ranges = {0};
+    string_list_add(&ranges, CIDR_LOOPBACK_AND_PRIVATE);
+    this_host_addresses(&ranges);
+    for (size_t i = 0; i < settings->read_allow.count; i++)
+        string_list_add(&ranges, settings->read_allow.items[i]);
+    enum status st = cidr_list_create(&ranges, out, err);
+    string_list_free(&ranges);
+    return st == STATUS_OK ? st : error_wrap(err, "--read_allow");
 }
 
 enum status daemon_settings_load_credentials(const struct daemon_settings *settings,
@@ -75,19 +105,24 @@ enum status daemon_settings_load_credentials(const struct daemon_settings *setti
     const struct credential_settings *access = &settings->access;
     if (access->tls_ca && !access->tls_cert)
         return error_set(err, STATUS_INVALID, "a daemon needs --tls_cert and --tls_key for TLS");
-    return credentials_load(access, out, err);
+    if (settings->trust_network && settings->read_allow.count > 0)
+        return error_set(err, STATUS_INVALID, "give --read_allow or --trust_network, not both");
+    enum status st = credentials_load(access, out, err);
+    if (st != STATUS_OK || (names_callers(settings) && settings->read_allow.count == 0))
+        return st;
+    return list_callers(settings, &(*out)->callers, err);
 }
 
 void daemon_settings_warn_if_open(const struct daemon_settings *settings)
 {
-    if (settings->trust_network || settings->access.token_file || settings->access.tls_mutual ||
-        this_host_is_loopback(settings->bind))
+    if (names_callers(settings) || this_host_is_loopback(settings->bind))
         return;
-    log_warning("listening beyond loopback with neither --token_file nor --tls_mutual: anyone who "
-                "can connect can read the data (--trust_network accepts that)");
+    log_warning("listening beyond loopback with neither --token_file nor --tls_mutual: anyone at a "
+                "private address can read the data (--read_allow 10.0.0.0/8 accepts that)");
 }
 
-void daemon_settings_forward(const struct flags *flags, struct string_list *argv)
+void daemon_settings_forward(const struct daemon_settings *settings, const struct flags *flags,
+                             struct string_list *argv)
 {
     flags_forward(flags, "bind", argv);
     flags_forward(flags, "data_root", argv);
@@ -95,7 +130,10 @@ void daemon_settings_forward(const struct flags *flags, struct string_list *argv
     flags_forward(flags, "log_format", argv);
     credential_settings_forward(flags, argv);
     flags_forward(flags, "max_connections", argv);
-    string_list_add(argv, "--trust_network"); /* the parent warns, once for all */
+    flags_forward(flags, "read_allow", argv);
+    flags_forward(flags, "trust_network", argv);
+    if (!names_callers(settings)) /* this allows nobody new, and leaves the warning to the parent */
+        string_list_add(argv, "--read_allow=127.0.0.1");
 }
 
 void dispatcher_settings_forward(const struct flags *flags, struct string_list *argv)

@@ -10,13 +10,14 @@ enum {
     WORKER_PORT_DEFAULT = 6001
 };
 
-/* For both daemons. The caller frees data_roots. */
+/* For both daemons. */
 struct daemon_settings {
     const char *bind; /* NULL for every address */
     struct string_list data_roots;
     int log_level;
     int64_t http_port; /* 0 for none; not forwarded, since each daemon needs its own */
     struct credential_settings access;
+    struct string_list read_allow;
     bool trust_network;
     int64_t max_connections;
 };
@@ -39,13 +40,15 @@ void worker_settings_declare(struct worker_settings *settings, struct flags *fla
 
 /* Starts a section, so it comes last. */
 void daemon_settings_declare_access(struct daemon_settings *settings, struct flags *flags);
-/* A failure is wrong usage. */
+void daemon_settings_free(struct daemon_settings *settings);
+/* They say which addresses are served, too. A failure is wrong usage. Destroy *out either way. */
 MUST_USE enum status daemon_settings_load_credentials(const struct daemon_settings *settings,
                                                       struct credentials **out, struct error *err);
 /* Logs a warning if strangers on other hosts could use the daemon. */
 void daemon_settings_warn_if_open(const struct daemon_settings *settings);
 
-void daemon_settings_forward(const struct flags *flags, struct string_list *argv);
+void daemon_settings_forward(const struct daemon_settings *settings, const struct flags *flags,
+                             struct string_list *argv);
 void dispatcher_settings_forward(const struct flags *flags, struct string_list *argv);
 /* All but --advertise, whose port differs from one worker to the next. */
 void worker_settings_forward(const struct flags *flags, struct string_list *argv);

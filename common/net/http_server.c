@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/base/alloc.h"
+#include "common/net/address.h"
 #include "common/net/http_library.h"
 #include "common/net/listeners.h"
 
@@ -96,6 +97,17 @@ static bool has_token(const struct http_server *server, struct MHD_Connection *c
     return admitted;
 }
 
+static enum status check_address(const struct http_server *server,
+                                 struct MHD_Connection *connection, struct error *err)
+{
+    const union MHD_ConnectionInfo *info =
+        server->library.MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS);
+    char host[ADDRESS_HOST_BYTES] = "";
+    if (info)
+        address_number(info->client_addr, host);
+    return credentials_admit_address(server->settings.credentials, host, err);
+}
+
 static bool wants_certificate(const struct http_server *server)
 {
     return server->settings.credentials && server->settings.credentials->mutual;
@@ -134,6 +146,9 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     if (strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0)
         return refuse(server, connection, MHD_HTTP_METHOD_NOT_ALLOWED,
                       "this page can only be read\n", &(struct header){"Allow", "GET, HEAD"});
+    struct error err;
+    if (!route->open && check_address(server, connection, &err) != STATUS_OK)
+        return refuse(server, connection, MHD_HTTP_FORBIDDEN, err.message, NULL);
     if (!route->open && wants_certificate(server) && !has_certificate(&server->library, connection))
         return refuse(server, connection, MHD_HTTP_FORBIDDEN,
                       "this page needs a certificate that the tier trusts\n", NULL);

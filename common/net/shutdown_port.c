@@ -95,17 +95,6 @@ static enum status listen_patiently(struct listeners *sockets, const char *host,
     return failure ? error_from_errno(err, failure, "open shutdown port %d", number) : STATUS_OK;
 }
 
-static void name_peer(const union peer *peer, char host[INET6_ADDRSTRLEN])
-{
-    const struct in6_addr *ipv6 = &peer->ipv6.sin6_addr;
-    if (peer->any.sa_family == AF_INET)
-        inet_ntop(AF_INET, &peer->ipv4.sin_addr, host, INET6_ADDRSTRLEN);
-    else if (IN6_IS_ADDR_V4MAPPED(ipv6))
-        inet_ntop(AF_INET, &ipv6->s6_addr[12], host, INET6_ADDRSTRLEN);
-    else
-        inet_ntop(AF_INET6, ipv6, host, INET6_ADDRSTRLEN);
-}
-
 static void log_refusal(struct shutdown_port *port, const char *host, const char *flag)
 {
     if (clock_now_ms() >= port->quiet_until_ms) {
@@ -177,7 +166,7 @@ static void on_connection(uv_poll_t *poll, int status, int events)
         return;
     }
     char host[INET6_ADDRSTRLEN];
-    name_peer(&peer, host);
+    address_number(&peer.any, host);
     receive(port, connection, host);
 }
 

@@ -77,6 +77,19 @@ bool this_host_is_loopback(const char *host)
     return all;
 }
 
+void this_host_addresses(struct string_list *addresses)
+{
+    struct ifaddrs *interfaces;
+    if (getifaddrs(&interfaces) != 0)
+        return;
+    for (const struct ifaddrs *at = interfaces; at; at = at->ifa_next) {
+        char host[ADDRESS_HOST_BYTES];
+        if (at->ifa_addr && address_number(at->ifa_addr, host))
+            string_list_add(addresses, host);
+    }
+    freeifaddrs(interfaces);
+}
+
 void this_host_towards(const char *peer, char host[ADDRESS_HOST_BYTES])
 {
     const struct addrinfo hints = {.ai_flags = AI_NUMERICHOST, .ai_socktype = SOCK_DGRAM};

@@ -5,10 +5,19 @@
 #include <xxhash.h>
 
 #include "common/base/alloc.h"
+#include "common/net/access_log.h"
 #include "common/ops/op_table.h"
 #include "common/ops/operands.h"
-#include "common/storage/file.h"
 #include "common/tensor/budget.h"
+
+enum status file_access_open(const struct file_access *access, const char *path, struct file **out,
+                             struct error *err)
+{
+    enum status st = file_open(path, access->roots, out, err);
+    if (st == STATUS_OK && access->caller.port)
+        access_log_opened_file(&access->caller, path);
+    return st;
+}
 
 void file_access_blame(const struct file_access *access, struct span content, struct error *err)
 {
@@ -59,7 +68,7 @@ static enum status run(const struct op_call *call, struct error *err)
     access->last_path[name.size] = '\0';
 
     struct file *file = NULL;
-    enum status st = file_open(access->last_path, access->roots, &file, err);
+    enum status st = file_access_open(access, access->last_path, &file, err);
     if (st == STATUS_OK)
         st = read_content(access, file, call->outputs, err);
     if (st != STATUS_OK)

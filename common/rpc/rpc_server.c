@@ -12,6 +12,8 @@
 #include "common/base/clock.h"
 #include "common/base/list.h"
 #include "common/base/log.h"
+#include "common/base/minmax.h"
+#include "common/net/access_log.h"
 #include "common/rpc/connection_limit.h"
 #include "common/rpc/grpc_glue.h"
 #include "common/rpc/health.h"
@@ -46,6 +48,7 @@ struct rpc_call {
     grpc_byte_buffer *payload, *reply;
     struct rpc_message request;
     int cancelled;
+    char *audited;
 };
 
 struct rpc_server {
@@ -76,6 +79,7 @@ static void call_free(struct rpc_call *call)
     grpc_byte_buffer_destroy(call->payload);
     grpc_byte_buffer_destroy(call->reply);
     rpc_message_free(&call->request);
+    free(call->audited);
     free(call);
 }
 
@@ -114,8 +118,24 @@ static void start_batch(struct rpc_call *call, const grpc_op *ops, size_t count)
     grpc_call_unref(held);
 }
 
+void rpc_call_audit(struct rpc_call *call, const char *data)
+{
+    call->audited = alloc_string(data);
+}
+
+static void log_access(const struct rpc_call *call, grpc_status_code code, const char *text)
+{
+    const struct caller caller = rpc_call_caller(call);
+    if (code == GRPC_STATUS_OK)
+        access_log_opened(&caller, call->audited);
+    else
+        access_log_refused(&caller, text);
+}
+
 static void answer(struct rpc_call *call, grpc_status_code code, const char *text)
 {
+    if (code == GRPC_STATUS_PERMISSION_DENIED || (code == GRPC_STATUS_OK && call->audited))
+        log_access(call, code, text);
     grpc_slice details = grpc_slice_from_copied_string(text);
     const grpc_op ops[] = {
         {.op = GRPC_OP_SEND_INITIAL_METADATA},
@@ -190,18 +210,25 @@ void rpc_call_reply_packed(struct rpc_call *call, const struct rpc_packed *packe
     answer(call, GRPC_STATUS_OK, "");
 }
 
-void rpc_call_peer(const struct rpc_call *call, char host[ADDRESS_HOST_BYTES])
+struct caller rpc_call_caller(const struct rpc_call *call)
 {
     /* "ipv4:10.0.0.5:41234" or "ipv6:[::1]:41234"; some releases percent-encode the brackets. */
     char *peer = grpc_call_get_peer(call->call);
-    host[0] = '\0';
-    if (strncmp(peer, "ipv4:", 5) == 0) {
-        snprintf(host, ADDRESS_HOST_BYTES, "%.*s", (int)strcspn(peer + 5, ":"), peer + 5);
-    } else if (strncmp(peer, "ipv6:", 5) == 0) {
-        const char *start = peer + 5 + (peer[5] == '[' ? strlen("[") : strlen("%5B"));
-        snprintf(host, ADDRESS_HOST_BYTES, "%.*s", (int)strcspn(start, "]%"), start);
+    struct caller caller = {.our_port = call->server->address.port};
+    bool is_ipv4 = strncmp(peer, "ipv4:", 5) == 0;
+    if (is_ipv4 || strncmp(peer, "ipv6:", 5) == 0) {
+        const char *start = peer + 5 + (is_ipv4 ? 0 : peer[5] == '[' ? strlen("[") : strlen("%5B"));
+        memcpy(caller.host, start,
+               min_u64(strcspn(start, is_ipv4 ? ":" : "]%"), sizeof caller.host - 1));
+        caller.port = (int)strtol(strrchr(peer, ':') + 1, NULL, 10);
     }
     gpr_free(peer);
+    return caller;
+}
+
+void rpc_call_peer(const struct rpc_call *call, char host[ADDRESS_HOST_BYTES])
+{
+    snprintf(host, ADDRESS_HOST_BYTES, "%s", rpc_call_caller(call).host);
 }
 
 static enum status check_token(const struct rpc_call *call, struct error *err)
@@ -219,30 +246,22 @@ static enum status check_token(const struct rpc_call *call, struct error *err)
     return error_set(err, STATUS_UNTRUSTED, "it requires a token; give --token_file");
 }
 
-static void log_refusal(const struct rpc_call *call)
+static void turn_away(struct rpc_call *call, const char *why, const struct error *err)
 {
     int64_t now_ms = clock_now_ms(), until_ms = call->server->quiet_until_ms;
-    if (now_ms < until_ms ||
-        !atomic_compare_exchange_strong(&call->server->quiet_until_ms, &until_ms,
-                                        now_ms + REFUSAL_LOG_GAP_MS))
-        return;
-    char peer[ADDRESS_HOST_BYTES];
-    rpc_call_peer(call, peer);
-    log_warning("refused a call from %s, which lacks the right token", peer);
+    if (now_ms >= until_ms &&
+        atomic_compare_exchange_strong(&call->server->quiet_until_ms, &until_ms,
+                                       now_ms + REFUSAL_LOG_GAP_MS))
+        log_warning("refused a call from %s, which %s", rpc_call_caller(call).host, why);
+    rpc_call_fail(call, err);
 }
 
-static void receive_if_admitted(struct rpc_call *call)
+static void receive(struct rpc_call *call)
 {
-    struct error err;
-    if (check_token(call, &err) != STATUS_OK) {
-        log_refusal(call);
-        rpc_call_fail(call, &err);
-        return;
-    }
-    const grpc_op receive = {.op = GRPC_OP_RECV_MESSAGE,
-                             .data.recv_message.recv_message = &call->payload};
+    const grpc_op op = {.op = GRPC_OP_RECV_MESSAGE,
+                        .data.recv_message.recv_message = &call->payload};
     call->receiving = true;
-    start_batch(call, &receive, 1);
+    start_batch(call, &op, 1);
 }
 
 /* To our own clients UNIMPLEMENTED means another version, and UNAUTHENTICATED is final. */
@@ -336,10 +355,16 @@ static void on_arrival(struct rpc_server *server, struct rpc_call *call)
     if (++server->open_calls > LIGHT_CALLS_MAX)
         rouse(server);
     pthread_mutex_unlock(&server->lock);
-    if (needs_token(server, call->route))
-        receive_if_admitted(call);
-    else
+    struct error err;
+    if (credentials_admit_address(server->settings.credentials, rpc_call_caller(call).host, &err) !=
+        STATUS_OK)
+        turn_away(call, "is not a private address (see --read_allow)", &err);
+    else if (!needs_token(server, call->route))
         on_request(server, call);
+    else if (check_token(call, &err) != STATUS_OK)
+        turn_away(call, "lacks the right token", &err);
+    else
+        receive(call);
 }
 
 static void on_answered(struct rpc_server *server, struct rpc_call *call)

@@ -5,6 +5,7 @@
 
 #include "common/base/error.h"
 #include "common/net/address.h"
+#include "common/net/caller.h"
 #include "common/net/credentials.h"
 #include "common/rpc/rpc_message.h"
 
@@ -57,3 +58,7 @@ void rpc_call_reply_packed(struct rpc_call *call, const struct rpc_packed *packe
 
 /* The caller's numeric address, or "" if it has none. */
 void rpc_call_peer(const struct rpc_call *call, char host[ADDRESS_HOST_BYTES]);
+struct caller rpc_call_caller(const struct rpc_call *call);
+/* If the call succeeds, the log will say that its caller opened `data`. A call that ends in
+ * STATUS_DENIED is logged in any case. */
+void rpc_call_audit(struct rpc_call *call, const char *data);

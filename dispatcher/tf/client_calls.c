@@ -69,6 +69,10 @@ static void on_open_iteration(void *context, struct rpc_call *call, const Protob
     keeper_lock(service->keeper);
     enum status st = ledger_join(&service->ledger, clock_now_ms(), request->job,
                                  request->repetition, &reply.value, &err);
+    if (st == STATUS_OK) {
+        const struct tf_client *client = ledger_find(&service->ledger, ENTRY_CLIENT, reply.value);
+        rpc_call_audit(call, client->iteration->job->dataset->data);
+    }
     calls_unlock(service);
     calls_answer(call, st, &reply.base, &err);
 }

@@ -29,7 +29,7 @@ static void on_get_config(void *context, struct rpc_call *call, const ProtobufCM
 }
 
 static enum status vet(struct tf_service *service, const Tfdata__RegisterRequest *request,
-                       struct error *err)
+                       struct string_list *files, struct error *err)
 {
     if (!request->definition || strlen(request->id) > REGISTRY_NAME_BYTES_MAX)
         return error_set(err, STATUS_INVALID,
@@ -38,20 +38,24 @@ static enum status vet(struct tf_service *service, const Tfdata__RegisterRequest
     const ProtobufCBinaryData *graph = &request->definition->graph;
     enum status st =
         service->vettings++ < TF_SERVICE_VETTINGS_MAX
-            ? vetting_check((struct span){graph->data, graph->len}, service->roots, err)
+            ? vetting_check((struct span){graph->data, graph->len}, service->roots, files, err)
             : error_set(err, STATUS_UNAVAILABLE, "it is busy checking other datasets");
     service->vettings--;
-    if (st != STATUS_OK && st != STATUS_UNAVAILABLE)
+    if (st != STATUS_OK && st != STATUS_UNAVAILABLE && st != STATUS_DENIED)
         log_warning("refused a TensorFlow dataset: %s", err->message);
     return st;
 }
 
-static struct registered *registered_of(const Tfdata__RegisterRequest *request)
+static struct registered *registered_of(const Tfdata__RegisterRequest *request,
+                                        const struct string_list *files)
 {
     const Tfdata__Metadata *metadata = request->metadata;
     Millrace__Graph graph = MILLRACE__GRAPH__INIT;
     graph.graph = request->definition->graph;
     struct registered *dataset = ALLOC(struct registered);
+    char *names = string_list_summary(files->items, files->count);
+    dataset->data = alloc_format("a TensorFlow dataset%s%s", *names ? " of " : "", names);
+    free(names);
     dataset->digest = XXH3_64bits(graph.graph.data, graph.graph.len);
     dataset->graph = rpc_packed_create(&graph.base);
     dataset->cardinality = metadata ? metadata->cardinality : 0;
@@ -68,11 +72,14 @@ static void on_register(void *context, struct rpc_call *call, const ProtobufCMes
     const Tfdata__RegisterRequest *request = (const void *)body;
     Tfdata__DatasetId reply = TFDATA__DATASET_ID__INIT;
     struct error err;
-    if (vet(service, request, &err) != STATUS_OK) {
+    struct string_list files = {0};
+    struct registered *dataset =
+        vet(service, request, &files, &err) == STATUS_OK ? registered_of(request, &files) : NULL;
+    string_list_free(&files);
+    if (!dataset) {
         rpc_call_fail(call, &err);
         return;
     }
-    struct registered *dataset = registered_of(request);
     keeper_lock(service->keeper);
     reply.id = *request->id ? alloc_string(request->id)
                             : alloc_format("%" PRId64, ledger_new_id(&service->ledger));

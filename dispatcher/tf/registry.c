@@ -15,6 +15,7 @@ static void destroy(struct registered *dataset)
     rpc_packed_destroy(dataset->graph);
     bytes_free(&dataset->element_spec);
     free(dataset->id);
+    free(dataset->data);
     free(dataset);
 }
 

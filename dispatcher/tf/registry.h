@@ -14,6 +14,7 @@ enum {
 
 struct registered {
     char *id;
+    char *data;      /* what to call it in logs */
     uint64_t digest; /* of the graph */
     struct rpc_packed *graph;
     struct bytes element_spec;

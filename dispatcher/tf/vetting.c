@@ -22,7 +22,8 @@ static bool lists_files(const struct dataset *dataset)
 
 // NOLINTNEXTLINE(misc-no-recursion): to DATASET_SIZE_MAX
 static enum status check_files(const struct dataset *dataset, const struct data_roots *roots,
-                               const struct run_context *context, struct error *err)
+                               const struct run_context *context, struct string_list *files,
+                               struct error *err)
 {
     enum status st = STATUS_OK;
     size_t count = lists_files(dataset) ? tensor_count(dataset->tensors) : 0;
@@ -33,14 +34,15 @@ static enum status check_files(const struct dataset *dataset, const struct data_
         st = run_context_check(context, err);
         if (st == STATUS_OK)
             st = data_roots_check(roots, path, err);
-        free(path);
+        string_list_adopt(files, path);
     }
     for (size_t i = 0; i < dataset->input_count && st == STATUS_OK; i++)
-        st = check_files(dataset->inputs[i], roots, context, err);
+        st = check_files(dataset->inputs[i], roots, context, files, err);
     return st;
 }
 
-enum status vetting_check(struct span graph, const struct data_roots *roots, struct error *err)
+enum status vetting_check(struct span graph, const struct data_roots *roots,
+                          struct string_list *files, struct error *err)
 {
     struct run_context context = {.deadline_ms = clock_now_ms() + BUILDING_MS_MAX, .shares = 1};
     struct graph *translated = NULL;
@@ -50,7 +52,7 @@ enum status vetting_check(struct span graph, const struct data_roots *roots, str
     if (st == STATUS_OK)
         st = dataset_from_function(graph_main(translated), &context, NULL, 0, &dataset, err);
     if (st == STATUS_OK)
-        st = check_files(dataset, roots, &context, err);
+        st = check_files(dataset, roots, &context, files, err);
     dataset_release(dataset);
     graph_destroy(translated);
     budget_end();

@@ -139,6 +139,7 @@ def test_strangers_and_other_lists_do_not_disturb_the_lead(launch, tmp_path):
         ("--hosts hosts --port 6e3 -- x", "--port takes a whole number"),
         ("--hosts hosts --current_host c -- x", "hosts does not list this host, c"),
         ("--hosts hosts --num-of-data-workers 2 -- x", "leave out --num_of_data_workers"),
+        ("--hosts hosts -- --token_file t", "give --token_file before the --"),
         ("--hosts hosts -- --service=a", "leave out --service"),
     ],
 )

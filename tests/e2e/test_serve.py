@@ -79,6 +79,29 @@ def test_unknown_arguments_earn_a_warning(serve):
     assert warned == ["--tf_data_mode", "--mixed", "'train'"]
 
 
+def test_a_near_miss_of_an_access_flag_is_fatal(run):
+    misses = {
+        "token_file": "--tokenfile --tokenFile --toekn_file --token --token_path --token_file_name "
+        "-token_file \N{EM DASH}token_file token_file=t --auth-token",
+        "tls_cert": "--tls_crt --tls_certificate --ssl-cert --tlscert",
+        "tls_ca": "--tls --tls_ca_file --cacert",
+        "tls_key": "--tls-keyfile",
+        "tls_mutual": "--mtls --tls_mutal",
+        "data_root": "--dataroot --data_roots",
+        "bind": "--bnid --bind_address",
+        "shutdown_allow": "--shutdown_alow",
+    }
+    check = ["millrace", "serve", "--check_flags"]
+    for flag, words in misses.items():
+        for word in words.split():
+            assert f"did you mean --{flag}?" in run(*check, word, "x", expect=2).stderr, word
+    assert "--token_file?" in run(*check, "--verbose", "-token_file", "t", expect=2).stderr
+    assert "--token_file?" in run(*check, "--token_file t", expect=2).stderr
+    others = "tokenizer tokens token_dim max_tokens hf_token tokenizer_file data_dir kind bins "
+    others += "ssl_weight binding_site allow_growth data_format token-file"
+    run(*check, *(f"--{name}=token" for name in others.split()))
+
+
 def test_flags_reach_the_daemons_that_take_them(serve, share, free_port, tmp_path):
     first = free_port(2)
     outside = [f"localhost:{first}", f"localhost:{first + 1}"]

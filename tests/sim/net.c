@@ -360,6 +360,11 @@ void rpc_call_peer(const struct rpc_call *call, char host[ADDRESS_HOST_BYTES])
              call->from->address);
 }
 
+void rpc_call_audit(struct rpc_call *call, const char *data)
+{
+    (void)call, (void)data;
+}
+
 /* common/rpc/rpc_client.h */
 
 struct rpc_client *rpc_client_create(const struct credentials *credentials)

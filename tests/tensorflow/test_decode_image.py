@@ -224,6 +224,7 @@ def test_a_file_outside_the_roots_or_over_the_limit_is_not_read(two, root, tmp_p
     for path, message in [
         (tmp_path / "outside", "--data_root"),
         (root / "link", "--data_root"),
+        (root / ".ssh/key", "is hidden"),
         (root / "large", "--max_record_mb"),
         (f"{root}/444.jpg\0", "is not a path"),
     ]:

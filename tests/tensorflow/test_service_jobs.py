@@ -1,6 +1,7 @@
 """The ways in which TensorFlow's client can register and read a dataset, and what is refused."""
 
 import json
+import re
 import sys
 from collections import Counter
 
@@ -226,7 +227,8 @@ def test_no_path_leads_out_of_the_data_roots(kind, one, root, tmp_path):
     read = READERS[kind]
     outside = records.write_records(tmp_path / "outside", [b"secret"], "NONE")
     (root / kind).symlink_to(outside)
-    for path in map(str, (outside, root / kind, root / ".." / tmp_path.name / "outside")):
+    hidden = records.write_records(root / ".ssh" / kind, [b"secret"], "NONE")
+    for path in map(str, (outside, root / kind, root / ".." / tmp_path.name / "outside", hidden)):
         with pytest.raises(tf.errors.PermissionDeniedError, match="--data_root"):
             distributed(read(path), one)
         inside = Dataset.range(1).flat_map(plain(lambda _, path=path: read(path)))
@@ -235,6 +237,22 @@ def test_no_path_leads_out_of_the_data_roots(kind, one, root, tmp_path):
         for dataset in (inside, indirect.ignore_errors()):
             with pytest.raises(tf.errors.PermissionDeniedError, match="--data_root"):
                 elements(distributed(dataset, one))
+
+
+def test_the_log_says_who_read_which_files(one, root):
+    listed, computed = (root / name / "text" for name in ("listed", "computed"))
+    for path in (listed, computed):
+        path.parent.mkdir()
+        path.write_text("a\n")
+    for _ in range(2):
+        elements(distributed(tf.data.TextLineDataset(str(listed)), one))
+        elements(distributed(Dataset.from_tensors(str(computed)).map(tf.io.read_file), one))
+    for daemon, data in [
+        (one.dispatcher, f"a TensorFlow dataset of {listed}"),
+        (one.workers[0], listed),
+        (one.workers[0], computed),
+    ]:
+        assert len(re.findall(rf"127\.0\.0\.1.* opened {data}\n", daemon.stderr)) == 1
 
 
 GREEDY = {
@@ -270,3 +288,6 @@ def test_a_client_on_another_host_reaches_a_worker_that_joined_over_loopback(net
     server.start("millrace-worker", "--dispatcher=127.0.0.1:6000", *common).wait_listening()
     reader = client.run(*READER, "data:6000", 100, "", 1, env={"PYTHONPATH": str(ROOT)})
     assert reader.json() == list(range(100))
+    outsider = network.add_host("outsider", "203.0.113.9")
+    refused = outsider.run(*READER, "data:6000", 1, "", 1, env={"PYTHONPATH": str(ROOT)}, expect=1)
+    assert "--read_allow 203.0.113.9" in refused.stderr

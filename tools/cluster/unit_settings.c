@@ -9,6 +9,8 @@
 
 #include "common/base/alloc.h"
 #include "common/base/sibling.h"
+#include "common/base/spelling.h"
+#include "common/net/access_names.h"
 #include "common/net/daemon_flags.h"
 #include "common/net/this_host.h"
 #include "common/storage/remote/remote.h"
@@ -54,9 +56,11 @@ static bool resembles_a_setting(const char *name)
         strcmp(name, PREFIX "STORAGE_RETRY_SECONDS") == 0)
         return false;
     for (size_t i = 0; i < SETTING_COUNT; i++)
-        if (strcasecmp(name, known[i].name + strlen(PREFIX)) == 0)
+        if (spelling_is_near(name, known[i].name) ||
+            spelling_is_near(name, known[i].name + strlen(PREFIX)))
             return true;
-    return strncasecmp(name, "MIL", 3) == 0;
+    bool is_openssls = strncmp(name, "SSL_", 4) == 0;
+    return strncasecmp(name, "MIL", 3) == 0 || (!is_openssls && access_name_meant(name));
 }
 
 static enum status check_names(const struct unit_settings *settings, struct error *err)

@@ -8,6 +8,7 @@
 #include "common/base/bytes.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
+#include "common/net/address.h"
 #include "common/net/dial.h"
 #include "tools/sagemaker/stop_request.h"
 
@@ -17,7 +18,8 @@ enum {
     LOOK_AGAIN_MS = 500
 };
 
-static enum status await_name(const char *name, int64_t until_ms, struct error *err)
+static enum status await_name(const char *name, int64_t until_ms, struct string_list *serve_flags,
+                              struct error *err)
 {
     struct addrinfo *found;
     for (bool first = true; dial_look_up(name, 0, &found, err) != STATUS_OK; first = false) {
@@ -28,17 +30,22 @@ static enum status await_name(const char *name, int64_t until_ms, struct error *
         if (stop_request_wait(LOOK_AGAIN_MS, err) != STATUS_OK)
             return error_status(err);
     }
+    char host[INET6_ADDRSTRLEN];
+    for (const struct addrinfo *each = found; each; each = each->ai_next)
+        if (address_number(each->ai_addr, host))
+            string_list_adopt(serve_flags, alloc_format("--read_allow=%s", host));
     freeaddrinfo(found);
     return STATUS_OK;
 }
 
-enum status fabric_await_names(const struct roles *roles, int64_t timeout_s, struct error *err)
+enum status fabric_await_names(const struct roles *roles, int64_t timeout_s,
+                               struct string_list *serve_flags, struct error *err)
 {
     int64_t until_ms = clock_now_ms() + timeout_s * 1000;
     const struct string_list *groups[] = {&roles->servers, &roles->trainers};
     for (size_t group = 0; group < COUNT_OF(groups) && !roles_alone(roles); group++)
         for (size_t i = 0; i < groups[group]->count; i++)
-            if (await_name(groups[group]->items[i], until_ms, err) != STATUS_OK)
+            if (await_name(groups[group]->items[i], until_ms, serve_flags, err) != STATUS_OK)
                 return error_status(err);
     return STATUS_OK;
 }

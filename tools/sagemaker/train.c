@@ -72,7 +72,8 @@ static void build_command(const struct options *options, const struct sagemaker_
     flags_forward(options->flags, "port", argv);
     flags_forward(options->flags, "shutdown_port", argv);
     flags_forward(options->flags, "muster_port", argv);
-    string_list_add(argv, roles_alone(&job->roles) ? "--bind=127.0.0.1" : "--trust_network=true");
+    if (roles_alone(&job->roles))
+        string_list_add(argv, "--bind=127.0.0.1");
     add_all(argv, &job->values.serve_flags);
     string_list_add(argv, "--");
     add_all(argv, &job->values.trainer_flags);
@@ -114,15 +115,16 @@ static enum status launch(const struct options *options, const struct sagemaker_
     return st == STATUS_OK ? gathered : st;
 }
 
-static enum status run(const struct options *options, const struct sagemaker_job *job,
-                       int *exit_code, struct error *err)
+static enum status run(const struct options *options, struct sagemaker_job *job, int *exit_code,
+                       struct error *err)
 {
     struct scratch_folder scratch = {0};
     pid_t sshd = 0;
     bool done = fabric_set_variables(job, err) == STATUS_OK &&
                 scratch_folder_make(&scratch, err) == STATUS_OK &&
                 start_sshd(options, job, &scratch, &sshd, err) == STATUS_OK &&
-                fabric_await_names(&job->roles, options->start_timeout_s, err) == STATUS_OK &&
+                fabric_await_names(&job->roles, options->start_timeout_s, &job->values.serve_flags,
+                                   err) == STATUS_OK &&
                 launch(options, job, &scratch, exit_code, err) == STATUS_OK;
     if (sshd > 0)
         ssh_stop(sshd);

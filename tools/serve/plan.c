@@ -5,6 +5,7 @@
 
 #include "common/base/alloc.h"
 #include "common/base/sibling.h"
+#include "common/net/access_names.h"
 #include "common/net/tls/pem.h"
 
 enum {
@@ -44,7 +45,7 @@ static void declare(struct arguments *given, struct plan *plan)
         "Runs this host's share of a tier: the dispatcher if the two hosts are the same, workers,\n"
         "and the shutdown port. Give every host the same command, apart from --current_host.\n"
         "With neither host, runs a whole tier here. Restarts a daemon that crashes, and warns of\n"
-        "arguments that it does not know.");
+        "arguments that it does not know, but refuses those that look like an access flag.");
     *given = (struct arguments){.flags = flags, .workers = 1, .port = DISPATCHER_PORT_DEFAULT};
     flags_string(flags, "dispatcher_host", "HOST[:PORT]", &given->dispatcher_host,
                  "the host that runs the dispatcher");
@@ -61,7 +62,7 @@ static void declare(struct arguments *given, struct plan *plan)
     dispatcher_settings_declare(&given->dispatcher, flags);
     worker_settings_declare(&given->worker, flags);
     daemon_settings_declare_access(&plan->daemon, flags);
-    flags_tolerate_unknown(flags);
+    flags_tolerate_unknown(flags, access_name_meant);
 }
 
 /* Names are compared and never looked up: they may not resolve yet, or resolve wrongly. */
@@ -168,7 +169,7 @@ static struct string_list *add_child(struct plan *plan, const struct flags *flag
         string_list_adopt(&child->argv,
                           alloc_format("--http_port=%d",
                                        (int)(plan->daemon.http_port + (child - plan->children))));
-    daemon_settings_forward(flags, &child->argv);
+    daemon_settings_forward(&plan->daemon, flags, &child->argv);
     free(program);
     return &child->argv;
 }
@@ -283,6 +284,6 @@ void plan_free(struct plan *plan)
     credentials_destroy(plan->credentials);
     cidr_list_destroy(plan->allowed);
     string_list_free(&plan->shutdown.allow);
-    string_list_free(&plan->daemon.data_roots);
+    daemon_settings_free(&plan->daemon);
     string_list_free(&plan->arguments);
 }

@@ -4,6 +4,7 @@
 
 #include "common/base/minmax.h"
 #include "common/format/stream.h"
+#include "common/ops/read_file.h"
 #include "worker/stages/kinds.h"
 
 struct cutting {
@@ -31,7 +32,8 @@ static enum status open_next_file(struct cutting *cutting, struct error *err)
 {
     const struct stage *stage = &cutting->stage;
     if (stage_file_name(stage, cutting->next_file++, &cutting->path, err) != STATUS_OK ||
-        engine_open_file(stage->pipeline->engine, cutting->path, &cutting->file, err) != STATUS_OK)
+        file_access_open(stage->pipeline->run.files, cutting->path, &cutting->file, err) !=
+            STATUS_OK)
         return error_status(err);
     cutting->stream = stream_open_as(cutting->file, stage->dataset->as.files.compression);
     cutting->next_record = 0;

@@ -4,6 +4,7 @@
 #include "common/base/unique.h"
 #include "common/format/record_frame.h"
 #include "common/format/record_reader.h"
+#include "common/ops/read_file.h"
 #include "worker/stages/kinds.h"
 
 enum {
@@ -59,7 +60,7 @@ static enum status open_next_file(struct records *records, struct error *err)
     const char *path;
     struct file *file;
     if (stage_file_name(&records->stage, records->next_file++, &path, err) != STATUS_OK ||
-        engine_open_file(pipeline->engine, path, &file, err) != STATUS_OK)
+        file_access_open(pipeline->run.files, path, &file, err) != STATUS_OK)
         return error_status(err);
     records->file = (struct manifest_file){(char *)path, file_info(file)};
     records->pass = unique_id();

@@ -214,11 +214,12 @@ static void serve(struct running *running, struct graphs *graphs, const Millrace
 }
 
 bool task_run(const struct task_settings *settings, struct graphs *graphs, int64_t id,
-              struct outlet *outlet, const atomic_bool *cancelled)
+              struct caller caller, struct outlet *outlet, const atomic_bool *cancelled)
 {
     struct running running = {.settings = settings,
                               .id = id,
                               .outlet = outlet,
+                              .files.caller = caller,
                               .rpc = rpc_client_create(settings->credentials),
                               .pipeline.run.cancelled = cancelled};
     struct rpc_message task = {0};

@@ -17,6 +17,6 @@ struct task_settings {
 
 /* Returns at the pipeline's end, or once `cancelled` is set and the outlet closed. It needs a stack
  * of STAGE_STACK_BYTES. False if the dispatcher did not give the task, which may be asked for
- * again; the outlet is then as it was. */
+ * again; the outlet is then as it was. The files that it opens are logged as the caller's. */
 bool task_run(const struct task_settings *settings, struct graphs *graphs, int64_t id,
-              struct outlet *outlet, const atomic_bool *cancelled);
+              struct caller caller, struct outlet *outlet, const atomic_bool *cancelled);

@@ -25,6 +25,7 @@ enum {
 struct task {
     int64_t id; /* first, so that a bare id serves as a key */
     struct tasks *owner;
+    struct caller caller; /* the first to ask for it */
     struct list link;
     struct outlet *outlet;
     atomic_size_t holders;
@@ -102,7 +103,8 @@ static void *run_task(void *argument)
     struct task *task = argument;
     struct tasks *tasks = task->owner;
     pthread_setname_np(pthread_self(), "pipeline");
-    if (!task_run(&tasks->settings, tasks->graphs, task->id, task->outlet, &task->cancelled) &&
+    if (!task_run(&tasks->settings, tasks->graphs, task->id, task->caller, task->outlet,
+                  &task->cancelled) &&
         !task->cancelled) {
         usleep(REFUSAL_PAUSE_MS * 1000);
         end_task(tasks, task->id, &gone);
@@ -129,10 +131,10 @@ static bool start_thread(struct task *task)
 }
 
 /* With the lock. NULL if there can be no more. */
-static struct task *start_task(struct tasks *tasks, int64_t id)
+static struct task *start_task(struct tasks *tasks, int64_t id, struct caller caller)
 {
     struct task *task = ALLOC(struct task);
-    *task = (struct task){.id = id, .owner = tasks, .holders = 2};
+    *task = (struct task){.id = id, .owner = tasks, .caller = caller, .holders = 2};
     task->outlet = outlet_create(on_done, task);
     if (tasks->running == TASKS_RUNNING_MAX || !start_thread(task)) {
         outlet_destroy(task->outlet);
@@ -169,7 +171,7 @@ static void on_get_element(void *context, struct rpc_call *call, const ProtobufC
     const struct error *stopped = tasks->stopped;
     struct task *task = stopped ? NULL : find(tasks, request->task);
     if (!task && !stopped)
-        task = start_task(tasks, request->task);
+        task = start_task(tasks, request->task, rpc_call_caller(call));
     if (task) {
         task->holders++;
         task->asked_ms = now_ms;

@@ -206,6 +206,17 @@ void rpc_call_peer(const struct rpc_call *call, char host[ADDRESS_HOST_BYTES])
     snprintf(host, ADDRESS_HOST_BYTES, "%s", peer);
 }
 
+struct caller rpc_call_caller(const struct rpc_call *call)
+{
+    (void)call;
+    return (struct caller){0};
+}
+
+void rpc_call_audit(struct rpc_call *call, const char *data)
+{
+    (void)call, (void)data;
+}
+
 /* common/rpc/rpc_client.h */
 
 struct rpc_client *rpc_client_create(const struct credentials *credentials)

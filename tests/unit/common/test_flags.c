@@ -4,6 +4,7 @@
 
 #include "common/base/alloc.h"
 #include "common/base/flags.h"
+#include "common/net/access_names.h"
 #include "tests/support/unit.h"
 
 enum {
@@ -152,7 +153,7 @@ UNIT_TEST(unknown_arguments_may_be_tolerated)
 {
     struct program program;
     declare(&program);
-    flags_tolerate_unknown(program.flags);
+    flags_tolerate_unknown(program.flags, access_name_meant);
     assert_int_equal(parse(&program, stderr, "--other 5 --bare --steps 2"), GOES_ON);
     assert_contains(program.output, "ignoring unknown argument --other");
     assert_contains(program.output, "ignoring unknown argument --bare");

@@ -16,7 +16,7 @@ from tests.harness import paths, training
 from tests.harness.network import Network, NoNamespaces
 from tests.harness.ports import Ports
 from tests.harness.processes import Process, Processes, sanitizer_environment
-from tests.harness.s3 import NoServer, S3Server
+from tests.harness.s3 import S3Server
 from tests.harness.sshd import find_sshd
 from tests.harness.tier import Tier
 
@@ -125,10 +125,7 @@ def s3_server(
 ) -> Iterator[S3Server]:
     """A real S3 server for a module's tests. Skips them where it cannot be installed."""
     with closing(Ports()) as ports:
-        try:
-            yield S3Server(module_processes, tmp_path_factory.mktemp("s3"), ports.take())
-        except NoServer as cause:
-            pytest.skip(str(cause))
+        yield S3Server(module_processes, tmp_path_factory.mktemp("s3"), ports.take())
 
 
 @pytest.fixture

@@ -1,11 +1,13 @@
 /* Makes one call to a store for each line of tab-separated words on stdin, and answers each with a
- * line: its results and "ok", or "error" and the message. */
+ * line: its results and "ok", or "error" and the message.
+ * `store_calls endpoints BUCKET...` prints where each bucket and STS are, and opens no socket. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "common/base/alloc.h"
 #include "common/storage/remote/remote.h"
+#include "common/storage/s3/endpoint.h"
 
 static struct store_object examined;
 
@@ -50,8 +52,28 @@ static enum status perform(const char *verb, const char *url, const char *other,
     return st == STATUS_OK ? print_entry(NULL, "", &examined, err) : st;
 }
 
-int main(void)
+static int print_endpoints(char **buckets)
 {
+    struct profile profile;
+    struct error err;
+    const char *region;
+    ASSERT(profile_load(&profile, &err) == STATUS_OK);
+    ASSERT(endpoint_region(&profile, &region, &err) == STATUS_OK);
+    do {
+        char *url = NULL;
+        enum status st = *buckets ? endpoint_of_bucket(&profile, *buckets, region, &url, &err)
+                                  : endpoint_of_sts(&profile, &url, &err);
+        puts(st == STATUS_OK ? url : "refused");
+        free(url);
+    } while (*buckets++);
+    profile_free(&profile);
+    return 0;
+}
+
+int main(int count, char **words)
+{
+    if (count > 1 && !strcmp(words[1], "endpoints"))
+        return print_endpoints(words + 2);
     char line[8192];
     while (fgets(line, sizeof(line), stdin)) {
         char *rest = line, *verb = strsep(&rest, "\t"), *url = strsep(&rest, "\t");

@@ -1,21 +1,21 @@
 """S3's credentials and rarer faults, against mocks on loopback. tests/interop has a real server."""
 
-import json
 import re
 import ssl
-import time
 from contextlib import ExitStack, closing
 from urllib.parse import parse_qs
 
 import pytest
 
+from tests.harness import aws_identities
+from tests.harness.aws_identities import SECRET, TOKEN
+from tests.harness.aws_identities import agent_reply as role
 from tests.harness.certificates import Authority
 from tests.harness.scripted_http import Reply, ScriptedServer
 from tests.harness.store_calls import StoreCalls
 from tests.harness.waiting import wait_until
 
 URL = "s3://bucket/key"
-SECRET, TOKEN = "the/secret+key=0123", "the-session-token-0123"
 KEYS = {"AWS_ACCESS_KEY_ID": "ENV", "AWS_SECRET_ACCESS_KEY": SECRET, "AWS_SESSION_TOKEN": TOKEN}
 OBJECT = Reply(206, "x", {"Content-Range": "bytes 0-0/4", "ETag": '"v1"'})
 
@@ -31,14 +31,8 @@ def in_turn(*replies):
     return lambda _: left.pop(0) if len(left) > 1 else left[0]
 
 
-def role(key_id, seconds=3600):
-    expiry = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() + seconds))
-    keys = {"AccessKeyId": key_id, "SecretAccessKey": SECRET, "Token": TOKEN, "Expiration": expiry}
-    return Reply(body=json.dumps(keys))
-
-
 def signer(server):
-    return re.search("Credential=(.*?)/", server.requests[-1].headers["Authorization"])[1]
+    return aws_identities.signer(server.requests[-1])
 
 
 @pytest.fixture
@@ -93,23 +87,12 @@ def test_profiles_read_as_people_save_them(connect, tmp_path, saved):
     assert server.requests[0].headers["x-amz-security-token"] == TOKEN
 
 
-def test_the_environment_comes_before_the_profile_and_that_before_a_role(connect, serve, tmp_path):
-    (tmp_path / "keys").write_text(PROFILES)
-    env = {"AWS_CONTAINER_CREDENTIALS_FULL_URI": serve(lambda _: role("ROLE")).url}
-    sources = {"ROLE": {}, "DEFAULT": {"AWS_SHARED_CREDENTIALS_FILE": "keys"}, "ENV": KEYS}
-    for expected, more in sources.items():
-        env |= more
-        server, calls = connect(**env)
-        calls.ok("examine", URL)
-        assert signer(server) == expected
-
-
 @pytest.mark.parametrize(
     ("config", "env", "cause"),
     [
         ("", {"AWS_PROFILE": "typo"}, "profile typo is in neither"),
         (f"[default]\n{TOKEN}\n", {}, "config, line 2"),
-        ("[default]\nsso_session = x\n", {}, "uses sso_session"),
+        ("[default]\nrequest_payer = me\n", {}, "must be requester"),
         ("", {"AWS_ACCESS_KEY_ID": "A"}, "lack the secret"),
         ("", {**KEYS, "AWS_SESSION_TOKEN": TOKEN + "\r\nA: b"}, "line break"),
     ],
@@ -193,6 +176,98 @@ def test_throttling_passes_and_a_buckets_region_is_remembered(connect):
     assert regions == ["us-east-1"] * 3 + ["ap-south-1"] * 2
 
 
+@pytest.mark.parametrize("refusal", [fault(400, "IllegalLocationConstraintException"), Reply(301)])
+def test_head_bucket_gives_the_region_that_a_refusal_lacks(connect, refusal):
+    found = Reply(400, headers={"x-amz-bucket-region": "af-south-1"})
+    server, calls = connect(
+        in_turn(refusal, None, refusal, Reply(503), refusal, found, OBJECT), **KEYS
+    )
+    calls.ok("examine", URL)
+    *_, head, last = server.requests
+    assert (head.method, head.path) == ("HEAD", "/bucket/")
+    assert "/af-south-1/s3/" in last.headers["Authorization"]
+
+
+def test_a_region_that_cannot_be_found_is_asked_of_the_user(connect):
+    refusal = fault(400, "IllegalLocationConstraintException")
+    _, calls = connect(in_turn(refusal, Reply(400)), **KEYS)
+    assert "name that in AWS_REGION" in calls.error("examine", URL)
+
+
+def test_a_denial_earns_new_keys_only_once(connect, serve):
+    agent = serve(lambda _: role(f"KEY{len(agent.requests)}"))
+    _, calls = connect(
+        lambda _: fault(403, "AccessDenied"), AWS_CONTAINER_CREDENTIALS_FULL_URI=agent.url
+    )
+    assert "access denied" in calls.error("remove", URL)
+    assert len(agent.requests) == 2
+
+
+def test_the_payer_is_on_every_request_and_encryption_on_those_that_create(connect, tmp_path):
+    def answer(request):
+        step = "Initiate" if request.path.endswith("?uploads=") else "Complete"
+        root = f"{step}MultipartUploadResult" if request.method == "POST" else "ListBucketResult"
+        return Reply(body=f"<{root}><UploadId>u</UploadId></{root}>", headers={"ETag": '"e"'})
+
+    (tmp_path / "small").write_text("x")
+    (tmp_path / "large").write_bytes(bytes((16 << 20) + 1))
+    settings = {"AWS_SSE_KMS_KEY_ID": "alias/mine", "AWS_SSE_BUCKET_KEY_ENABLED": "true"}
+    server, calls = connect(answer, **KEYS, **settings, AWS_REQUEST_PAYER="requester")
+    calls.ok("upload", URL, "small")
+    calls.ok("upload", URL, "large")
+    for verb in ("examine", "list", "remove"):
+        calls.ok(verb, URL)
+    names = [
+        f"x-amz-server-side-encryption{end}"
+        for end in ("", "-aws-kms-key-id", "-bucket-key-enabled")
+    ]
+    sent = [[request.headers[name] for name in names] for request in server.requests]
+    assert sent == [["aws:kms", "alias/mine", "true"]] * 2 + [[None] * 3] * 6
+    for request in server.requests:
+        assert request.headers["x-amz-request-payer"] == "requester"
+        signed = re.search("SignedHeaders=(.*?),", request.headers["Authorization"])[1].split(";")
+        assert signed == sorted(signed)
+        assert {name for name in request.headers if name.startswith("x-amz-")} <= set(signed)
+
+
+@pytest.mark.parametrize(
+    ("env", "cause"),
+    [
+        ({"AWS_SERVER_SIDE_ENCRYPTION": "kms"}, "must be AES256"),
+        ({"AWS_SERVER_SIDE_ENCRYPTION": "AES256", "AWS_SSE_KMS_KEY_ID": "k"}, "does not go with"),
+        ({"AWS_SSE_KMS_KEY_ID": "k\r\nA: b"}, "stray character"),
+        ({"AWS_SSE_CUSTOMER_KEY_BASE64": SECRET}, "not supported"),
+    ],
+)
+def test_nothing_goes_up_without_the_encryption_asked_for(connect, tmp_path, env, cause):
+    (tmp_path / "file").write_text("x")
+    server, calls = connect(**KEYS, **env)
+    assert cause in calls.error("upload", URL, "file")
+    assert not server.requests
+
+
+def page(sizes, *folders):
+    entries = [f"<Contents><Key>{key}</Key><Size>{n}</Size></Contents>" for key, n in sizes.items()]
+    entries += [f"<CommonPrefixes><Prefix>{name}</Prefix></CommonPrefixes>" for name in folders]
+    return Reply(body=f"<ListBucketResult>{''.join(entries)}</ListBucketResult>")
+
+
+@pytest.mark.parametrize("odd", ["key//", "key/./", "key/../"])
+def test_keys_that_no_url_names_are_not_left_out(connect, odd):
+    listing = page({"key/a": 1}, odd)
+    _, calls = connect(in_turn(listing, page({odd: 0}), listing, page({odd: 0, f"{odd}b": 1})))
+    assert calls.ok("list", URL) == ["a|1|0|"]
+    assert f"holds keys under s3://bucket/{odd}," in calls.error("list", URL)
+
+
+def test_an_empty_object_does_not_hide_the_folder_of_its_name(connect):
+    _, calls = connect(lambda _: page({"key/a": 0, "key/a-b": 0, "key/c": 0}, "key/a/", "key/b/"))
+    assert calls.ok("list", URL) == ["a/", "b/", "a-b|0|0|", "c|0|0|"]
+    for below, found in [(page({"key/a": 1}), "/"), (page({}), "|0|0|"), (Reply(403), "|0|0|")]:
+        _, calls = connect(in_turn(fault(416, "InvalidRange"), Reply(), below))
+        assert calls.ok("examine", URL) == [found]
+
+
 @pytest.mark.parametrize(
     ("reply", "cause"),
     [
@@ -244,7 +319,7 @@ def test_a_multipart_upload_ends_whole_or_is_aborted(connect, tmp_path, endings,
     assert (tmp_path / "file").exists()
 
 
-def test_a_private_authority_is_trusted_only_when_named(connect, serve, tmp_path):
+def test_a_private_authority_is_trusted_only_where_named(connect, serve, tmp_path):
     Authority(tmp_path).issue("s3", "IP:127.0.0.1")
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(tmp_path / "s3.pem", tmp_path / "s3.key")
@@ -253,3 +328,10 @@ def test_a_private_authority_is_trusted_only_when_named(connect, serve, tmp_path
     assert "certificate" in connect(**env)[1].error("examine", URL)
     connect(**env, AWS_CA_BUNDLE="ca.pem")[1].ok("examine", URL)
     connect(**env, AWS_CONFIG_FILE="config")[1].ok("examine", URL)
+
+    name_node = serve(
+        lambda _: Reply(body='{"FileStatus": {"type": "DIRECTORY", "length": 0}}'), tls
+    )
+    url = name_node.url.replace("https", "swebhdfs") + "/folder"
+    assert "certificate" in connect(AWS_CA_BUNDLE="ca.pem")[1].error("examine", url)
+    connect(AWS_CA_BUNDLE="absent.pem", SSL_CERT_FILE="ca.pem")[1].ok("examine", url)

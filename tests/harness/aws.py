@@ -6,7 +6,9 @@ OFFLINE = {
     "AWS_EC2_METADATA_DISABLED": "true",
     "AWS_CONFIG_FILE": os.devnull,
     "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+    "BOTO_CONFIG": os.devnull,
     # Refused before any socket is opened, so a test that forgets its server goes nowhere.
+    "AWS_EC2_METADATA_SERVICE_ENDPOINT": "tests-have-no-default-endpoint",
     "AWS_ENDPOINT_URL": "tests-have-no-default-endpoint",
 }
 

@@ -16,12 +16,12 @@ from xml.sax.saxutils import escape
 
 import pytest
 
-from tests.harness.paths import ROOT
+from tests.harness import conda
 from tests.harness.ports import Ports
 from tests.harness.processes import Process, Processes
 from tests.harness.waiting import wait_until
 
-CACHE = Path(os.environ.get("MILLRACE_HDFS_DIR", ROOT / "build/conda/hdfs"))
+CACHE = Path(os.environ.get("MILLRACE_HDFS_DIR", conda.CACHE / "hdfs"))
 # Spark ships Jersey 2, and this Hadoop's WebHDFS needs Jersey 1.
 JERSEY = [
     Path("/usr/share/java", f"{name}.jar")
@@ -37,17 +37,6 @@ def write_site(path: Path, settings: Mapping[str, object]) -> None:
     path.write_text(f'<?xml version="1.0"?>\n<configuration>\n{entries}</configuration>\n')
 
 
-def _install(processes: Processes, name: str, *packages: str) -> Path:
-    prefix = CACHE / name
-    if not (prefix / "installed").exists():
-        if not shutil.which("micromamba"):
-            pytest.skip("needs micromamba on PATH, to install Java and Hadoop from conda-forge")
-        create = ["create", "--yes", "--override-channels", "--channel=conda-forge"]
-        processes.run("micromamba", *create, f"--prefix={prefix}", *packages, timeout=900)
-        (prefix / "installed").touch()
-    return prefix
-
-
 class Hdfs:
     """One data node, and a name service of two name nodes. The first is active to begin with."""
 
@@ -57,8 +46,8 @@ class Hdfs:
         if not all(jar.exists() for jar in JERSEY):
             pytest.skip("needs Debian's Jersey 1: run tools/scripts/install-packages.sh interop")
         # Debian's Jersey needs Java 9 or later to decode a percent escape.
-        self._java = _install(processes, "java11", "openjdk=11") / "bin/java"
-        spark = _install(processes, "jars", "--no-deps", "pyspark=2.4")
+        self._java = conda.install(CACHE / "java11", "openjdk=11") / "bin/java"
+        spark = conda.install(CACHE / "jars", "--no-deps", "pyspark=2.4")
         jars = sorted({jar.resolve() for jar in spark.glob("**/pyspark/jars/*.jar")})
         self._jars = [jar for jar in jars if not jar.name.startswith(("jersey-", "javax.ws.rs"))]
         self._processes = processes

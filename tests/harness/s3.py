@@ -1,44 +1,27 @@
 """A real S3 server (MinIO) on loopback, and a client that shares no code with Millrace's."""
 
-import fcntl
+import base64
 import hashlib
 import hmac
 import http.client
 import json
 import os
-import shutil
-import subprocess
+import secrets
 import time
 from collections.abc import Mapping
+from email.message import Message
 from pathlib import Path
 from urllib.parse import quote, urlencode
 from xml.etree import ElementTree
 
-from tests.harness.paths import ROOT
+from tests.harness import conda
 from tests.harness.processes import Processes
 from tests.harness.waiting import wait_until
 
-PREFIX = Path(os.environ.get("MILLRACE_S3_SERVER_DIR", ROOT / "build/conda/s3"))
+PREFIX = Path(os.environ.get("MILLRACE_S3_SERVER_DIR", conda.CACHE / "s3"))
 KEY_ID = "millrace-test-key"
 SECRET = "not/a+real=secret-0123456789"
-
-
-class NoServer(Exception):
-    """The server is not installed, and cannot be."""
-
-
-def install() -> Path:
-    """Returns the server's program, from conda-forge."""
-    program = PREFIX / "bin/minio"
-    PREFIX.parent.mkdir(parents=True, exist_ok=True)
-    with open(f"{PREFIX}.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not program.exists():
-            if not shutil.which("micromamba"):
-                raise NoServer("needs micromamba on PATH, to install conda-forge's minio-server")
-            where = [f"--prefix={PREFIX}", "--override-channels", "--channel=conda-forge"]
-            subprocess.run(["micromamba", "create", "-qy", *where, "minio-server"], check=True)
-    return program
+KMS_KEY = "test-key"
 
 
 def signature(secret: str, stamp: str, scope: str, canonical_request: list[str]) -> str:
@@ -67,13 +50,15 @@ class S3Server:
             "MINIO_ROOT_PASSWORD": SECRET,
             "MINIO_SITE_REGION": region,
             "MINIO_DOMAIN": "s3.localhost",  # for virtual-host addressing
+            "MINIO_KMS_SECRET_KEY": f"{KMS_KEY}:{base64.b64encode(bytes(32)).decode()}",
             "MINIO_UPDATE": "off",
             "MINIO_BROWSER": "off",
             "MINIO_CALLHOME_ENABLE": "off",
             "HOME": str(folder),
         }
         flags = ["--quiet", f"--address=127.0.0.1:{port}"]
-        self.process = processes.start(install(), "server", *flags, folder / "data", env=settings)
+        program = conda.install(PREFIX, "minio-server") / "bin/minio"
+        self.process = processes.start(program, "server", *flags, folder / "data", env=settings)
         wait_until(self._ready, "the S3 server", timeout=90, interval=0.1)
 
     def _ready(self) -> bool:
@@ -100,6 +85,19 @@ class S3Server:
         body: bytes = b"",
         service: str = "s3",
     ) -> bytes:
+        return self._exchange(method, path, query, body, service)[0]
+
+    def headers(self, path: str) -> Message:
+        return self._exchange("HEAD", path.removeprefix("s3://"))[1]
+
+    def _exchange(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, str] | None = None,
+        body: bytes = b"",
+        service: str = "s3",
+    ) -> tuple[bytes, Message]:
         """`path` is BUCKET/KEY. Raises OSError unless it succeeds."""
         target = quote(f"/{path}")
         parameters = urlencode(sorted((query or {}).items()), quote_via=quote)
@@ -126,10 +124,11 @@ class S3Server:
             connection.close()
         if reply.status >= 300:
             raise OSError(f"{method} {path}: {reply.status} {content!r}")
-        return content
+        return content, reply.headers
 
-    def make_bucket(self, bucket: str, public: bool = False) -> str:
-        """Returns its URL. Anyone may read a public one."""
+    def make_bucket(self, bucket: str = "", public: bool = False) -> str:
+        """Returns its URL. With no name it gets a new one. Anyone may read a public one."""
+        bucket = bucket or f"b{secrets.token_hex(5)}"
         self.request("PUT", bucket)
         if public:
             statement = {

@@ -1,13 +1,23 @@
 """One long-lived process that calls the stores' operations; see tests/e2e/store_calls.c."""
 
+from tests.harness import installed
 from tests.harness.paths import BUILD
 from tests.harness.processes import Processes
 from tests.harness.waiting import wait_until
 
+DRIVER = BUILD / "tests/e2e/store_calls"
+AWKWARD_NAMES = ["a b", "a+b", "100%", "%20", "%2f", "k=v&w", "é日本😀", "q?#", "<'\">", "[x]{y}"]
+AWKWARD_NAMES += ["~*(),;:@$!", " a  b ", "a\\b^`", "...", "%2E%2E"]
+
+
+def build_driver(processes: Processes) -> None:
+    if not DRIVER.exists():
+        installed.make(processes, f"BUILD={BUILD}", str(DRIVER))
+
 
 class StoreCalls:
     def __init__(self, processes: Processes, **env: str) -> None:
-        self.process = processes.start(BUILD / "tests/e2e/store_calls", env=env)
+        self.process = processes.start(DRIVER, env=env)
 
     def _ask(self, verb: str, url: str, other: object) -> list[str]:
         before = len(self.process.stdout)

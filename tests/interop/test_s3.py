@@ -5,27 +5,22 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.harness import installed
-from tests.harness.paths import BUILD
 from tests.harness.processes import Processes
 from tests.harness.proxy import Proxy
-from tests.harness.s3 import SECRET, S3Server
-from tests.harness.store_calls import StoreCalls
+from tests.harness.s3 import KMS_KEY, SECRET, S3Server
+from tests.harness.store_calls import AWKWARD_NAMES, StoreCalls, build_driver
 
-NAMES = ["a b", "a+b", "100%", "%20", "k=v&w", "é日本😀", "q?#", "<'\">", "~*(),;:@$!", "[x]{y}"]
 ANONYMOUS = {"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": ""}
 
 
 @pytest.fixture(scope="module", autouse=True)
 def driver(module_processes: Processes):
-    program = BUILD / "tests/e2e/store_calls"
-    if not program.exists():
-        installed.make(module_processes, f"BUILD={BUILD}", str(program))
+    build_driver(module_processes)
 
 
 @pytest.fixture
 def bucket(s3):
-    return s3.make_bucket(f"b{random.SystemRandom().getrandbits(40)}")
+    return s3.make_bucket()
 
 
 @pytest.fixture
@@ -33,7 +28,7 @@ def calls(s3, processes):
     return StoreCalls(processes)
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", AWKWARD_NAMES)
 def test_any_key_is_written_listed_read_and_removed(s3, bucket, calls, tmp_path, name):
     (tmp_path / "file").write_text("0123456789")
     url = f"{bucket}/{name}/{name}"
@@ -70,6 +65,25 @@ def test_files_of_any_size_arrive_whole_through_cuts(s3, bucket, calls, processe
     with Proxy(s3.port, cut_after=1_000_003) as proxy:
         StoreCalls(processes, **s3.environment(proxy.port)).ok("download", f"{bucket}/a b", "back")
         assert proxy.cuts >= size // 2_000_000
+    assert (tmp_path / "back").read_bytes() == content
+
+
+@pytest.mark.parametrize("size", [10, (16 << 20) + 1])
+@pytest.mark.parametrize(
+    ("settings", "kind"),
+    [
+        ({}, None),
+        ({"AWS_SERVER_SIDE_ENCRYPTION": "AES256"}, "AES256"),
+        ({"AWS_SSE_KMS_KEY_ID": KMS_KEY}, "aws:kms"),
+    ],
+)
+def test_an_upload_is_encrypted_as_asked(s3, bucket, processes, tmp_path, settings, kind, size):
+    (tmp_path / "file").write_bytes(content := random.Random(size).randbytes(size))
+    calls, url = StoreCalls(processes, **settings), f"{bucket}/key"
+    calls.ok("upload", url, "file")
+    assert s3.headers(url)["x-amz-server-side-encryption"] == kind
+    assert calls.ok("list", bucket) == ["key" + calls.ok("examine", url)[0]]
+    calls.ok("download", url, "back")
     assert (tmp_path / "back").read_bytes() == content
 
 

@@ -6,7 +6,7 @@ import tarfile
 import pytest
 
 from tests.harness.hdfs import hdfs  # noqa: F401
-from tests.harness.s3 import NoServer, S3Server
+from tests.harness.s3 import S3Server
 from tests.harness.sagemaker import check_model, mpi, write_tree
 from tests.harness.training import DATA_SUFFIX, FOREVER, SMALL, exported
 from tests.harness.waiting import wait_until
@@ -19,10 +19,7 @@ OUTPUTS = [f"--model_dir={MODEL}", "--export_dir=s3://runs/export", "--output_pa
 
 @pytest.fixture
 def server(processes, tmp_path_factory, free_port, monkeypatch):
-    try:
-        server = S3Server(processes, tmp_path_factory.mktemp("s3"), free_port())
-    except NoServer as cause:
-        pytest.skip(str(cause))
+    server = S3Server(processes, tmp_path_factory.mktemp("s3"), free_port())
     server.make_bucket("runs")
     for name, value in {**server.environment(), "AWS_EC2_METADATA_DISABLED": "true"}.items():
         monkeypatch.setenv(name, value)

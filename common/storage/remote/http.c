@@ -111,7 +111,6 @@ static void set_connection(struct transfer *transfer)
 {
     const struct http_request *request = transfer->request;
     SET(transfer, URL, request->url);
-    SET(transfer, PROTOCOLS_STR, "http,https");
     SET(transfer, PATH_AS_IS, 1L);
     SET(transfer, NOSIGNAL, 1L);
     SET(transfer, TCP_KEEPALIVE, 1L);
@@ -124,9 +123,7 @@ static void set_connection(struct transfer *transfer)
         (long)(request->stall_seconds ? request->stall_seconds : STALL_SECONDS));
     if (request->no_proxy)
         SET(transfer, PROXY, "");
-    const char *authorities = request->ca_bundle ? request->ca_bundle : getenv("AWS_CA_BUNDLE");
-    if (!authorities || !*authorities)
-        authorities = getenv("SSL_CERT_FILE");
+    const char *authorities = request->ca_bundle ? request->ca_bundle : getenv("SSL_CERT_FILE");
     if (authorities && *authorities) {
         SET(transfer, CAINFO, authorities);
         SET(transfer, CAPATH, NULL);
@@ -151,11 +148,6 @@ static void set_request(struct transfer *transfer)
     for (const char *const *header = request->headers; header && *header; header++)
         transfer->headers = transfer->handle.curl->slist_append(transfer->headers, *header);
     SET(transfer, HTTPHEADER, transfer->headers);
-    if (request->sigv4) {
-        SET(transfer, AWS_SIGV4, request->sigv4);
-        SET(transfer, USERNAME, request->access_key);
-        SET(transfer, PASSWORD, request->secret_key);
-    }
     SET(transfer, BUFFERSIZE, (long)RECEIVE_BYTES);
     SET(transfer, HEADERFUNCTION, on_header);
     SET(transfer, HEADERDATA, transfer);
@@ -227,7 +219,12 @@ enum status http_exchange(const struct http_request *request, struct http_reply 
 {
     *reply = (struct http_reply){0};
     struct transfer transfer = {.request = request, .reply = reply};
-    enum status st = curl_pool_take(&transfer.handle, err);
+    /* libcurl's option for this has one name before 7.85, and another since. */
+    bool is_http =
+        !strncasecmp(request->url, "http://", 7) || !strncasecmp(request->url, "https://", 8);
+    enum status st =
+        is_http ? curl_pool_take(&transfer.handle, err)
+                : error_set(err, STATUS_INVALID, "the server's address is not HTTP or HTTPS");
     if (st == STATUS_OK) {
         set_connection(&transfer);
         set_request(&transfer);

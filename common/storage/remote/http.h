@@ -1,7 +1,7 @@
 /* http.h: one HTTP or HTTPS exchange, through libcurl, which is loaded when it is first wanted.
  * Calls block, and may come from any thread. Connections are kept for later exchanges. Redirects
- * are not followed, and the URL is sent as written. AWS_CA_BUNDLE, or else SSL_CERT_FILE, replaces
- * the system's certificate authorities. */
+ * are not followed, and the URL is sent as written. SSL_CERT_FILE replaces the system's
+ * certificate authorities. Only what libcurl 7.68 has is used, since the host's is loaded. */
 #pragma once
 
 #include <stdbool.h>
@@ -27,9 +27,6 @@ struct http_request {
     const char *url;
     const char *const *headers; /* "Name: value", ending with NULL, as a string_list's items do */
 
-    const char *sigv4; /* as CURLOPT_AWS_SIGV4 takes it: "aws:amz:REGION:s3" */
-    const char *access_key, *secret_key;
-
     /* PUT and POST send one of these, with a Content-Length and no Content-Type. */
     struct span body;
     const struct http_file_range *body_file;
@@ -38,7 +35,7 @@ struct http_request {
     void *buffer;
     size_t buffer_size;
 
-    const char *ca_bundle;  /* in place of what the variables name */
+    const char *ca_bundle;  /* in place of SSL_CERT_FILE */
     bool no_proxy;          /* whatever http_proxy and its kin say */
     int connect_timeout_ms; /* 10 s by default */
     int stall_seconds;      /* with no byte moving; 20 by default */

@@ -9,6 +9,8 @@
 #include "common/storage/remote/retry.h"
 #include "common/storage/s3/credentials.h"
 #include "common/storage/s3/endpoint.h"
+#include "common/storage/s3/exchange.h"
+#include "common/storage/s3/options.h"
 #include "common/storage/s3/refusal.h"
 
 enum {
@@ -46,77 +48,112 @@ static enum status find_region(const char *bucket, char *region, struct error *e
     return st;
 }
 
-/* Takes only a region's name from a redirect, so that it cannot lead credentials elsewhere. */
-static bool learn_region(const struct call *call, const char *tried)
+static void remember_region(const char *bucket, const char *region)
 {
-    const char *region = http_reply_header(&call->reply, "x-amz-bucket-region");
-    if (!region)
-        region = xml_text(&call->xml, "Region");
-    if (!endpoint_is_region(region) || strcmp(region, tried) == 0)
-        return false;
     pthread_mutex_lock(&shared.lock);
-    char **known = known_region(call->url->authority);
+    char **known = known_region(bucket);
     if (known) {
         free(*known);
         *known = alloc_string(region);
     } else {
-        string_list_add(&shared.buckets, call->url->authority);
+        string_list_add(&shared.buckets, bucket);
         string_list_add(&shared.regions, region);
     }
     pthread_mutex_unlock(&shared.lock);
-    return true;
 }
 
-/* The server checks the body against both digests. Object Lock insists on the MD5. */
-static void add_digests(struct span body, struct string_list *headers)
+/* Object Lock insists on it. OpenSSL in FIPS mode has none. */
+static void add_md5(struct span body, struct string_list *headers)
 {
-    unsigned char digest[EVP_MAX_MD_SIZE];
-    char text[2 * EVP_MAX_MD_SIZE + 1];
+    unsigned char digest[EVP_MAX_MD_SIZE], text[2 * EVP_MAX_MD_SIZE];
     unsigned size;
-    ASSERT(EVP_Digest(body.data, body.size, digest, &size, EVP_sha256(), NULL));
-    for (size_t i = 0; i < size; i++)
-        (void)snprintf(text + 2 * i, 3, "%02x", digest[i]);
-    string_list_adopt(headers, alloc_format("x-amz-content-sha256: %s", text));
-    /* OpenSSL in FIPS mode has no MD5. */
     if (body.data && EVP_Digest(body.data, body.size, digest, &size, EVP_md5(), NULL)) {
-        EVP_EncodeBlock((unsigned char *)text, digest, (int)size);
-        string_list_adopt(headers, alloc_format("Content-MD5: %s", text));
+        EVP_EncodeBlock(text, digest, (int)size);
+        string_list_adopt(headers, alloc_format("Content-MD5: %s", (char *)text));
     }
 }
 
-static enum status exchange(struct call *call, const char *bucket_url, const char *region,
-                            const struct keys *keys, struct error *err)
+/* Where one attempt goes, and as whom. */
+struct route {
+    char region[ENDPOINT_REGION_BYTES];
+    char *bucket_url;
+    struct keys keys;
+};
+
+static enum status find_route(const char *bucket, struct route *route, struct error *err)
+{
+    enum status st = find_region(bucket, route->region, err);
+    if (st == STATUS_OK)
+        st = endpoint_of_bucket(&shared.profile, bucket, route->region, &route->bucket_url, err);
+    return st == STATUS_OK ? credentials_get(&route->keys, err) : st;
+}
+
+static enum status exchange(struct call *call, const struct route *route, struct error *err)
 {
     struct string_list headers = {0};
     for (size_t i = 0; i < CALL_HEADERS_MAX && call->headers[i]; i++)
         string_list_add(&headers, call->headers[i]);
-    add_digests(call->body, &headers);
-    if (keys->token)
-        string_list_adopt(&headers, alloc_format("x-amz-security-token: %s", keys->token));
+    add_md5(call->body, &headers);
+    enum status st = options_headers(&shared.profile, call->creates_object, &headers, err);
 
     char *key = url_encode(call->to_bucket ? "" : call->url->path, true);
-    char *url = alloc_format("%s/%s%s%s", bucket_url, key, call->query ? "?" : "",
+    char *url = alloc_format("%s/%s%s%s", route->bucket_url, key, call->query ? "?" : "",
                              call->query ? call->query : "");
-    char *scope = alloc_format("aws:amz:%s:s3", region);
     struct http_request request = {
         .method = call->method,
         .url = url,
         .headers = (const char *const *)headers.items,
-        .sigv4 = keys->id ? scope : NULL,
-        .access_key = keys->id,
-        .secret_key = keys->secret,
-        .ca_bundle = profile_get(&shared.profile, "AWS_CA_BUNDLE", "ca_bundle"),
         .body = call->body,
         .buffer = call->buffer,
         .buffer_size = call->buffer_size,
         .stall_seconds = call->stall_seconds,
     };
-    enum status st = http_exchange(&request, &call->reply, err);
-    free(scope);
+    if (st == STATUS_OK)
+        st = exchange_signed(&shared.profile, &route->keys, route->region, "s3", request,
+                             &call->reply, err);
     free(url);
     free(key);
     string_list_free(&headers);
     return st;
+}
+
+static const char *region_in(const struct call *call)
+{
+    const char *region = http_reply_header(&call->reply, "x-amz-bucket-region");
+    return region ? region : xml_text(&call->xml, "Region");
+}
+
+/* The 400 is what S3 answers to or from an opt-in region. That of a HEAD has no body. */
+static bool is_misdirected(const struct call *call)
+{
+    return call->reply.code / 100 == 3 ||
+           call_failed_with(call, "IllegalLocationConstraintException") ||
+           (call->reply.code == 400 && strcmp(call->method, "HEAD") == 0);
+}
+
+/* Takes only a region's name from a redirect, so that it cannot lead credentials elsewhere. Where
+ * the refusal has none, HeadBucket gives it, even as it refuses too. If that gets no answer, *st
+ * becomes its failure, which may pass. */
+static bool learn_region(const struct call *call, const struct route *route, enum status *st,
+                         struct error *err)
+{
+    struct call head = {.method = "HEAD", .url = call->url, .to_bucket = true};
+    const char *region = region_in(call);
+    if (!*region && is_misdirected(call)) {
+        struct error failure;
+        if (exchange(&head, route, &failure) != STATUS_OK) {
+            error_append(err, "; ask for the bucket's region: %s", failure.message);
+            *st = err->status = failure.status;
+        } else if (http_code_status(head.reply.code) == STATUS_UNAVAILABLE) {
+            *st = err->status = STATUS_UNAVAILABLE;
+        }
+        region = region_in(&head);
+    }
+    bool is_news = endpoint_is_region(region) && strcmp(region, route->region) != 0;
+    if (is_news)
+        remember_region(call->url->authority, region);
+    call_free(&head);
+    return is_news;
 }
 
 /* A slow request is answered 200 at once, so its failure can show only in the body. */
@@ -132,40 +169,41 @@ static enum status judge(struct call *call, const struct keys *keys, struct erro
                      "the reply is not a %s; is the endpoint an S3 server?", call->expect);
 }
 
-/* *again says that the region or the credentials have since been put right. */
-static enum status attempt(struct call *call, bool *again, struct error *err)
-{
-    char region[ENDPOINT_REGION_BYTES], *bucket_url = NULL;
-    struct keys keys = {0};
-    call_free(call);
-    enum status st = find_region(call->url->authority, region, err);
-    if (st == STATUS_OK)
-        st = endpoint_of_bucket(&shared.profile, call->url->authority, region, &bucket_url, err);
-    if (st == STATUS_OK)
-        st = credentials_get(&keys, err);
-    if (st == STATUS_OK)
-        st = exchange(call, bucket_url, region, &keys, err);
-    if (st == STATUS_OK)
-        st = judge(call, &keys, err);
+struct corrections {
+    bool again;   /* the region or the credentials have since been put right */
+    bool renewed; /* STS gives other keys each time, so a denial earns new ones only once */
+};
 
-    *again = st != STATUS_OK && call->reply.code && learn_region(call, region);
-    struct error renewal;
-    if (!*again && st == STATUS_DENIED && call->reply.code &&
-        credentials_replace(&keys, again, &renewal) != STATUS_OK) {
-        error_append(err, "; %s", renewal.message);
-        st = err->status = renewal.status;
+static enum status attempt(struct call *call, struct corrections *done, struct error *err)
+{
+    struct route route = {0};
+    call_free(call);
+    enum status st = find_route(call->url->authority, &route, err);
+    if (st == STATUS_OK)
+        st = exchange(call, &route, err);
+    if (st == STATUS_OK)
+        st = judge(call, &route.keys, err);
+
+    done->again = st != STATUS_OK && call->reply.code && learn_region(call, &route, &st, err);
+    if (!done->again && !done->renewed && st == STATUS_DENIED && call->reply.code) {
+        struct error renewal;
+        done->renewed = true;
+        if (credentials_replace(&route.keys, &done->again, &renewal) != STATUS_OK) {
+            error_append(err, "; %s", renewal.message);
+            st = err->status = renewal.status;
+        }
     }
-    keys_free(&keys);
-    free(bucket_url);
+    keys_free(&route.keys);
+    free(route.bucket_url);
     return st;
 }
 
 enum status call_once(struct call *call, struct error *err)
 {
     enum status st = STATUS_OK;
-    bool again = true;
-    for (int i = 0; again && i <= CORRECTIONS_MAX; i++)
-        st = attempt(call, &again, err);
+    struct corrections done = {.again = true};
+    for (int i = 0; done.again && i <= CORRECTIONS_MAX; i++)
+        st = attempt(call, &done, err);
     return st == STATUS_OK ? st : error_wrap(err, "%s", call->url->text);
 }
 

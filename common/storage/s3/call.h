@@ -13,9 +13,8 @@ struct call {
     const char *method;
     const struct url *url;
     bool to_bucket; /* and not to the URL's key */
-    /* libcurl 7.88 signs the query as written. So it must be canonical already: sorted by name,
-     * encoded by url_encode, and with `=` after every name. */
-    const char *query;
+    bool creates_object;
+    const char *query; /* canonical, as signature.h asks */
     const char *headers[CALL_HEADERS_MAX];
     struct span body;
     void *buffer; /* for an object's bytes */

@@ -5,7 +5,7 @@
 
 #include "common/base/log.h"
 #include "common/base/minmax.h"
-#include "common/storage/s3/roles.h"
+#include "common/storage/s3/chain.h"
 
 enum {
     /* EC2 has new keys ready five minutes before the old ones expire. */
@@ -24,47 +24,6 @@ static struct {
     int64_t renew_at_s;
 } cache = {.renewing = PTHREAD_MUTEX_INITIALIZER, .lock = PTHREAD_MUTEX_INITIALIZER};
 
-static enum status from_environment(const struct profile *profile, struct keys *out,
-                                    struct error *err)
-{
-    const char *id = profile_get(profile, "AWS_ACCESS_KEY_ID", NULL);
-    const char *secret = profile_get(profile, "AWS_SECRET_ACCESS_KEY", NULL);
-    if (!id && !secret)
-        return STATUS_OK;
-    return keys_set(out, "the environment", id, secret, profile_variable("AWS_SESSION_TOKEN"), err);
-}
-
-static enum status from_profile(const struct profile *profile, struct keys *out, struct error *err)
-{
-    const char *id = profile_get(profile, NULL, "aws_access_key_id");
-    const char *secret = profile_get(profile, NULL, "aws_secret_access_key");
-    /* Passing over one of these would act as someone else than the user has asked. */
-    const char *const others[] = {"role_arn", "sso_session", "sso_start_url", "credential_process"};
-    for (size_t i = 0; i < COUNT_OF(others); i++)
-        if (profile_get(profile, NULL, others[i]))
-            return error_set(err, STATUS_UNSUPPORTED,
-                             "the AWS profile %s uses %s, which is not supported; `aws configure "
-                             "export-credentials` gives its keys",
-                             profile->name, others[i]);
-    if (!id && !secret)
-        return STATUS_OK;
-    return keys_set(out, "the AWS profile", id, secret,
-                    profile_get(profile, NULL, "aws_session_token"), err);
-}
-
-static enum status search(struct keys *out, struct error *err)
-{
-    static enum status (*const sources[])(const struct profile *, struct keys *, struct error *) = {
-        from_environment, roles_web_identity, from_profile, roles_container, roles_instance};
-    struct profile profile;
-    enum status st = profile_load(&profile, err);
-    if (!profile_is_true(&profile, "AWS_NO_SIGN_REQUEST", NULL))
-        for (size_t i = 0; i < COUNT_OF(sources) && st == STATUS_OK && !out->id; i++)
-            st = sources[i](&profile, out, err);
-    profile_free(&profile);
-    return st;
-}
-
 /* Near the end it asks ever more often, but not for every request. */
 static int64_t pause_s(const struct keys *keys, int64_t now)
 {
@@ -75,7 +34,7 @@ static int64_t pause_s(const struct keys *keys, int64_t now)
 static enum status renew(struct error *err)
 {
     struct keys fresh = {0};
-    enum status st = search(&fresh, err);
+    enum status st = chain_search(&fresh, err);
     /* A file caught half written, or a silent endpoint, must not change who the process is. */
     if (st == STATUS_OK && cache.keys.id && fresh.source != cache.keys.source) {
         keys_free(&fresh);

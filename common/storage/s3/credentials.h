@@ -1,4 +1,4 @@
-/* credentials.h: the process's AWS credentials, found in AWS's order and renewed before they
+/* credentials.h: the process's AWS credentials, found by chain.h and renewed before they
  * expire. Any thread may call. While one renews them, the others go on with the old ones. */
 #pragma once
 

@@ -28,7 +28,7 @@ enum status endpoint_region(const struct profile *profile, const char **region, 
     *region = profile_variable("AWS_REGION");
     if (!*region)
         *region = profile_get(profile, "AWS_DEFAULT_REGION", "region");
-    if (!*region)
+    if (!*region || strcmp(*region, "aws-global") == 0)
         *region = "us-east-1";
     if (!endpoint_is_region(*region))
         return error_set(err, STATUS_INVALID, "\"%s\" is not the name of an AWS region", *region);
@@ -70,13 +70,40 @@ static const char *custom_endpoint(const struct profile *profile, const char *va
     return url ? url : profile_get(profile, NULL, "endpoint_url");
 }
 
-static enum status service_url(const char *service, const char *custom, const char *region,
-                               char **url, struct error *err)
+/* The last takes every other region, GovCloud's among them. */
+static const struct partition {
+    const char *regions; /* how their names start */
+    const char *domain, *dual_stack_domain;
+} PARTITIONS[] = {
+    {"cn-", "amazonaws.com.cn", "api.amazonwebservices.com.cn"},
+    {"eusc-", "amazonaws.eu", "api.amazonwebservices.eu"},
+    {"us-iso-", "c2s.ic.gov", "api.aws.ic.gov"},
+    {"us-isob-", "sc2s.sgov.gov", "api.aws.scloud"},
+    {"eu-isoe-", "cloud.adc-e.uk", "api.cloud-aws.adc-e.uk"},
+    {"us-isof-", "csp.hci.ic.gov", "api.aws.hci.ic.gov"},
+    {"", "amazonaws.com", "api.aws"},
+};
+
+/* An endpoint that the user names is taken as it is, as botocore does, FIPS or not. */
+static enum status service_url(const struct profile *profile, const char *service,
+                               const char *custom, const char *region, char **url,
+                               struct error *err)
 {
     if (custom)
         return take_base(custom, "AWS_ENDPOINT_URL, or the like setting,", url, err);
-    *url = alloc_format("https://%s.%s.amazonaws.com%s", service, region,
-                        starts_with(region, "cn-") ? ".cn" : "");
+    const struct partition *partition = PARTITIONS;
+    while (!starts_with(region, partition->regions))
+        partition++;
+    bool is_s3 = strcmp(service, "s3") == 0;
+    bool fips = profile_is_true(profile, "AWS_USE_FIPS_ENDPOINT", "use_fips_endpoint");
+    bool dual = profile_is_true(profile, "AWS_USE_DUALSTACK_ENDPOINT", "use_dualstack_endpoint");
+    if (fips && is_s3 && starts_with(region, "cn-"))
+        return error_set(err, STATUS_INVALID, "S3 has no FIPS endpoint in %s", region);
+    /* GovCloud's usual STS is its FIPS one. */
+    fips &= is_s3 || dual || !starts_with(region, "us-gov-");
+    *url = alloc_format("https://%s%s%s.%s.%s", service, fips ? "-fips" : "",
+                        dual && is_s3 ? ".dualstack" : "", region,
+                        dual && !is_s3 ? partition->dual_stack_domain : partition->domain);
     return STATUS_OK;
 }
 
@@ -96,7 +123,7 @@ enum status endpoint_of_bucket(const struct profile *profile, const char *bucket
                              "the addressing style \"%s\" is not auto, path or virtual", style);
     }
     char *base;
-    enum status st = service_url("s3", custom, region, &base, err);
+    enum status st = service_url(profile, "s3", custom, region, &base, err);
     if (st != STATUS_OK)
         return st;
     int scheme = (int)(strcspn(base, ":") + strlen("://"));
@@ -111,7 +138,7 @@ enum status endpoint_of_sts(const struct profile *profile, char **url, struct er
     const char *custom = custom_endpoint(profile, "AWS_ENDPOINT_URL_STS", "sts.endpoint_url");
     const char *region;
     enum status st = endpoint_region(profile, &region, err);
-    return st == STATUS_OK ? service_url("sts", custom, region, url, err) : st;
+    return st == STATUS_OK ? service_url(profile, "sts", custom, region, url, err) : st;
 }
 
 /* Loopback, or the agent of ECS or EKS. */

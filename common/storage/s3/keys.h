@@ -8,9 +8,10 @@
 
 struct keys {
     char *id, *secret;
-    char *token;        /* may be NULL */
-    int64_t expires_s;  /* since 1970; 0 if unknown */
-    const char *source; /* static, for messages: "the environment" */
+    char *token;       /* may be NULL */
+    int64_t expires_s; /* since 1970; 0 if unknown */
+    /* Static, for messages: "the environment". If anonymous, why that is, or NULL. */
+    const char *source;
 };
 
 /* Copies borrowed values, once it has checked that they are whole and fit for a header. */

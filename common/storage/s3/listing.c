@@ -4,16 +4,23 @@
 #include <string.h>
 
 #include "common/base/alloc.h"
-#include "common/base/log.h"
 #include "common/storage/s3/call.h"
 #include "common/storage/s3/object.h"
 #include "common/storage/s3/timestamp.h"
+
+struct empty_object {
+    char *name; /* NULL once it has turned out to mark a folder */
+    struct store_object object;
+};
 
 struct listing {
     const struct url *folder;
     char *stem; /* of every key in the folder */
     store_visit *visit;
     void *context;
+    /* Some tools mark a folder with an empty object of its name, so these are visited last. */
+    struct empty_object *empty;
+    size_t empty_count, empty_capacity;
 };
 
 static char *stem_of(const struct url *folder)
@@ -67,8 +74,54 @@ static enum status malformed(const struct url *folder, const char *how, struct e
     return error_set(err, STATUS_IO, "%s: the server's listing %s", folder->text, how);
 }
 
-static enum status visit_key(const struct listing *listing, char *key,
-                             const struct store_object *object, struct error *err)
+/* For the folders named "", "." and "..". Markers alone are no loss. */
+static enum status check_holds_no_data(const struct url *folder, const char *name,
+                                       struct error *err)
+{
+    struct call call;
+    enum status st = fetch_page(folder, "encoding-type=url&list-type=2", name, &call, err);
+    bool has_data = is_truncated(&call.xml);
+    for (size_t i = 0; i < call.xml.paths.count; i++)
+        has_data |= !strcmp(call.xml.paths.items[i], "Contents/Size") &&
+                    strcmp(call.xml.texts.items[i], "0") != 0;
+    if (st == STATUS_OK && has_data)
+        st = error_set(err, STATUS_UNSUPPORTED,
+                       "%s: holds keys under %s/%s, which no URL can name; rename them, or name "
+                       "the other files by how they start",
+                       folder->text, folder->text, name);
+    call_free(&call);
+    return st;
+}
+
+static enum status visit_file(struct listing *listing, const char *name,
+                              const struct store_object *object, struct error *err)
+{
+    if (object->size)
+        return listing->visit(listing->context, name, object, err);
+    listing->empty = alloc_grow(listing->empty, &listing->empty_capacity, listing->empty_count + 1,
+                                sizeof(struct empty_object));
+    listing->empty[listing->empty_count++] = (struct empty_object){alloc_string(name), *object};
+    return STATUS_OK;
+}
+
+/* Keys come sorted, so the search for a marker ends at the first name that sorts before it. */
+static enum status visit_folder(struct listing *listing, const char *name, struct error *err)
+{
+    for (size_t i = listing->empty_count; i-- > 0;) {
+        char **held = &listing->empty[i].name;
+        int order = *held ? strcmp(*held, name) : 1;
+        if (order == 0) {
+            free(*held);
+            *held = NULL;
+        }
+        if (order <= 0)
+            break;
+    }
+    return listing->visit(listing->context, name, &(struct store_object){.is_folder = true}, err);
+}
+
+static enum status visit_key(struct listing *listing, char *key, const struct store_object *object,
+                             struct error *err)
 {
     size_t skip = strlen(listing->stem);
     if (strncmp(key, listing->stem, skip) != 0)
@@ -78,18 +131,15 @@ static enum status visit_key(const struct listing *listing, char *key,
         return STATUS_OK;
     if (slash && slash[1])
         return malformed(listing->folder, "ignores the delimiter", err);
-    if (slash == name || !strcmp(name, "./") || !strcmp(name, "../")) {
-        log_warning("%s: no URL can name the keys under \"%s\", so they are left out",
-                    listing->folder->text, key);
-        return STATUS_OK;
-    }
-    if (slash)
-        *slash = '\0';
-    return listing->visit(listing->context, name,
-                          slash ? &(struct store_object){.is_folder = true} : object, err);
+    if (!slash)
+        return visit_file(listing, name, object, err);
+    if (slash == name || !strcmp(name, "./") || !strcmp(name, "../"))
+        return check_holds_no_data(listing->folder, name, err);
+    *slash = '\0';
+    return visit_folder(listing, name, err);
 }
 
-static enum status visit_page(const struct listing *listing, struct xml *page, struct error *err)
+static enum status visit_page(struct listing *listing, struct xml *page, struct error *err)
 {
     bool encoded = strcmp(xml_text(page, "EncodingType"), "url") == 0;
     struct {
@@ -123,7 +173,7 @@ static enum status visit_page(const struct listing *listing, struct xml *page, s
 }
 
 /* Replaces *token with the next page's, or with NULL after the last. */
-static enum status list_page(const struct listing *listing, const char *prefix, char **token,
+static enum status list_page(struct listing *listing, const char *prefix, char **token,
                              struct error *err)
 {
     static const char usual[] = "delimiter=%2F&encoding-type=url&list-type=2";
@@ -149,12 +199,19 @@ static enum status list_page(const struct listing *listing, const char *prefix, 
 enum status listing_visit(const struct url *folder, const char *prefix, store_visit *visit,
                           void *context, struct error *err)
 {
-    struct listing listing = {folder, stem_of(folder), visit, context};
+    struct listing listing = {
+        .folder = folder, .stem = stem_of(folder), .visit = visit, .context = context};
     char *token = NULL;
     enum status st;
     do
         st = list_page(&listing, prefix, &token, err);
     while (st == STATUS_OK && token);
+    for (size_t i = 0; i < listing.empty_count; i++) {
+        if (st == STATUS_OK && listing.empty[i].name)
+            st = visit(context, listing.empty[i].name, &listing.empty[i].object, err);
+        free(listing.empty[i].name);
+    }
+    free(listing.empty);
     free(token);
     free(listing.stem);
     return st;

@@ -69,14 +69,15 @@ static const char *before_comment(const char *value)
 }
 
 /* A setting with no value heads a group. Only the groups of a `services` section need names. */
-static void add_setting(struct profile *profile, const char *line, const char *equals, char **group)
+static void add_setting(struct profile_section *section, const char *line, const char *equals,
+                        char **group)
 {
     char *key = bare(line, equals), *value = bare(equals + 1, before_comment(equals + 1));
     for (char *c = key; *c; c++)
         *c = (char)tolower((unsigned char)*c);
     if (*value) {
-        string_list_adopt(&profile->keys, alloc_format("%s%s", *group ? *group : "", key));
-        string_list_add(&profile->values, value);
+        string_list_adopt(&section->keys, alloc_format("%s%s", *group ? *group : "", key));
+        string_list_add(&section->values, value);
     } else if (*group) {
         free(*group);
         *group = alloc_format("%s.", key);
@@ -85,8 +86,8 @@ static void add_setting(struct profile *profile, const char *line, const char *e
     free(value);
 }
 
-static enum status add_section(struct profile *profile, const struct ini *ini, const char *kind,
-                               const char *name, bool *found, struct error *err)
+static enum status add_section(struct profile_section *section, const struct ini *ini,
+                               const char *kind, const char *name, bool *found, struct error *err)
 {
     enum status st = STATUS_OK;
     char *group = strcmp(kind, "services") == 0 ? alloc_string(".") : NULL;
@@ -99,7 +100,7 @@ static enum status add_section(struct profile *profile, const struct ini *ini, c
         } else if (!inside || !*line || *line == '#' || *line == ';') {
             continue;
         } else if (equals) {
-            add_setting(profile, line, equals, &group);
+            add_setting(section, line, equals, &group);
         } else {
             st = error_set(err, STATUS_INVALID, "%s, line %zu: expected NAME = VALUE", ini->path,
                            i + 1);
@@ -116,17 +117,17 @@ static enum status add_sections(struct profile *profile, const struct ini *confi
     bool is_default = strcmp(profile->name, "default") == 0, found = is_default;
     enum status st = STATUS_OK;
     if (is_default)
-        st = add_section(profile, config, "", "default", &found, err);
+        st = add_section(&profile->config, config, "", "default", &found, err);
     if (st == STATUS_OK)
-        st = add_section(profile, config, "profile", profile->name, &found, err);
+        st = add_section(&profile->config, config, "profile", profile->name, &found, err);
     if (st == STATUS_OK)
-        st = add_section(profile, credentials, "", profile->name, &found, err);
+        st = add_section(&profile->credentials, credentials, "", profile->name, &found, err);
     if (st == STATUS_OK && !found)
         return error_set(err, STATUS_INVALID, "the AWS profile %s is in neither %s nor %s",
                          profile->name, credentials->path, config->path);
     const char *services = profile_get(profile, NULL, "services");
     if (st == STATUS_OK && services)
-        st = add_section(profile, config, "services", services, &found, err);
+        st = add_section(&profile->config, config, "services", services, &found, err);
     return st;
 }
 
@@ -135,8 +136,12 @@ enum status profile_load(struct profile *out, struct error *err)
     const char *name = profile_variable("AWS_PROFILE");
     if (!name)
         name = profile_variable("AWS_DEFAULT_PROFILE");
-    *out = (struct profile){.name = alloc_string(name ? name : "default")};
+    return profile_load_named(name ? name : "default", out, err);
+}
 
+enum status profile_load_named(const char *name, struct profile *out, struct error *err)
+{
+    *out = (struct profile){.name = alloc_string(name)};
     struct ini config = {0}, credentials = {0};
     enum status st = ini_read("AWS_CONFIG_FILE", "~/.aws/config", &config, err);
     if (st == STATUS_OK)
@@ -151,18 +156,17 @@ enum status profile_load(struct profile *out, struct error *err)
 void profile_free(struct profile *profile)
 {
     free(profile->name);
-    string_list_free(&profile->keys);
-    string_list_free(&profile->values);
+    profile_section_free(&profile->credentials);
+    profile_section_free(&profile->config);
     *profile = (struct profile){0};
 }
 
 const char *profile_get(const struct profile *profile, const char *variable, const char *key)
 {
     const char *value = profile_variable(variable);
-    for (size_t i = profile->keys.count; key && !value && i-- > 0;)
-        if (strcmp(profile->keys.items[i], key) == 0)
-            value = profile->values.items[i];
-    return value;
+    if (!value && key)
+        value = profile_section_get(&profile->credentials, key);
+    return !value && key ? profile_section_get(&profile->config, key) : value;
 }
 
 bool profile_is_true(const struct profile *profile, const char *variable, const char *key)
@@ -170,4 +174,30 @@ bool profile_is_true(const struct profile *profile, const char *variable, const 
     const char *value = profile_get(profile, variable, key);
     return value &&
            (!strcasecmp(value, "true") || !strcasecmp(value, "yes") || !strcmp(value, "1"));
+}
+
+enum status profile_section_load(const char *variable, const char *usual, const char *name,
+                                 struct profile_section *section, struct error *err)
+{
+    struct ini ini = {0};
+    bool found = false;
+    enum status st = ini_read(variable, usual, &ini, err);
+    if (st == STATUS_OK)
+        st = add_section(section, &ini, "", name, &found, err);
+    ini_free(&ini);
+    return st;
+}
+
+void profile_section_free(struct profile_section *section)
+{
+    string_list_free(&section->keys);
+    string_list_free(&section->values);
+}
+
+const char *profile_section_get(const struct profile_section *section, const char *key)
+{
+    for (size_t i = section->keys.count; i-- > 0;)
+        if (strcmp(section->keys.items[i], key) == 0)
+            return section->values.items[i];
+    return NULL;
 }

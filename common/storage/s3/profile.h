@@ -7,13 +7,18 @@
 #include "common/base/error.h"
 #include "common/base/string_list.h"
 
+struct profile_section {
+    struct string_list keys, values;
+};
+
 struct profile {
     char *name;
-    struct string_list keys, values;
+    struct profile_section credentials, config; /* the first wins */
 };
 
 /* Reads AWS_PROFILE's, which must exist, or else the default one. Free it after a failure too. */
 MUST_USE enum status profile_load(struct profile *out, struct error *err);
+MUST_USE enum status profile_load_named(const char *name, struct profile *out, struct error *err);
 void profile_free(struct profile *profile);
 
 /* A variable's value, or NULL if it is unset or empty. */
@@ -23,3 +28,9 @@ const char *profile_variable(const char *name);
  * profile's `services` section have keys such as "s3.endpoint_url". */
 const char *profile_get(const struct profile *profile, const char *variable, const char *key);
 bool profile_is_true(const struct profile *profile, const char *variable, const char *key);
+
+/* Adds [NAME] from the file that `variable` names, or else from `usual`. Either may be missing. */
+MUST_USE enum status profile_section_load(const char *variable, const char *usual, const char *name,
+                                          struct profile_section *section, struct error *err);
+void profile_section_free(struct profile_section *section);
+const char *profile_section_get(const struct profile_section *section, const char *key);

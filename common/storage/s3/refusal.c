@@ -22,6 +22,9 @@ static const struct meaning {
     {"InvalidToken", STATUS_DENIED, "the session token is wrong"},
     {"InvalidTokenId", STATUS_DENIED, "the session token is wrong"},
     {"RequestTimeTooSkewed", STATUS_DENIED, "this host's clock is wrong"},
+    {"IllegalLocationConstraintException", STATUS_IO,
+     "the bucket is in another region; name that in AWS_REGION"},
+    {"PermanentRedirect", STATUS_IO, "the bucket is in another region; name that in AWS_REGION"},
     {"InvalidObjectState", STATUS_IO, "the object is archived, and must be restored first"},
     {"PreconditionFailed", STATUS_CHANGED, "the object was replaced while it was in use"},
     {"SlowDown", STATUS_UNAVAILABLE, "the server is throttling requests"},
@@ -79,6 +82,7 @@ enum status refusal_explain(const struct http_reply *reply, const struct xml *bo
     if (meaning.status == STATUS_DENIED && keys->id)
         error_append(err, "; the credentials came from %s", keys->source);
     else if (meaning.status == STATUS_DENIED)
-        error_append(err, "; the request was anonymous, as there are no AWS credentials in use");
+        error_append(err, "; the request was anonymous, as %s",
+                     keys->source ? keys->source : "there are no AWS credentials in use");
     return meaning.status;
 }

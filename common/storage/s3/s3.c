@@ -41,9 +41,21 @@ static enum status examine_object(const struct url *url, struct store_object *ou
     return st;
 }
 
+/* Some tools mark a folder with an empty object of its name. A role may read and not list. */
+static enum status see_past_marker(const struct url *url, struct store_object *out,
+                                   struct error *err)
+{
+    enum status st = listing_check_folder(url, err);
+    if (st == STATUS_OK)
+        *out = (struct store_object){.is_folder = true};
+    return st == STATUS_NOT_FOUND || st == STATUS_DENIED ? STATUS_OK : st;
+}
+
 static enum status examine(const struct url *url, struct store_object *out, struct error *err)
 {
     enum status as_object = *url->path ? examine_object(url, out, err) : STATUS_NOT_FOUND;
+    if (as_object == STATUS_OK && out->size == 0)
+        return see_past_marker(url, out, err);
     /* Under a policy that allows only some prefixes, a key that is not there is "denied". */
     if (as_object != STATUS_NOT_FOUND && as_object != STATUS_DENIED)
         return as_object;

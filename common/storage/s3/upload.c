@@ -97,6 +97,7 @@ static enum status begin(struct upload *upload, struct error *err)
     char *header = alloc_format(MARK_HEADER ": %s", upload->mark);
     struct call call = {.method = "POST",
                         .url = upload->url,
+                        .creates_object = true,
                         .query = "uploads=",
                         .headers = {header},
                         .expect = "InitiateMultipartUploadResult"};
@@ -178,7 +179,7 @@ static enum status put_file(struct upload *upload, struct error *err)
     upload->buffer = alloc_bytes(min_u64(upload->part_bytes, size + 1));
     if (size > upload->part_bytes)
         return put_in_parts(upload, err);
-    struct call call = {0};
+    struct call call = {.creates_object = true};
     enum status st = put(upload, 0, &call, err);
     call_free(&call);
     return st;

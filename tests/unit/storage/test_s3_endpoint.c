@@ -45,6 +45,30 @@ UNIT_TEST(a_bucket_is_a_host_where_it_can_be)
     assert_false(endpoint_is_region("example.com/"));
 }
 
+static void assert_urls(const char *region, const char *s3, const char *sts)
+{
+    setenv("AWS_REGION", region, 1);
+    assert_url(bucket("abc", region), s3);
+    assert_url(endpoint_of_sts(&profile, &url, &err), sts);
+}
+
+UNIT_TEST(partitions_fips_and_dual_stack_have_hosts_of_their_own)
+{
+    configure("");
+    assert_urls("eusc-de-east-1", "https://abc.s3.eusc-de-east-1.amazonaws.eu",
+                "https://sts.eusc-de-east-1.amazonaws.eu");
+    configure("[default]\nuse_dualstack_endpoint = true\n");
+    assert_urls("cn-north-1", "https://abc.s3.dualstack.cn-north-1.amazonaws.com.cn",
+                "https://sts.cn-north-1.api.amazonwebservices.com.cn");
+    setenv("AWS_USE_FIPS_ENDPOINT", "true", 1);
+    assert_urls("us-east-2", "https://abc.s3-fips.dualstack.us-east-2.amazonaws.com",
+                "https://sts-fips.us-east-2.api.aws");
+    setenv("AWS_USE_DUALSTACK_ENDPOINT", "false", 1);
+    assert_urls("us-gov-west-1", "https://abc.s3-fips.us-gov-west-1.amazonaws.com",
+                "https://sts.us-gov-west-1.amazonaws.com");
+    assert_fails(bucket("abc", "cn-north-1"), &err, STATUS_INVALID, "no FIPS endpoint");
+}
+
 UNIT_TEST(the_most_specific_endpoint_wins)
 {
     configure("[default]\nendpoint_url = http://all:1/\n");
@@ -88,6 +112,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         scratch_unit_test(a_bucket_is_a_host_where_it_can_be),
+        scratch_unit_test(partitions_fips_and_dual_stack_have_hosts_of_their_own),
         scratch_unit_test(the_most_specific_endpoint_wins),
         scratch_unit_test(roles_are_asked_for_only_where_aws_allows),
         cmocka_unit_test(times_agree_in_every_form),

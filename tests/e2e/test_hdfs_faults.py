@@ -6,6 +6,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 import pytest
 
+from tests.harness.hdfs import write_site
 from tests.harness.scripted_http import Reply, ScriptedServer
 from tests.harness.store_calls import StoreCalls
 
@@ -88,6 +89,75 @@ def test_a_short_upload_is_removed_and_never_renamed(mock, tmp_path):
     (tmp_path / "local").write_text(CONTENT * 2)
     assert "kept 20 of the 40 bytes" in mock(answer).error("upload", URL, tmp_path / "local")
     assert seen[-1] == "DELETE" and "RENAME" not in seen
+
+
+class HttpFs:
+    """A gateway that renames onto no file. It has /file, and its `trouble` is for one rename."""
+
+    def __init__(self, trouble=None, at=0):
+        self.files = {"/file": (1, b"old")}
+        self.trouble, self.at, self.renames = trouble, at, 0
+        self.permission = None
+
+    def __call__(self, request):
+        path, asked = urlsplit(request.path).path.removeprefix("/webhdfs/v1"), query(request)
+        if asked["op"] == "CREATE":
+            if "dn" not in asked:
+                return redirect(request)
+            self.files[path], self.permission = (2, request.body), asked["permission"]
+            return Reply(201)
+        if asked["op"] == "RENAME":
+            return self.rename(path, asked["destination"])
+        if asked["op"] == "DELETE":
+            return Reply(body=json.dumps({"boolean": bool(self.files.pop(path, None))}))
+        if path not in self.files:
+            return failure("FileNotFoundException")
+        time, content = self.files[path]
+        status = {"type": "FILE", "length": len(content), "modificationTime": time}
+        return Reply(body=json.dumps({"FileStatus": status}))
+
+    def rename(self, path, destination):
+        self.renames += 1
+        trouble = self.trouble if self.renames == self.at else None
+        if trouble == "denied":
+            return failure("AccessControlException")
+        if done := path in self.files and destination not in self.files:
+            self.files[destination] = self.files.pop(path)
+        return None if trouble == "lost" else Reply(body=json.dumps({"boolean": done}))
+
+
+@pytest.mark.parametrize("at", [1, 2, 3])
+@pytest.mark.parametrize("trouble", ["lost", "denied"])
+def test_httpfs_ends_with_the_new_file_or_the_old_and_nothing_else(mock, tmp_path, trouble, at):
+    (tmp_path / "local").write_text("new")
+    store = mock(gateway := HttpFs(trouble, at))
+    if trouble == "lost":
+        store.ok("upload", URL, "local")
+    else:
+        assert "access denied" in store.error("upload", URL, "local")
+    assert gateway.files == {"/file": (2, b"new") if trouble == "lost" else (1, b"old")}
+
+
+@pytest.mark.parametrize(
+    ("umask", "permission"),
+    [
+        ("", "644"),
+        ("077", "600"),
+        ("0002", "664"),
+        ("u=rwx,g=rx,o=", "640"),
+        ("a=rw,o-w", "664"),
+        ("098", None),
+        ("u", None),
+    ],
+)
+def test_an_upload_keeps_to_hadoops_umask(mock, tmp_path, umask, permission):
+    write_site(tmp_path / "core-site.xml", {"fs.permissions.umask-mode": umask})
+    store = mock(gateway := HttpFs())
+    if permission:
+        store.ok("upload", URL, "core-site.xml")
+    else:
+        assert "umask-mode" in store.error("upload", URL, "core-site.xml")
+    assert gateway.permission == permission
 
 
 @pytest.mark.parametrize(

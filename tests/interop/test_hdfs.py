@@ -75,6 +75,32 @@ def test_names_that_need_escaping(hdfs, home, store, local, name):
     assert store.ok("half", url) == ["56789"]
 
 
+def relay(hdfs, method, path):
+    with closing(HTTPConnection("127.0.0.1", hdfs.http_ports[hdfs.active])) as real:
+        real.request(method, path)
+        reply = real.getresponse()
+        to = reply.getheader("Location", "")
+        return Reply(reply.status, reply.read().decode(), {"Location": to})
+
+
+def test_a_file_is_replaced_where_renames_take_no_options(
+    hdfs, home, processes, environment, local
+):
+    """HttpFS is not to be had, but the plain rename is the one that it calls."""
+
+    def gateway(request):
+        return relay(hdfs, request.method, request.path.replace("&renameoptions=OVERWRITE", ""))
+
+    with closing(ScriptedServer(gateway)) as front:
+        store = StoreCalls(processes, **{**environment, "MILLRACE_WEBHDFS": front.url})
+        for content in (b"first", b"again"):
+            local.write_bytes(content)
+            store.ok("upload", f"hdfs://{home}/file", local)
+            assert hdfs.read(f"{home}/file") == content
+    assert hdfs.names(home) == ["file"]
+    assert sum("op=RENAME" in request.path for request in front.requests) == 4
+
+
 def test_a_tier_serves_through_cut_connections(hdfs, home, run, new_tier, tmp_path, monkeypatch):
     for path in write_shards(tmp_path / "data", [150, 90], compression="NONE"):
         hdfs.write(f"{home}/{path.name}", path.read_bytes())
@@ -83,11 +109,9 @@ def test_a_tier_serves_through_cut_connections(hdfs, home, run, new_tier, tmp_pa
 
     def name_node(request):
         """The real one's reply, with its redirects led through the proxy."""
-        with closing(HTTPConnection("127.0.0.1", hdfs.http_ports[hdfs.active])) as real:
-            real.request(request.method, request.path)
-            reply = real.getresponse()
-            to = reply.getheader("Location", "").replace(f":{hdfs.data_port}/", f":{proxy.port}/")
-            return Reply(reply.status, reply.read().decode(), {"Location": to})
+        reply = relay(hdfs, request.method, request.path)
+        to = reply.headers["Location"].replace(f":{hdfs.data_port}/", f":{proxy.port}/")
+        return Reply(reply.code, reply.body, {"Location": to})
 
     with (
         Proxy(hdfs.data_port, cut_after=50_000) as proxy,

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "common/base/alloc.h"
+#include "common/base/log.h"
 #include "common/base/unique.h"
 #include "common/storage/hdfs/webhdfs.h"
 #include "common/storage/remote/retry.h"
@@ -215,7 +216,12 @@ static enum status create(const struct url *cluster, const char *path,
                           const struct http_file_range *content, struct store_object *made,
                           struct error *err)
 {
-    struct webhdfs_call call = {cluster, "PUT", path, "CREATE&overwrite=true&permission=644"};
+    unsigned mode;
+    if (webhdfs_file_mode(cluster, &mode, err) != STATUS_OK)
+        return error_status(err);
+    char op[64];
+    snprintf(op, sizeof op, "CREATE&overwrite=true&permission=%03o", mode);
+    struct webhdfs_call call = {cluster, "PUT", path, op};
     struct retry retry = {0};
     enum status st;
     size_t unused;
@@ -230,24 +236,77 @@ static enum status create(const struct url *cluster, const char *path,
     return st;
 }
 
-static enum status move_into_place(const char *draft, const struct store_object *made,
-                                   const struct url *url, struct error *err)
+/* `file` is what `from` names. *refused says that the server answered, and left it there. */
+static enum status rename_file(const struct url *cluster, const char *from, const char *to,
+                               const struct store_object *file, bool *refused, struct error *err)
 {
-    char *destination = url_encode(url->path, true);
+    char *destination = url_encode(to, true);
     char *op = alloc_format("RENAME&renameoptions=OVERWRITE&destination=/%s", destination);
     json_t *json = NULL;
-    enum status st = ask_retrying((struct webhdfs_call){url, "PUT", draft, op}, &json, err);
-    if (st == STATUS_OK && json_is_false(json_object_get(json, "boolean")))
-        st = error_set(err, STATUS_IO, "the server would not rename the upload into place");
+    enum status st = ask_retrying((struct webhdfs_call){cluster, "PUT", from, op}, &json, err);
+    *refused = st == STATUS_OK && json_is_false(json_object_get(json, "boolean"));
+    if (*refused)
+        st = error_set(err, STATUS_IO, "the server would not rename /%s to /%s", from, to);
     json_decref(json);
     free(op);
     free(destination);
-    /* If the first reply was lost, asking again finds the draft gone. */
+    /* If the first reply was lost, asking again finds the file gone. */
     struct store_object there;
     struct error ignored;
     if ((st == STATUS_NOT_FOUND || st == STATUS_IO) &&
-        examine_path(url, url->path, &there, &ignored) == STATUS_OK && same_file(&there, made))
+        examine_path(cluster, to, &there, &ignored) == STATUS_OK && same_file(&there, file)) {
+        *refused = false;
         return STATUS_OK;
+    }
+    return st;
+}
+
+/* A name beside the URL's that folders and globs pass over. */
+static char *hidden_path(const struct url *url, const char *suffix)
+{
+    const char *slash = strrchr(url->path, '/');
+    return alloc_format("%.*s.millrace-%016" PRIx64 ".%s", slash ? (int)(slash + 1 - url->path) : 0,
+                        url->path, unique_id(), suffix);
+}
+
+static bool discard(const struct url *cluster, const char *path)
+{
+    struct error ignored;
+    return webhdfs_ask(&(struct webhdfs_call){cluster, "DELETE", path, "DELETE"}, NULL, &ignored) ==
+           STATUS_OK;
+}
+
+/* The old file is set aside, not removed, so that a failure can put it back. */
+static enum status swap(const char *draft, const struct store_object *made,
+                        const struct store_object *old, const struct url *url, struct error *err)
+{
+    char *aside = hidden_path(url, "old");
+    bool refused;
+    struct error ignored;
+    enum status st = rename_file(url, url->path, aside, old, &refused, err);
+    if (st != STATUS_OK) {
+        if (!refused)
+            error_append(err, "; the old file may now be /%s", aside);
+    } else if ((st = rename_file(url, draft, url->path, made, &refused, err)) == STATUS_OK) {
+        if (!discard(url, aside))
+            log_warning("%s: its old content may be left behind in /%s", url->text, aside);
+    } else if (rename_file(url, aside, url->path, old, &refused, &ignored) != STATUS_OK) {
+        error_append(err, "; the old file is now /%s", aside);
+    }
+    free(aside);
+    return st;
+}
+
+/* HttpFS ignores `renameoptions`, so it will not rename onto a file. */
+static enum status move_into_place(const char *draft, const struct store_object *made,
+                                   const struct url *url, struct error *err)
+{
+    bool refused;
+    struct store_object old;
+    struct error ignored;
+    enum status st = rename_file(url, draft, url->path, made, &refused, err);
+    if (refused && examine_path(url, url->path, &old, &ignored) == STATUS_OK && !old.is_folder)
+        return swap(draft, made, &old, url, err);
     return st;
 }
 
@@ -262,15 +321,11 @@ static enum status upload_content(const struct http_file_range *content, const s
     if (st != STATUS_OK && st != STATUS_NOT_FOUND)
         return st;
 
-    const char *slash = strrchr(url->path, '/');
-    char *draft = alloc_format("%.*s.millrace-%016" PRIx64 ".partial",
-                               slash ? (int)(slash + 1 - url->path) : 0, url->path, unique_id());
+    char *draft = hidden_path(url, "partial");
     st = create(url, draft, content, &object, err);
     if (st == STATUS_OK)
         st = move_into_place(draft, &object, url, err);
-    struct error ignored;
-    if (st != STATUS_OK &&
-        webhdfs_ask(&(struct webhdfs_call){url, "DELETE", draft, "DELETE"}, NULL, &ignored))
+    if (st != STATUS_OK && !discard(url, draft))
         error_append(err, "; /%s may be left behind", draft);
     free(draft);
     return st;

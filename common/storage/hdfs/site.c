@@ -182,3 +182,40 @@ char *hadoop_site_get(const struct hadoop_site *site, const char *name_format, .
         continue;
     return value;
 }
+
+/* The bits that the letters at *text stand for, which it moves past. */
+static unsigned take_letters(const char **text, const char *letters, const unsigned *bits)
+{
+    unsigned all = 0;
+    for (const char *found; **text && (found = strchr(letters, **text)); ++*text)
+        all |= bits[found - letters];
+    return all;
+}
+
+/* As in "u=rwx,g=rx,o=", which names what is allowed. */
+static bool parse_symbolic(const char *text, unsigned *allowed)
+{
+    for (*allowed = 0; *text; text += strspn(text, ", ")) {
+        unsigned who = take_letters(&text, "ugoa", (const unsigned[]){0700, 070, 07, 0777});
+        char sign = *text++;
+        if (!sign || !strchr("=+-", sign))
+            return false;
+        who = who ? who : 0777;
+        unsigned what = who & take_letters(&text, "rwx", (const unsigned[]){0444, 0222, 0111});
+        *allowed =
+            sign == '-' ? *allowed & ~what : (sign == '=' ? *allowed & ~who : *allowed) | what;
+    }
+    return true;
+}
+
+bool hadoop_site_file_mode(const struct hadoop_site *site, unsigned *mode)
+{
+    char *text = hadoop_site_get(site, "fs.permissions.umask-mode");
+    bool is_octal = !text || !text[strspn(text, "01234567")];
+    if (is_octal)
+        *mode = ~(unsigned)strtoul(text ? text : "022", NULL, 8);
+    bool sound = is_octal || parse_symbolic(text, mode);
+    *mode &= 0666;
+    free(text);
+    return sound;
+}

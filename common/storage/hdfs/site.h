@@ -1,6 +1,8 @@
 /* site.h: the settings in a Hadoop configuration folder. Zeroed, there are none. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "common/base/error.h"
 #include "common/base/string_list.h"
 
@@ -18,3 +20,6 @@ void hadoop_site_free(struct hadoop_site *site);
  * NULL if it is missing or empty. The caller frees it. */
 char *hadoop_site_get(const struct hadoop_site *site, const char *name_format, ...)
     PRINTF_LIKE(2, 3);
+
+/* The permission of a new file under fs.permissions.umask-mode. False if that is malformed. */
+bool hadoop_site_file_mode(const struct hadoop_site *site, unsigned *mode);

@@ -17,6 +17,7 @@
 /* Kept for the life of the process. */
 struct cluster {
     char *name;
+    struct hadoop_site site;
     struct string_list servers;
     char *user;           /* encoded */
     atomic_size_t active; /* the server that last answered */
@@ -50,20 +51,15 @@ static char *encoded_user(void)
     return url_encode(name ? name : "nobody", false);
 }
 
-static enum status find_servers(const struct url *url, struct string_list *servers,
-                                struct error *err)
+static enum status read_site(struct hadoop_site *site, struct error *err)
 {
     const char *folder = variable("HADOOP_CONF_DIR"), *home = variable("HADOOP_HOME");
     char *in_home = home ? alloc_format("%s/etc/hadoop", home) : NULL;
-    struct hadoop_site site = {0};
     enum status st = STATUS_OK;
     if (folder && !path_exists(folder))
         st = error_set(err, STATUS_INVALID, "HADOOP_CONF_DIR is %s, which does not exist", folder);
     else if (folder || in_home)
-        st = hadoop_site_read(folder ? folder : in_home, &site, err);
-    if (st == STATUS_OK)
-        st = name_nodes_find(url, &site, variable(NAME_NODES_OVERRIDE), servers, err);
-    hadoop_site_free(&site);
+        st = hadoop_site_read(folder ? folder : in_home, site, err);
     free(in_home);
     return st;
 }
@@ -71,15 +67,22 @@ static enum status find_servers(const struct url *url, struct string_list *serve
 static enum status add_cluster(const struct url *url, const char *name, struct cluster **out,
                                struct error *err)
 {
+    struct hadoop_site site = {0};
     struct string_list servers = {0};
-    enum status st = find_servers(url, &servers, err);
+    enum status st = read_site(&site, err);
+    if (st == STATUS_OK)
+        st = name_nodes_find(url, &site, variable(NAME_NODES_OVERRIDE), &servers, err);
     if (st != STATUS_OK) {
+        hadoop_site_free(&site);
         string_list_free(&servers);
         return st;
     }
     *out = ALLOC(struct cluster);
-    **out = (struct cluster){
-        .name = alloc_string(name), .servers = servers, .user = encoded_user(), .next = clusters};
+    **out = (struct cluster){.name = alloc_string(name),
+                             .site = site,
+                             .servers = servers,
+                             .user = encoded_user(),
+                             .next = clusters};
     clusters = *out;
     return STATUS_OK;
 }
@@ -93,6 +96,17 @@ static enum status find_cluster(const struct url *url, struct cluster **out, str
     enum status st = *out ? STATUS_OK : add_cluster(url, name, out, err);
     pthread_mutex_unlock(&clusters_lock);
     free(name);
+    return st;
+}
+
+enum status webhdfs_file_mode(const struct url *cluster, unsigned *mode, struct error *err)
+{
+    struct cluster *found;
+    enum status st = find_cluster(cluster, &found, err);
+    if (st == STATUS_OK && !hadoop_site_file_mode(&found->site, mode))
+        return error_set(
+            err, STATUS_INVALID,
+            "fs.permissions.umask-mode in Hadoop's settings must be like 022 or u=rwx,g=rx,o=");
     return st;
 }
 

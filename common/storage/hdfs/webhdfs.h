@@ -21,3 +21,7 @@ MUST_USE enum status webhdfs_ask(const struct webhdfs_call *call, json_t **json,
  * or the file. *got counts the bytes put in the buffer, after a failure too. */
 MUST_USE enum status webhdfs_transfer(const struct webhdfs_call *call, struct http_request transfer,
                                       size_t *got, struct error *err);
+
+/* The permission for a new file. Hadoop leaves its umask to the client. */
+MUST_USE enum status webhdfs_file_mode(const struct url *cluster, unsigned *mode,
+                                       struct error *err);

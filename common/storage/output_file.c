@@ -18,6 +18,13 @@ struct output_file {
     char *hidden_path; /* NULL once committed */
 };
 
+/* A file that was private stays so when it is replaced. */
+static mode_t mode_for(const char *path)
+{
+    struct stat old;
+    return stat(path, &old) == 0 && S_ISREG(old.st_mode) ? (old.st_mode & 0666) | 0600 : 0666;
+}
+
 enum status output_file_create(const char *path, struct output_file **out, struct error *err)
 {
     struct output_file *file = ALLOC(struct output_file);
@@ -25,7 +32,7 @@ enum status output_file_create(const char *path, struct output_file **out, struc
     file->folder = path_parent(path);
     file->hidden_path = alloc_format("%s/.%.200s.%d-%" PRIx64 ".tmp", file->folder, basename(path),
                                      getpid(), (uint64_t)clock_now_ns());
-    file->fd = open(file->hidden_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    file->fd = open(file->hidden_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode_for(path));
     if (file->fd < 0) {
         int failure = errno;
         output_file_destroy(file);

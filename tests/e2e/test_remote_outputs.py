@@ -155,6 +155,9 @@ def test_convert_writes_to_urls(bucket, run, staging, tmp_path):
     bucket.fault = deny("1.gz")
     failed = run(*convert, "--parts=3", "--output=s3://bucket/data", expect=1)
     assert f"the local copy is in {staging}" in failed.stderr
+    assert "part-r-00000.gz" in bucket.names("data")
+    for data in ("s3://bucket/data", "s3://bucket/data/part-*"):
+        assert "part-r-00002.gz" in run("millrace", "cat", data, expect=1).stderr
     bucket.fault = deny(())
     run(*convert, "--parts=3", "--output=s3://bucket/data")
     parts = {name: bucket.files[f"data/{name}"] for name in bucket.names("data")}
@@ -162,3 +165,14 @@ def test_convert_writes_to_urls(bucket, run, staging, tmp_path):
     fewer = run(*convert, "--parts=2", "--output=s3://bucket/data", expect=1)
     assert "from an earlier run" in fewer.stderr
     assert not list(staging.iterdir())
+
+
+def test_a_private_file_stays_private_when_it_is_replaced(run, tmp_path):
+    (tmp_path / "images").write_bytes(struct.pack(">4I", 0x803, 2, 1, 1) + bytes(2))
+    (tmp_path / "labels").write_bytes(struct.pack(">2I", 0x801, 2) + bytes(2))
+    convert = ["millrace", "convert", "--images=images", "--labels=labels", "--output=data"]
+    run(*convert, "--parts=2")
+    for part in (tmp_path / "data").iterdir():
+        part.chmod(0o600)
+    run(*convert, "--parts=2")
+    assert [part.stat().st_mode & 0o777 for part in (tmp_path / "data").iterdir()] == [0o600] * 2

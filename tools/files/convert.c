@@ -11,6 +11,7 @@
 #include "common/format/idx.h"
 #include "common/format/record_writer.h"
 #include "common/format/wire.h"
+#include "common/storage/path.h"
 #include "common/storage/pattern.h"
 #include "common/storage/place.h"
 #include "common/storage/stage.h"
@@ -130,6 +131,18 @@ static enum status check_output(const struct conversion *job, struct error *err)
     return st;
 }
 
+/* Parts appear one by one. So that no reader takes some of them for the set, or mixes them with an
+ * earlier run's, the last is unreadable until it too is in place. */
+static enum status mark_unfinished(const struct conversion *job, struct error *err)
+{
+    static const char text[] = "millrace convert has not finished writing these parts.\n";
+    const char *name = job->names.items[job->parts - 1];
+    char *place = path_join(job->output, name, strlen(name));
+    enum status st = place_write(place, (struct span){(const uint8_t *)text, strlen(text)}, err);
+    free(place);
+    return st;
+}
+
 /* No part gets its name until all are written and both inputs have proved sound. */
 static enum status write_parts(struct conversion *job, struct error *err)
 {
@@ -141,6 +154,8 @@ static enum status write_parts(struct conversion *job, struct error *err)
         st = idx_finish(job->images, err);
     if (st == STATUS_OK)
         st = idx_finish(job->labels, err);
+    if (st == STATUS_OK && job->parts > 1)
+        st = mark_unfinished(job, err);
     for (int64_t part = 0; part < job->parts; part++) {
         if (st == STATUS_OK)
             st = output_file_commit(files[part], err);

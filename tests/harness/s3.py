@@ -9,6 +9,7 @@ import os
 import secrets
 import time
 from collections.abc import Mapping
+from email import message_from_bytes
 from email.message import Message
 from pathlib import Path
 from urllib.parse import quote, urlencode
@@ -85,20 +86,7 @@ class S3Server:
         body: bytes = b"",
         service: str = "s3",
     ) -> bytes:
-        return self._exchange(method, path, query, body, service)[0]
-
-    def headers(self, path: str) -> Message:
-        return self._exchange("HEAD", path.removeprefix("s3://"))[1]
-
-    def _exchange(
-        self,
-        method: str,
-        path: str,
-        query: Mapping[str, str] | None = None,
-        body: bytes = b"",
-        service: str = "s3",
-    ) -> tuple[bytes, Message]:
-        """`path` is BUCKET/KEY. Raises OSError unless it succeeds."""
+        """`path` is BUCKET/KEY. Gives the body, or a HEAD's headers, or raises OSError."""
         target = quote(f"/{path}")
         parameters = urlencode(sorted((query or {}).items()), quote_via=quote)
         stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
@@ -124,7 +112,7 @@ class S3Server:
             connection.close()
         if reply.status >= 300:
             raise OSError(f"{method} {path}: {reply.status} {content!r}")
-        return content, reply.headers
+        return reply.headers.as_bytes() if method == "HEAD" else content
 
     def make_bucket(self, bucket: str = "", public: bool = False) -> str:
         """Returns its URL. With no name it gets a new one. Anyone may read a public one."""
@@ -155,6 +143,9 @@ class S3Server:
 
     def get(self, path: str) -> bytes:
         return self.request("GET", path.removeprefix("s3://"))
+
+    def headers(self, path: str) -> Message:
+        return message_from_bytes(self.request("HEAD", path.removeprefix("s3://")))
 
     def delete(self, path: str) -> None:
         self.request("DELETE", path.removeprefix("s3://"))

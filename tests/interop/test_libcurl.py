@@ -21,11 +21,14 @@ def library(request, module_processes):
     return conda.install(conda.CACHE / f"libcurl-{request.param}", package) / "lib"
 
 
+def loaded(library, process):
+    return f"{library}/libcurl.so" in Path(f"/proc/{process.pid}/maps").read_text()
+
+
 @pytest.fixture
 def connect(s3, library, processes):
     yield lambda **env: StoreCalls(processes, LD_LIBRARY_PATH=str(library), **env)
-    for process in processes.started:
-        assert f"{library}/libcurl.so" in Path(f"/proc/{process.pid}/maps").read_text()
+    assert all(loaded(library, process) for process in processes.started)
 
 
 def test_any_key_is_written_listed_read_and_removed(s3, connect, tmp_path):
@@ -58,3 +61,13 @@ def test_an_assumed_role_writes_and_reads_encrypted_files(s3, connect, tmp_path,
     calls.ok("upload", url, "file")
     calls.ok("download", url, "back")
     assert (tmp_path / "back").read_bytes() == content
+
+
+def test_a_tier_serves_a_bucket(s3, library, new_tier, small_data, monkeypatch):
+    url = s3.put_folder(f"{s3.make_bucket()}/a b+c", small_data)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(library))
+    tier = new_tier([url, small_data]).start(workers=1)
+    labels = tier.read(url, "--print=label").stdout
+    assert len(labels.split()) == 501
+    assert labels == tier.read(small_data, "--print=label").stdout
+    assert loaded(library, tier.workers[0])

@@ -84,7 +84,8 @@ static enum status make_row(struct augmenting *work, size_t sound_row, uint64_t 
             copy_row(column_row(from, sound_row), to, work->rows_made);
         } else if (runner_run(&work->runner, transform, column_row(from, sound_row), from->dtype,
                               &key, to->data + work->rows_made * to->row_bytes, err) != STATUS_OK) {
-            err->status = STATUS_BAD_DATA; /* also a limit, or a format that is not decoded */
+            if (err->status != STATUS_INVALID)
+                err->status = STATUS_BAD_DATA; /* also a limit, or a format that is not decoded */
             return error_wrap(err, "%s: record %" PRIu64 ": feature '%s'", request->file.path,
                               record, request->program.fields[field].feature);
         }
@@ -104,7 +105,7 @@ static enum status make_rows(struct augmenting *work, int64_t deadline_ms, struc
             flaws_add(&to->flaws, row, known->items[passed++].cause);
         } else if (make_row(work, row - passed, work->request->records[row], err) != STATUS_OK) {
             /* A worker sees only some of a file's images, so it is the client that counts. */
-            if (work->request->program.skip_corrupt == 0)
+            if (work->request->program.skip_corrupt == 0 || err->status == STATUS_INVALID)
                 return error_status(err);
             flaws_add(&to->flaws, row, err->message);
         }

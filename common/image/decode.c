@@ -71,16 +71,17 @@ struct image decoding_canvas(const struct decoding *decoding, uint32_t height, u
     return canvas;
 }
 
-/* These are TensorFlow's rules. */
-static bool can_give_channels(const struct image_header *header, uint32_t channels)
+static bool can_give_channels(const struct decoding *decoding)
 {
+    const struct image_header *header = &decoding->header;
+    uint32_t channels = decoding->channels;
     switch (header->format) {
     case IMAGE_FORMAT_JPEG:
         return channels == 3 || (channels == 1 && header->stored_channels != 4);
     case IMAGE_FORMAT_GIF:
-        return channels == 3;
+        return channels == 3 || (channels == 1 && !decoding->options->as_tensorflow);
     case IMAGE_FORMAT_BMP:
-        return channels == 3 || channels == 4 || channels == header->channels;
+        return channels == 3 || channels == 4 || channels == header->stored_channels;
     default:
         return true;
     }
@@ -92,7 +93,12 @@ static enum status choose_channels(struct decoding *decoding, struct error *err)
     uint32_t asked = decoding->options->channels;
     ASSERT(asked <= 4);
     decoding->channels = asked ? asked : header->channels;
-    if (can_give_channels(header, decoding->channels))
+    ASSERT(asked == 1 || !decoding->options->indices);
+    if (decoding->options->indices && header->stored_channels > 2)
+        return error_set(err, STATUS_BAD_DATA,
+                         "this %s holds colours, not the indices of a palette",
+                         image_format_name(header->format));
+    if (can_give_channels(decoding))
         return STATUS_OK;
     bool is_cmyk = header->format == IMAGE_FORMAT_JPEG && header->stored_channels == 4;
     return error_set(err, STATUS_BAD_DATA, "this %s%s cannot give channels=%" PRIu32 "; ask for 3",
@@ -166,9 +172,11 @@ static void shrink_window(struct decoding *decoding, struct decoded *out)
 
 /* In place, and so from the right. TensorFlow takes a PNG's 255 to 65,535, and others' to 65,280.
  */
-static void widen(struct image *image, const uint8_t *canvas, enum image_format format)
+static void widen(struct image *image, const uint8_t *canvas, const struct decoding *decoding)
 {
-    unsigned scale = format == IMAGE_FORMAT_PNG ? 257 : 256;
+    unsigned scale = decoding->options->indices                    ? 1
+                     : decoding->header.format == IMAGE_FORMAT_PNG ? 257
+                                                                   : 256;
     struct image narrow = *image;
     size_t left_bytes = (size_t)((const uint8_t *)image->data - canvas) % image->stride;
     image->data = (uint8_t *)image->data + left_bytes;
@@ -198,7 +206,8 @@ enum status image_decode(struct image_decoder *decoder, struct span encoded,
                                 .options = options,
                                 .level = decoder->level,
                                 .memory = &decoder->memory};
-    enum status st = image_read_header(encoded, &decoding.header, err);
+    enum status st = (options->as_tensorflow ? image_read_header_as_tensorflow
+                                             : image_read_header)(encoded, &decoding.header, err);
     if (st == STATUS_OK)
         st = choose_channels(&decoding, err);
     if (st == STATUS_OK)
@@ -209,6 +218,6 @@ enum status image_decode(struct image_decoder *decoder, struct span encoded,
     shrink_window(&decoding, out);
     st = codecs[decoding.header.format](&decoding, &out->image, err);
     if (st == STATUS_OK && out->image.type != options->type)
-        widen(&out->image, decoder->memory.data, decoding.header.format);
+        widen(&out->image, decoder->memory.data, &decoding);
     return st;
 }

@@ -1,4 +1,4 @@
-/* decode.h: JPEG, PNG, GIF and BMP to pixels, as TensorFlow decodes them. The content tells the
+/* decode.h: JPEG, PNG, GIF and BMP to pixels. The content tells the
  * format. A decoder keeps its memory from one image to the next; give each thread its own. */
 #pragma once
 
@@ -15,6 +15,10 @@ struct decode_options {
     enum image_type type;     /* IMAGE_UINT8 or IMAGE_UINT16 */
     struct image_window crop; /* in the full-size image; all zero for the whole */
     bool all_frames;          /* of a GIF, each below the one before; otherwise just the first */
+    /* With one channel: the numbers that are stored, as indices or grey levels, and never scaled.
+     */
+    bool indices;
+    bool as_tensorflow; /* see image_read_header_as_tensorflow; and a GIF gives only 3 channels */
 
     /* The rest concern JPEG alone. */
 

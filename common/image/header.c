@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/base/minmax.h"
+#include "common/image/codecs/bmp_layout.h"
 #include "common/image/codecs/fields.h"
 
 enum {
@@ -14,9 +15,6 @@ enum {
     PNG_PALETTE = 3,
     GIF_SCREEN_END = 13,
     GIF_DESCRIPTOR_BYTES = 10,
-    BMP_HEADER_END = 54,
-    BMP_PLAIN = 0,
-    BMP_BIT_FIELDS = 3,
 };
 
 static const struct signature {
@@ -43,21 +41,12 @@ static bool has_at(struct span encoded, size_t at, const char *bytes, size_t siz
     return encoded.size >= at + size && memcmp(encoded.data + at, bytes, size) == 0;
 }
 
-/* Plenty of text starts with "BM", so the size of the header must make sense too. */
-static bool is_bmp(struct span encoded)
-{
-    if (!has_at(encoded, 0, "BM", 2) || encoded.size < 18)
-        return false;
-    uint32_t header_bytes = little_32(encoded.data + 14);
-    return header_bytes >= 40 && header_bytes <= 124;
-}
-
 enum image_format image_sniff(struct span encoded)
 {
     for (size_t i = 0; i < COUNT_OF(SIGNATURES); i++)
         if (has_at(encoded, SIGNATURES[i].at, SIGNATURES[i].bytes, SIGNATURES[i].size))
             return SIGNATURES[i].format;
-    return is_bmp(encoded) ? IMAGE_FORMAT_BMP : IMAGE_FORMAT_UNKNOWN;
+    return bmp_sniff(encoded) ? IMAGE_FORMAT_BMP : IMAGE_FORMAT_UNKNOWN;
 }
 
 const char *image_format_name(enum image_format format)
@@ -116,15 +105,17 @@ static enum status read_jpeg(struct span encoded, struct image_header *header, s
     return refuse_damaged(header, "it ends before giving its size", err);
 }
 
-static bool png_has_transparency(struct span encoded)
+/* Its content, if it comes before the pixels. */
+static struct span find_png_chunk(struct span encoded, const char *name)
 {
     size_t at = PNG_HEADER_END;
     while (at + PNG_CHUNK_FRAME_BYTES <= encoded.size && !has_at(encoded, at + 4, "IDAT", 4)) {
-        if (has_at(encoded, at + 4, "tRNS", 4))
-            return true;
-        at += PNG_CHUNK_FRAME_BYTES + (size_t)big_32(encoded.data + at);
+        size_t size = big_32(encoded.data + at);
+        if (has_at(encoded, at + 4, name, 4))
+            return (struct span){encoded.data + at + 8, min_u64(size, encoded.size - at - 8)};
+        at += PNG_CHUNK_FRAME_BYTES + size;
     }
-    return false;
+    return (struct span){0};
 }
 
 static enum status read_png(struct span encoded, struct image_header *header, struct error *err)
@@ -140,14 +131,26 @@ static enum status read_png(struct span encoded, struct image_header *header, st
     header->height = big_32(encoded.data + 20);
     header->bits = encoded.data[24];
     header->channels = header->stored_channels = channels_of_kind[kind];
-    if (kind == PNG_PALETTE)
-        header->channels = png_has_transparency(encoded) ? 4 : 3;
+    if (kind == PNG_PALETTE) {
+        struct span entries = find_png_chunk(encoded, "PLTE");
+        header->palette = (struct image_palette){entries.data, (uint32_t)(entries.size / 3), 3};
+        header->channels = find_png_chunk(encoded, "tRNS").data ? 4 : 3;
+    }
     return STATUS_OK;
 }
 
 static size_t gif_palette_bytes(uint8_t flags)
 {
     return flags & 0x80 ? (size_t)6 << (flags & 7) : 0;
+}
+
+/* A frame's own palette takes the place of the file's. */
+static void note_gif_palette(struct span encoded, size_t at, uint8_t flags,
+                             struct image_header *header)
+{
+    size_t bytes = gif_palette_bytes(flags);
+    if (bytes > 0 && header->frames == 0 && at + bytes <= encoded.size)
+        header->palette = (struct image_palette){encoded.data + at, (uint32_t)(bytes / 3), 3};
 }
 
 static size_t pass_gif_blocks(struct span encoded, size_t at)
@@ -163,13 +166,16 @@ static enum status read_gif(struct span encoded, struct image_header *header, st
     *header =
         (struct image_header){IMAGE_FORMAT_GIF, .channels = 3, .stored_channels = 1, .bits = 8};
     size_t at = GIF_SCREEN_END;
-    if (at < encoded.size)
+    if (at < encoded.size) {
+        note_gif_palette(encoded, at, encoded.data[10], header);
         at += gif_palette_bytes(encoded.data[10]);
+    }
     while (at < encoded.size && (encoded.data[at] == '!' || encoded.data[at] == ',')) {
         const uint8_t *here = encoded.data + at;
         if (here[0] == ',' && at + GIF_DESCRIPTOR_BYTES <= encoded.size) {
             header->width = (uint32_t)max_u64(header->width, little_16(here + 5));
             header->height = (uint32_t)max_u64(header->height, little_16(here + 7));
+            note_gif_palette(encoded, at + GIF_DESCRIPTOR_BYTES, here[9], header);
             header->frames++;
             at += GIF_DESCRIPTOR_BYTES + gif_palette_bytes(here[9]) + 1;
         } else {
@@ -180,24 +186,22 @@ static enum status read_gif(struct span encoded, struct image_header *header, st
     return header->frames > 0 ? STATUS_OK : refuse_damaged(header, "it has no frame", err);
 }
 
-static enum status read_bmp(struct span encoded, struct image_header *header, struct error *err)
+static enum status read_bmp(struct span encoded, bool as_tensorflow, struct image_header *header,
+                            struct error *err)
 {
-    if (encoded.size < BMP_HEADER_END)
-        return refuse_damaged(header, "it ends within its header", err);
-    uint32_t height = little_32(encoded.data + BMP_HEIGHT_AT);
-    uint32_t bits = little_16(encoded.data + 28);
-    uint32_t compression = little_32(encoded.data + 30);
-    if ((bits != 8 && bits != 24 && bits != 32) ||
-        (compression != BMP_PLAIN && compression != BMP_BIT_FIELDS))
-        return error_set(err, STATUS_UNSUPPORTED,
-                         "only an uncompressed BMP of 8, 24 or 32 bits a pixel can be decoded");
-    header->width = little_32(encoded.data + 18);
-    header->height = height > INT32_MAX ? -height : height;
-    header->channels = header->stored_channels = bits / 8;
+    struct bmp_layout layout;
+    if (bmp_read_layout(encoded, as_tensorflow, &layout, err) != STATUS_OK)
+        return error_status(err);
+    header->width = layout.width;
+    header->height = layout.height;
+    header->palette = layout.palette;
+    header->stored_channels = layout.bits <= 8 ? 1 : layout.masks[3] ? 4 : 3;
+    header->channels = image_palette_is_identity(&layout.palette) ? header->stored_channels : 3;
     return STATUS_OK;
 }
 
-static enum status read_any(struct span encoded, struct image_header *header, struct error *err)
+static enum status read_any(struct span encoded, bool as_tensorflow, struct image_header *header,
+                            struct error *err)
 {
     switch (header->format) {
     case IMAGE_FORMAT_JPEG:
@@ -207,7 +211,7 @@ static enum status read_any(struct span encoded, struct image_header *header, st
     case IMAGE_FORMAT_GIF:
         return read_gif(encoded, header, err);
     case IMAGE_FORMAT_BMP:
-        return read_bmp(encoded, header, err);
+        return read_bmp(encoded, as_tensorflow, header, err);
     case IMAGE_FORMAT_UNKNOWN:
         if (encoded.size == 0)
             return error_set(err, STATUS_BAD_DATA, "the image is empty");
@@ -220,10 +224,11 @@ static enum status read_any(struct span encoded, struct image_header *header, st
     }
 }
 
-enum status image_read_header(struct span encoded, struct image_header *header, struct error *err)
+static enum status read_header(struct span encoded, bool as_tensorflow, struct image_header *header,
+                               struct error *err)
 {
     *header = (struct image_header){.format = image_sniff(encoded), .bits = 8, .frames = 1};
-    enum status st = read_any(encoded, header, err);
+    enum status st = read_any(encoded, as_tensorflow, header, err);
     if (st != STATUS_OK)
         return st;
     if (header->height == 0 || header->width == 0)
@@ -236,4 +241,24 @@ enum status image_read_header(struct span encoded, struct image_header *header, 
                          image_format_name(header->format), header->height, header->width,
                          IMAGE_PIXELS_MAX, IMAGE_ENCODED_SIDE_MAX);
     return STATUS_OK;
+}
+
+enum status image_read_header(struct span encoded, struct image_header *header, struct error *err)
+{
+    return read_header(encoded, false, header, err);
+}
+
+enum status image_read_header_as_tensorflow(struct span encoded, struct image_header *header,
+                                            struct error *err)
+{
+    return read_header(encoded, true, header, err);
+}
+
+bool image_palette_is_identity(const struct image_palette *palette)
+{
+    for (size_t i = 0; i < palette->count; i++)
+        for (size_t c = 0; c < 3; c++)
+            if (palette->entries[i * palette->entry_bytes + c] != i)
+                return false;
+    return true;
 }

@@ -46,7 +46,7 @@ static enum status prepare_any(const Tf__Node *node, struct decode *decode, stru
         return error_set(err, STATUS_INVALID, "channels must be 0, 1, 3 or 4, not %" PRId64,
                          channels);
     decode->options.channels = (uint32_t)channels;
-    decode->options.fast_dct = true;
+    decode->options.fast_dct = decode->options.as_tensorflow = true;
     decode->type = attribute_is_set(node, "dtype")
                        ? (enum tensor_type)attribute(node, "dtype")->type
                        : TENSOR_UINT8;
@@ -138,7 +138,7 @@ static enum status check_contents(const struct op_call *call, struct error *err)
 static enum status read_header(struct span encoded, unsigned formats, struct image_header *header,
                                struct error *err)
 {
-    if (image_read_header(encoded, header, err) != STATUS_OK)
+    if (image_read_header_as_tensorflow(encoded, header, err) != STATUS_OK)
         return error_status(err);
     if (formats >> header->format & 1)
         return STATUS_OK;

@@ -11,16 +11,13 @@ bool frame_is_inside(struct frame frame, uint64_t height, uint64_t width)
            (uint64_t)frame.left + frame.width <= width;
 }
 
-enum status picture_from_encoded(struct picture *picture, struct span encoded, struct error *err)
+void picture_from_encoded(struct picture *picture, struct span encoded,
+                          const struct image_header *header)
 {
-    struct image_header header;
-    if (image_read_header(encoded, &header, err) != STATUS_OK)
-        return error_status(err);
     picture->encoded = encoded;
-    picture->decoding.crop = (struct image_window){0, 0, header.height, header.width};
-    picture->image = image_packed(NULL, header.height, header.width, picture->decoding.channels,
+    picture->decoding.crop = (struct image_window){0, 0, header->height, header->width};
+    picture->image = image_packed(NULL, header->height, header->width, picture->decoding.channels,
                                   picture->decoding.type);
-    return STATUS_OK;
 }
 
 enum status picture_canvas(struct picture *picture, uint64_t height, uint64_t width,

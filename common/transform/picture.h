@@ -27,8 +27,8 @@ struct frame {
 bool frame_is_inside(struct frame frame, uint64_t height, uint64_t width);
 
 /* Reads the header alone. The caller has set `decoding`'s channels and type. */
-MUST_USE enum status picture_from_encoded(struct picture *picture, struct span encoded,
-                                          struct error *err);
+void picture_from_encoded(struct picture *picture, struct span encoded,
+                          const struct image_header *header);
 /* Unset pixels, of the channels and type that `image` has. */
 MUST_USE enum status picture_canvas(struct picture *picture, uint64_t height, uint64_t width,
                                     struct image *canvas, struct error *err);

@@ -224,6 +224,28 @@ static enum image_type image_type_of(enum dtype dtype)
                                    : IMAGE_FLOAT32;
 }
 
+/* One channel is how masks are read, whose numbers must not be changed unasked. */
+static enum status check_intent(const struct step *step, const struct image_header *header,
+                                struct error *err)
+{
+    if (step->channels != 1)
+        return STATUS_OK;
+    if (step->palette == PALETTE_AUTO && !image_palette_is_identity(&header->palette))
+        return error_set(
+            err, STATUS_INVALID,
+            "this %s has a palette, so say what its one channel is to hold: %s(1, palette=indices) "
+            "gives the indices, such as a mask's class numbers, and palette=grey the colours as "
+            "grey levels",
+            image_format_name(header->format), step->name);
+    if (header->bits == 16 && header->stored_channels <= 2 && step->dtype == STEP_UINT8 &&
+        (!step->dtype_is_given || step->palette == PALETTE_INDICES))
+        return error_set(
+            err, STATUS_INVALID, "this PNG has values of 16 bits: %s(1, dtype=uint16) keeps them%s",
+            step->name,
+            step->palette == PALETTE_INDICES ? "" : ", and dtype=uint8 gives their high bytes");
+    return STATUS_OK;
+}
+
 static enum status begin_encoded(struct walk *walk, const struct transform *transform,
                                  struct span value, struct error *err)
 {
@@ -233,9 +255,13 @@ static enum status begin_encoded(struct walk *walk, const struct transform *tran
     picture->decoding = (struct decode_options){.channels = step->channels,
                                                 .type = image_type_of(transform->output.sent_dtype),
                                                 .fast_dct = step->dct == DCT_FAST,
+                                                .indices = step->palette == PALETTE_INDICES,
                                                 .plain_upsampling = !step->fancy_upscaling};
-    if (picture_from_encoded(picture, value, err) != STATUS_OK)
+    struct image_header header;
+    if (image_read_header(value, &header, err) != STATUS_OK ||
+        check_intent(step, &header, err) != STATUS_OK)
         return error_status(err);
+    picture_from_encoded(picture, value, &header);
     const struct image *image = &picture->image;
     if (step->height && (image->height != step->height || image->width != step->width))
         return error_set(err, STATUS_BAD_DATA, "%s: the image is %u x %u, not %u x %u", step->name,

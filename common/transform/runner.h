@@ -26,7 +26,7 @@ uint64_t transform_field_key(const struct transform *transform, const char *feat
 
 /* `value` is a string, or numbers of `dtype`, which may be narrower than the input's. Writes the
  * row to be sent, aligned for its dtype. The message gives the step and the cause, not the place.
- */
+ * STATUS_INVALID means that the image is sound, and the transform must say more. */
 MUST_USE enum status runner_run(struct runner *runner, const struct transform *transform,
                                 struct span value, enum dtype dtype, const struct draw_key *key,
                                 void *row, struct error *err);

@@ -58,7 +58,7 @@ struct parameter {
     WHOLE(channels, "3", 1, 4), MARGIN(height, "0"), MARGIN(width, "0"),                           \
         WORD(dtype, "uint8", "uint8", "uint16"), WORD(dct, "fast", "fast", "accurate"),            \
         WORD(fancy_upscaling, "true", "false", "true"), WORD(reduce, "false", "false", "true"),    \
-        KEY
+        KEY, WORD(palette, "auto", "auto", "indices", "grey")
 
 static const struct signature {
     const char *name;
@@ -224,6 +224,8 @@ static enum status bind(const struct signature *signature, const struct call *ca
             return error_set(err, STATUS_INVALID, "%s is given twice", name);
         given[at] = &call->arguments[i].value;
     }
+    size_t dtype_at = find_parameter(signature, "dtype");
+    step->dtype_is_given = dtype_at < count && given[dtype_at];
     enum status st = STATUS_OK;
     for (size_t at = 0; at < count && st == STATUS_OK; at++)
         st = given[at] ? set_member(&signature->parameters[at], given[at], step, err)

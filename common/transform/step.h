@@ -54,6 +54,11 @@ enum step_dct {
     DCT_FAST,
     DCT_ACCURATE,
 };
+enum step_palette {
+    PALETTE_AUTO,
+    PALETTE_INDICES,
+    PALETTE_GREY,
+};
 enum step_dtype {
     STEP_UINT8,
     STEP_UINT16,
@@ -71,7 +76,8 @@ struct step {
     const char *name;
     uint32_t height, width, channels, size, depth, key;
     uint32_t top, left, bottom, right, padding;
-    uint32_t method, fill, axis, dct, dtype, fancy_upscaling, reduce;
+    uint32_t method, fill, axis, dct, dtype, fancy_upscaling, reduce, palette;
+    bool dtype_is_given;
     double value, probability, divisor, offset;
     struct range area, ratio, degrees, factor;
     struct numbers mean, std;

@@ -8,7 +8,7 @@
 
 enum {
     SYNTAX_WORD_BYTES = 32,
-    SYNTAX_ARGUMENTS_MAX = 8,
+    SYNTAX_ARGUMENTS_MAX = 9,
     SYNTAX_LIST_MAX = 64,
 };
 

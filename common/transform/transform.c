@@ -65,6 +65,8 @@ static enum status check_beginning(struct transform *transform, const struct ste
                          "it needs a feature that is one string; for numbers, begin with reshape");
     if (step->kind == STEP_DECODE && step->channels == 2)
         return error_set(err, STATUS_INVALID, "channels must be 1, 3 or 4");
+    if (step->palette != PALETTE_AUTO && step->channels != 1)
+        return error_set(err, STATUS_INVALID, "palette is for channels=1; more give the colours");
     if (!step->height != !step->width)
         return error_set(err, STATUS_INVALID, "give both a height and a width, or neither");
     uint64_t elements = (uint64_t)step->height * step->width * step->channels;
@@ -87,10 +89,21 @@ static enum status check_fill_value(const struct transform *transform, double va
     return STATUS_OK;
 }
 
+static bool blends(const struct step *step)
+{
+    return step->method != METHOD_NEAREST &&
+           (step->kind == STEP_RESIZE || step->kind == STEP_RESIZE_SHORTER ||
+            step->kind == STEP_RANDOM_RESIZED_CROP ||
+            (step->kind >= STEP_ROTATE && step->kind <= STEP_RANDOM_ZOOM));
+}
+
 static enum status check_move(struct transform *transform, const struct step *step,
                               struct error *err)
 {
     uint32_t height = transform->height, width = transform->width;
+    if (transform->steps[0].palette == PALETTE_INDICES && blends(step))
+        return error_set(err, STATUS_INVALID,
+                         "it would blend the indices into others, so give it method=nearest");
     if (check_fill_value(transform, step->value, err) != STATUS_OK)
         return error_status(err);
     if (height && step_check_fit(step, height, width, err) != STATUS_OK)

@@ -84,12 +84,14 @@ def decode_image(
     fancy_upscaling: bool = True,
     reduce: bool = False,
     key: int = 0,
+    palette: Literal["auto", "indices", "grey"] = "auto",
 ) -> None:
     """Decodes an image of any supported format.
 
     With a height and a width, every image must have them. `reduce` lets a JPEG that is about to be
     resized be decoded at a smaller scale. Features with one `key` above 0, such as an image and
-    its mask, get the same random draws.
+    its mask, get the same random draws. With one channel, an image that has a palette needs
+    `palette`: "indices" for a mask's class numbers, or "grey". One of 16 bits needs `dtype`.
     """
 
 

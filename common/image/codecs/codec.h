@@ -20,6 +20,23 @@ struct decoding {
 struct image decoding_canvas(const struct decoding *decoding, uint32_t height, uint32_t width,
                              uint32_t channels, enum image_type type);
 
+/* Writes a pixel of the wanted channels, for a palette's entry. Grey is the luma of BT.601. */
+static inline void decoding_put_entry(const struct decoding *decoding, uint8_t index,
+                                      const uint8_t colour[3], uint8_t *to)
+{
+    if (decoding->channels == 1) {
+        *to = decoding->options->indices
+                  ? index
+                  : (uint8_t)((colour[0] * 19595 + colour[1] * 38470 + colour[2] * 7471 + 0x8000) >>
+                              16);
+        return;
+    }
+    for (size_t c = 0; c < 3; c++)
+        to[c] = colour[c];
+    if (decoding->channels == 4)
+        to[3] = UINT8_MAX;
+}
+
 /* Sets *out to the window, somewhere on the canvas. It may be uint8 though uint16 is wanted. */
 typedef enum status codec(const struct decoding *decoding, struct image *out, struct error *err);
 

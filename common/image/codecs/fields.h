@@ -3,11 +3,6 @@
 
 #include <stdint.h>
 
-enum {
-    BMP_PIXELS_OFFSET_AT = 10,
-    BMP_HEIGHT_AT = 22, /* negative if the top row comes first */
-};
-
 static inline uint32_t big_16(const uint8_t *at)
 {
     return (uint32_t)at[0] << 8 | at[1];

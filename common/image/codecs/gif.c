@@ -55,8 +55,9 @@ static bool find_frame(GifFileType *gif, int *transparent)
 }
 
 /* False if an index is not in the palette. */
-static bool paint_row(const GifFileType *gif, const GifPixelType *indices, int transparent,
-                      const struct image *frame, int y)
+static bool paint_row(const struct decoding *decoding, const GifFileType *gif,
+                      const GifPixelType *indices, int transparent, const struct image *frame,
+                      int y)
 {
     const GifImageDesc *place = &gif->Image;
     const ColorMapObject *palette = place->ColorMap ? place->ColorMap : gif->SColorMap;
@@ -65,17 +66,18 @@ static bool paint_row(const GifFileType *gif, const GifPixelType *indices, int t
     uint8_t *row = image_row(frame, (size_t)y);
     for (int x = place->Left; x < min_i64(place->Left + place->Width, frame->width); x++) {
         int index = indices[x - place->Left];
-        if (index == transparent)
+        if (index == transparent && !decoding->options->indices)
             continue;
         if (!palette || index >= palette->ColorCount)
             return false;
-        memcpy(row + 3 * (size_t)x, &palette->Colors[index], 3);
+        decoding_put_entry(decoding, (uint8_t)index, (const uint8_t *)&palette->Colors[index],
+                           row + decoding->channels * (size_t)x);
     }
     return true;
 }
 
-static enum status paint_frame(GifFileType *gif, const struct image *frame, GifPixelType *indices,
-                               struct error *err)
+static enum status paint_frame(const struct decoding *decoding, GifFileType *gif,
+                               const struct image *frame, GifPixelType *indices, struct error *err)
 {
     const GifImageDesc *place = &gif->Image;
     int transparent = NO_TRANSPARENT_COLOR;
@@ -87,7 +89,7 @@ static enum status paint_frame(GifFileType *gif, const struct image *frame, GifP
         for (int y = pass->first; y < place->Height; y += pass->step) {
             if (DGifGetLine(gif, indices, place->Width) != GIF_OK)
                 return refuse(gif->Error, err);
-            if (!paint_row(gif, indices, transparent, frame, place->Top + y))
+            if (!paint_row(decoding, gif, indices, transparent, frame, place->Top + y))
                 return error_set(err, STATUS_BAD_DATA,
                                  "broken GIF: a colour is not in its palette");
         }
@@ -105,7 +107,8 @@ enum status decode_gif(const struct decoding *decoding, struct image *out, struc
 
     uint32_t height = decoding->header.height, width = decoding->header.width;
     uint32_t frames = decoding->options->all_frames ? decoding->header.frames : 1;
-    struct image canvas = decoding_canvas(decoding, frames * height, width, 3, IMAGE_UINT8);
+    struct image canvas =
+        decoding_canvas(decoding, frames * height, width, decoding->channels, IMAGE_UINT8);
     size_t frame_bytes = height * canvas.stride;
     GifPixelType *indices = alloc_zeroed(width, 1);
     enum status st = STATUS_OK;
@@ -116,7 +119,7 @@ enum status decode_gif(const struct decoding *decoding, struct image *out, struc
             memset(frame.data, 0, frame_bytes);
         else
             memcpy(frame.data, (uint8_t *)frame.data - frame_bytes, frame_bytes);
-        st = paint_frame(gif, &frame, indices, err);
+        st = paint_frame(decoding, gif, &frame, indices, err);
     }
     free(indices);
     DGifCloseFile(gif, &code);

@@ -49,6 +49,10 @@ static void ignore_metadata(png_structp png, const struct decoding *decoding)
 static void choose_colours(png_structp png, png_infop info, const struct decoding *decoding)
 {
     int kind = png_get_color_type(png, info);
+    if (decoding->options->indices) {
+        png_set_packing(png);
+        return;
+    }
     if (kind == PNG_COLOR_TYPE_PALETTE)
         png_set_palette_to_rgb(png);
     if (turns_grey(decoding)) {

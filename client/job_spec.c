@@ -49,7 +49,7 @@ static enum status copy_fields(const struct millrace_options *given, struct job_
         spec->wanted[i] = wanted_copy(&given->fields[i]);
         fields[i] = wanted_field(&spec->wanted[i]);
     }
-    spec->program = (struct program){fields, count, given->skip_corrupt};
+    spec->program = (struct program){fields, count, given->skip_corrupt, given->all_features};
     if (program_check(&spec->program, err) != STATUS_OK ||
         transform_set_parse(&spec->program, &spec->transforms, err) != STATUS_OK)
         return error_status(err);
@@ -153,6 +153,7 @@ enum status job_spec_read_sample(const struct millrace_options *options, struct 
         return error_status(err);
     given.fields = &record;
     given.field_count = 1;
+    given.all_features = false;
     given.shuffle = true;
     given.cycle_length = SAMPLE_FILES;
     given.batch_size = given.buffer_size = SAMPLE_STEP_RECORDS;

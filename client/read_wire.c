@@ -50,6 +50,7 @@ void read_wire_send(struct read_wire *wire, const struct fetch_call *call)
     message.fields = protocol_program_messages(wire->program);
     message.n_fields = wire->program->field_count;
     message.skip_corrupt = wire->program->skip_corrupt;
+    message.all_features = wire->program->all_features;
     message.seed = wire->seed;
     message.no_augment = wire->no_augment;
     message.reads = protocol_message_list(call->count, sizeof(Millrace__FileRead));

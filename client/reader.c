@@ -387,6 +387,15 @@ void millrace_release(void *data)
     array_pool_put(data);
 }
 
+static bool has_sampled_enough(struct millrace_reader *reader)
+{
+    pthread_mutex_lock(&reader->lock);
+    bool enough = sample_is_enough(
+        reader->sample, reader->spec.options.brief_sample ? NULL : &reader->session->manifest);
+    pthread_mutex_unlock(&reader->lock);
+    return enough;
+}
+
 enum millrace_status millrace_describe(struct millrace_reader *reader,
                                        struct millrace_schema **schema,
                                        struct millrace_error *error)
@@ -398,7 +407,7 @@ enum millrace_status millrace_describe(struct millrace_reader *reader,
         return report(&err, error);
     }
     enum millrace_status status = MILLRACE_OK;
-    while (status == MILLRACE_OK && !sample_is_enough(reader->sample)) {
+    while (status == MILLRACE_OK && !has_sampled_enough(reader)) {
         const struct millrace_batch *batch = NULL;
         status = millrace_next(reader, &batch, error);
         if (status == MILLRACE_OK &&

@@ -12,6 +12,10 @@ enum {
     ENOUGH_RECORDS = 1024,
     ENOUGH_HDF5_FILES = 16,
     ENOUGH_BYTES = 128 << 20,
+    /* A data set of this size is looked at whole, which takes a fraction of a second. */
+    SMALL_STORED_BYTES = 4 << 20,
+    SMALL_FILES = 1024,
+    SMALL_RECORDS = 100 * 1000,
 };
 
 _Static_assert((int)MILLRACE_CONTENT_IMAGES == OUTLINE_IMAGES &&
@@ -22,6 +26,7 @@ _Static_assert((int)MILLRACE_CONTENT_IMAGES == OUTLINE_IMAGES &&
 struct tally {
     char *name;
     bool is_list;
+    char *unreadable; /* the first refusal */
     struct outline_form settled, latest;
     uint64_t settled_records;
     uint64_t lead;          /* of HDF5 files whose rows have the settled shape, over the others */
@@ -38,7 +43,7 @@ struct sample {
 struct described {
     struct millrace_feature feature;
     struct millrace_field field;
-    char name[];
+    char text[]; /* its name, and why it is unreadable */
 };
 
 static int compare_tallies(const void *left, const void *right)
@@ -50,6 +55,7 @@ static int compare_tallies(const void *left, const void *right)
 static void tally_destroy(void *tally)
 {
     free(((struct tally *)tally)->name);
+    free(((struct tally *)tally)->unreadable);
     free(tally);
 }
 
@@ -74,6 +80,8 @@ static void reconcile_datasets(struct tally *tally)
         settled->dtype = latest->dtype =
             dtype_is_real(settled->dtype) || dtype_is_real(latest->dtype) ? DTYPE_FLOAT64
                                                                           : DTYPE_INT64;
+    if (latest->varying)
+        return;
     if (tally->lead == 0) {
         settled->rank = latest->rank;
         memcpy(settled->shape, latest->shape, sizeof settled->shape);
@@ -117,6 +125,8 @@ static void add_feature(struct sample *sample, const struct outline_feature *fea
     struct tally *tally = *node;
     if (tally->latest_record != sample->records)
         settle(tally);
+    if (feature->refusal.size > 0 && !tally->unreadable)
+        tally->unreadable = alloc_format("%.*s", (int)feature->refusal.size, feature->refusal.data);
     tally->latest = feature->form;
     tally->latest_record = sample->records;
 }
@@ -148,10 +158,20 @@ enum status sample_add(struct sample *sample, const struct millrace_batch *batch
     return STATUS_OK;
 }
 
-bool sample_is_enough(const struct sample *sample)
+static bool is_small(const struct manifest *files)
 {
-    return sample->records >= ENOUGH_RECORDS || sample->bytes >= ENOUGH_BYTES ||
-           sample->hdf5_files >= ENOUGH_HDF5_FILES;
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < files->count && i < SMALL_FILES; i++)
+        bytes += min_u64(files->files[i].info.size, SMALL_STORED_BYTES + 1);
+    return files->count <= SMALL_FILES && bytes <= SMALL_STORED_BYTES;
+}
+
+bool sample_is_enough(const struct sample *sample, const struct manifest *files)
+{
+    if (sample->bytes >= ENOUGH_BYTES || sample->records >= SMALL_RECORDS)
+        return true;
+    return (sample->records >= ENOUGH_RECORDS || sample->hdf5_files >= ENOUGH_HDF5_FILES) &&
+           !(files && is_small(files));
 }
 
 static void describe_form(struct millrace_feature *feature, const struct outline_form *form)
@@ -199,9 +219,13 @@ static void describe_tally(const void *node, VISIT visit, void *context)
     struct tally tally = **(struct tally *const *)node;
     settle(&tally);
     size_t name_bytes = strlen(tally.name) + 1;
-    struct described *described = alloc_zeroed(1, sizeof *described + name_bytes);
+    size_t refusal_bytes = tally.unreadable ? strlen(tally.unreadable) + 1 : 0;
+    struct described *described = alloc_zeroed(1, sizeof *described + name_bytes + refusal_bytes);
     described->feature = (struct millrace_feature){
-        .name = memcpy(described->name, tally.name, name_bytes),
+        .name = memcpy(described->text, tally.name, name_bytes),
+        .unreadable = tally.unreadable
+                          ? memcpy(described->text + name_bytes, tally.unreadable, refusal_bytes)
+                          : NULL,
         .feature_list = tally.is_list,
         .may_be_missing = tally.settled_records < schema->records - schema->unparsed_records,
         .field = &described->field};

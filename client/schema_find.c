@@ -13,8 +13,7 @@ static enum millrace_status report_missing(const struct millrace_schema *schema,
 {
     struct error err;
     if (schema->hdf5_files)
-        error_format(&err, STATUS_BAD_DATA,
-                     "no readable dataset or group is named '%s'; the file%s", name,
+        error_format(&err, STATUS_BAD_DATA, "no dataset or group is named '%s'; the file%s", name,
                      schema->hdf5_files == 1 ? " has" : "s have");
     else
         error_format(&err, STATUS_BAD_DATA, "no feature is named '%s'; the records have", name);
@@ -26,8 +25,6 @@ static enum millrace_status report_missing(const struct millrace_schema *schema,
         error_append(&err, " and %zu more", schema->feature_count - listed);
     if (listed == 0)
         error_append(&err, " none%s", schema->records ? "" : ", since there are no records");
-    if (schema->hdf5_files)
-        error_append(&err, "; 'millrace inspect' also lists any that cannot be read");
     return report(&err, error);
 }
 
@@ -47,18 +44,31 @@ static bool find_run(const struct millrace_schema *schema, const char *name, siz
     return *count > 0;
 }
 
+static enum millrace_status check_readable(const struct millrace_schema *schema, size_t first,
+                                           size_t count, struct millrace_error *error)
+{
+    for (size_t i = first; i < first + count; i++) {
+        if (schema->features[i]->unreadable) {
+            struct error err;
+            error_format(&err, STATUS_BAD_DATA, "%s", schema->features[i]->unreadable);
+            return report(&err, error);
+        }
+    }
+    return MILLRACE_OK;
+}
+
 enum millrace_status millrace_schema_find(const struct millrace_schema *schema, const char *name,
                                           size_t *first, size_t *count,
                                           struct millrace_error *error)
 {
     if (find_run(schema, name, strlen(name), '\0', first, count))
-        return MILLRACE_OK;
+        return check_readable(schema, *first, *count, error);
     const char *path = name + strspn(name, "/");
     size_t size = strlen(path);
     while (size > 0 && path[size - 1] == '/')
         size--;
     if (schema->hdf5_files && (find_run(schema, path, size, '\0', first, count) ||
                                find_run(schema, path, size, '/', first, count)))
-        return MILLRACE_OK;
+        return check_readable(schema, *first, *count, error);
     return report_missing(schema, name, error);
 }

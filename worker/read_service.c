@@ -64,6 +64,7 @@ static size_t read_some(const struct read_service *service, const Millrace__Read
     if (protocol_program(request->fields, request->n_fields, &common.program, err) != STATUS_OK)
         return 0;
     common.program.skip_corrupt = request->skip_corrupt;
+    common.program.all_features = request->all_features;
     if (transform_set_parse(&common.program, &common.transforms, err) != STATUS_OK) {
         free((void *)common.program.fields);
         return 0;

@@ -74,6 +74,14 @@ enum status builder_misfit(const struct field *field, const char *remedy, struct
     return error_status(err);
 }
 
+enum status builder_miscount(const struct field *field, uint64_t count, struct error *err)
+{
+    error_format(err, STATUS_BAD_DATA, "feature '%s' has %" PRIu64 " value%s, expected %s%u",
+                 field->feature, count, count == 1 ? "" : "s",
+                 field->varying ? "a multiple of " : "", field->elements);
+    return builder_misfit(field, "and this one as of varying length", err);
+}
+
 static enum status report_malformed(const struct field *field, const char *message,
                                     struct error *err)
 {
@@ -97,9 +105,8 @@ static enum status report_mismatch(const struct field *field, struct feature fea
         return builder_misfit(field, "and leave this one out or read the record itself", err);
     }
     if (field->source != FIELD_BYTES)
-        error_format(err, STATUS_BAD_DATA, "feature '%s' has %" PRIu64 " value%s, expected %s%u",
-                     field->feature, count, count == 1 ? "" : "s", multiple, field->elements);
-    else if (count == 1 && feature_next_run(&feature, &value))
+        return builder_miscount(field, count, err);
+    if (count == 1 && feature_next_run(&feature, &value))
         error_format(err, STATUS_BAD_DATA, "feature '%s' has %zu bytes, expected %s%zu (%u x %s)",
                      field->feature, value.size, multiple,
                      field->elements * dtype_size(field->raw_dtype), field->elements,
@@ -229,11 +236,6 @@ static uint64_t values_added(const struct builder *builder, size_t start, size_t
     return field_has_strings(builder->field) ? runs : values_held(builder) - start;
 }
 
-static bool count_fits(const struct field *field, uint64_t count)
-{
-    return field->varying ? count % field->elements == 0 : count == field->elements;
-}
-
 static enum status check_values(const struct builder *builder, size_t start, struct error *err)
 {
     const struct field *field = builder->field;
@@ -249,7 +251,7 @@ static enum status append_feature(struct builder *builder, const struct example_
     bool fits = entry->only_kind == expected_kind(field)
                     ? append_run(builder, entry->only_run)
                     : append_runs(builder, feature_of_entry(entry), &runs);
-    if (!fits || !count_fits(field, values_added(builder, start, runs)))
+    if (!fits || !field_takes_count(field, values_added(builder, start, runs)))
         return report_mismatch(field, feature_of_entry(entry), err);
     return check_values(builder, start, err);
 }
@@ -284,7 +286,7 @@ static enum status append_step(struct builder *builder, struct span step, struct
     size_t start = values_held(builder);
     bool fits = append_runs(builder, feature_of_message(step), &runs);
     uint64_t count = values_added(builder, start, runs);
-    if (!fits || !count_fits(field, count))
+    if (!fits || !field_takes_count(field, count))
         return report_mismatch(field, feature_of_message(step), err);
     if (field->varying)
         memcpy(builder->data.data + count_at, &count, sizeof count);
@@ -344,6 +346,19 @@ enum status builder_add_values(struct builder *builder, const uint8_t *values, e
     error_format(err, STATUS_BAD_DATA, "feature '%s' has a value of %s that %s cannot hold",
                  field->feature, dtype_name(dtype), dtype_name(builder->dtype));
     return builder_misfit(field, "and this one with a wider type", err);
+}
+
+void builder_add_strings(struct builder *builder, struct span strings)
+{
+    begin_row(builder);
+    if (builder->field->source == FIELD_ENCODED) {
+        feature_write_strings(strings, &builder->data);
+        return;
+    }
+    while (strings.size > 0) {
+        uint64_t size = row_take_count(&strings);
+        append_string(builder, row_take_bytes(&strings, size));
+    }
 }
 
 /* The default need not be aligned. */

@@ -32,6 +32,8 @@ MUST_USE enum status builder_add(struct builder *builder, const struct example_e
 /* From numbers of any dtype, as many as the field takes. It must not be a feature list. */
 MUST_USE enum status builder_add_values(struct builder *builder, const uint8_t *values,
                                         enum dtype dtype, size_t count, struct error *err);
+/* From as many strings as the field takes, each with its size before it. */
+void builder_add_strings(struct builder *builder, struct span strings);
 /* The default, or else an empty one. */
 MUST_USE enum status builder_add_missing(struct builder *builder, struct error *err);
 /* For a row that is one string, which the caller appends to the result. */
@@ -48,3 +50,5 @@ struct column builder_finish(struct builder *builder);
  * as corrupt. */
 MUST_USE enum status builder_misfit(const struct field *field, const char *remedy,
                                     struct error *err);
+/* Likewise, for a record that has the wrong number of values. */
+MUST_USE enum status builder_miscount(const struct field *field, uint64_t count, struct error *err);

@@ -26,6 +26,7 @@ struct index {
 };
 
 struct decoder {
+    bool needs_all;
     size_t rows, rows_hint;
     size_t count;
     struct slot *slots; /* in the program's order */
@@ -64,6 +65,7 @@ struct decoder *decoder_create(const struct program *program, size_t rows_hint)
     struct decoder *decoder = ALLOC(struct decoder);
     decoder->rows_hint = min_u64(rows_hint, RESERVE_BYTES_MAX);
     decoder->count = program->field_count;
+    decoder->needs_all = program_needs_all(program);
     decoder->slots = ALLOC_ARRAY(struct slot, decoder->count);
     for (size_t i = 0; i < decoder->count; i++) {
         const struct field *field = &program->fields[i];
@@ -100,8 +102,8 @@ void decoder_only_find(struct decoder *decoder, size_t field, struct feature *fo
     decoder->slots[field].found = found;
 }
 
-/* Gives the entry to each field that names it. */
-static void assign_entry(const struct index *index, const struct example_entry *entry)
+/* Gives the entry to each field that names it. False if none does. */
+static bool assign_entry(const struct index *index, const struct example_entry *entry)
 {
     size_t low = 0;
     for (size_t high = index->count; low < high;) {
@@ -111,17 +113,19 @@ static void assign_entry(const struct index *index, const struct example_entry *
         else
             high = middle;
     }
-    for (; low < index->count && compare_names(index->slots[low]->name, entry->name) == 0; low++)
-        index->slots[low]->entry = *entry;
+    size_t next = low;
+    for (; next < index->count && compare_names(index->slots[next]->name, entry->name) == 0; next++)
+        index->slots[next]->entry = *entry;
+    return next > low;
 }
 
-/* False if the map is malformed. */
-static bool assign_entries(const struct index *index, struct example map)
+/* False if the map is malformed. Sets *has_unread if no field names one of its entries. */
+static bool assign_entries(const struct index *index, struct example map, bool *has_unread)
 {
     for (size_t i = 0; i < index->count; i++)
         index->slots[i]->entry.body.data = NULL;
     for (struct example_entry entry; example_next(&map, &entry);)
-        assign_entry(index, &entry);
+        *has_unread |= !assign_entry(index, &entry);
     return !map.malformed;
 }
 
@@ -165,6 +169,39 @@ static bool is_missing(const struct example_entry *entry)
     return feature.kind == FEATURE_NONE && !feature.malformed;
 }
 
+static enum status check_all_read(const struct index *index, struct example map, bool of_lists,
+                                  struct error *err)
+{
+    for (struct example_entry entry; example_next(&map, &entry);)
+        if (!assign_entry(index, &entry) && (of_lists || !is_missing(&entry)))
+            return error_set(
+                err, STATUS_INVALID,
+                "feature%s '%.*s' was in none of the records sampled, " PROGRAM_UNREAD_REMEDY,
+                of_lists ? " list" : "", (int)min_u64(entry.name.size, NAMES_TEXT_BYTES),
+                entry.name.data);
+    return STATUS_OK;
+}
+
+static enum status find_entries(const struct decoder *decoder, struct span payload,
+                                struct error *err)
+{
+    bool has_unread = false;
+    if (decoder->features.count > 0 &&
+        !assign_entries(&decoder->features, example_open(payload), &has_unread))
+        return error_set(err, STATUS_BAD_DATA, "the record is not a tf.Example");
+    if (decoder->lists.count > 0 &&
+        !assign_entries(&decoder->lists, example_open_lists(payload), &has_unread))
+        return error_set(err, STATUS_BAD_DATA, "the record is not a tf.SequenceExample");
+    if (!decoder->needs_all)
+        return STATUS_OK;
+    if ((has_unread || decoder->features.count == 0) &&
+        check_all_read(&decoder->features, example_open(payload), false, err) != STATUS_OK)
+        return error_status(err);
+    return has_unread || decoder->lists.count == 0
+               ? check_all_read(&decoder->lists, example_open_lists(payload), true, err)
+               : STATUS_OK;
+}
+
 static enum status add_whole(struct builder *builder, struct span payload)
 {
     struct bytes *row = builder_add_string(builder);
@@ -193,11 +230,8 @@ static enum status add_row(struct slot *slot, size_t row, struct span payload, s
 
 enum status decoder_add(struct decoder *decoder, struct span payload, struct error *err)
 {
-    if (decoder->features.count > 0 && !assign_entries(&decoder->features, example_open(payload)))
-        return error_set(err, STATUS_BAD_DATA, "the record is not a tf.Example");
-    if (decoder->lists.count > 0 && !assign_entries(&decoder->lists, example_open_lists(payload)))
-        return error_set(err, STATUS_BAD_DATA, "the record is not a tf.SequenceExample");
-
+    if (find_entries(decoder, payload, err) != STATUS_OK)
+        return error_status(err);
     for (size_t i = 0; i < decoder->count; i++) {
         enum status st = add_row(&decoder->slots[i], decoder->rows, payload, err);
         if (st != STATUS_OK) {

@@ -52,7 +52,8 @@ static bool cover_steps(struct outline_form *form, struct feature_list list)
 static bool append_map(struct example map, bool is_list, struct bytes *outline)
 {
     for (struct example_entry entry; example_next(&map, &entry);) {
-        struct outline_feature feature = {entry.name, is_list, OUTLINE_FORM_INIT};
+        struct outline_feature feature = {
+            .name = entry.name, .is_list = is_list, .form = OUTLINE_FORM_INIT};
         if (is_list ? !cover_steps(&feature.form, feature_list_of_entry(&entry))
                     : !cover_feature(&feature.form, feature_of_entry(&entry)))
             return false;

@@ -1,4 +1,4 @@
-/* feature_writer.h: numbers as a serialized tf.train.Feature. */
+/* feature_writer.h: values as a serialized tf.train.Feature. */
 #pragma once
 
 #include "common/base/bytes.h"
@@ -7,3 +7,6 @@
 /* Appends a float list for a real dtype, and otherwise an int64 list. */
 void feature_write_numbers(const uint8_t *values, enum dtype dtype, size_t count,
                            struct bytes *out);
+
+/* Appends a bytes list. Each string has its size before it, as in row.h. */
+void feature_write_strings(struct span strings, struct bytes *out);

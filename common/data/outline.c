@@ -52,6 +52,12 @@ void outline_append_head(struct bytes *outline, uint64_t record_bytes, enum outl
     bytes_append_varint(outline, subject);
 }
 
+static void append_text(struct bytes *outline, struct span text)
+{
+    bytes_append_varint(outline, text.size);
+    bytes_append(outline, text.data, text.size);
+}
+
 void outline_append_feature(struct bytes *outline, const struct outline_feature *feature)
 {
     const struct outline_form *form = &feature->form;
@@ -59,8 +65,8 @@ void outline_append_feature(struct bytes *outline, const struct outline_feature 
         [IS_LIST] = feature->is_list, [SOURCE] = form->source,       [DTYPE] = form->dtype,
         [CONTENT] = form->content,    [HAS_SHAPE] = form->has_shape, [VARYING] = form->varying,
         [RANK] = form->rank};
-    bytes_append_varint(outline, feature->name.size);
-    bytes_append(outline, feature->name.data, feature->name.size);
+    append_text(outline, feature->name);
+    append_text(outline, feature->refusal);
     for (size_t i = 0; i < MEMBERS; i++)
         bytes_append_varint(outline, members[i]);
     for (size_t i = 0; i < form->rank; i++)
@@ -79,22 +85,31 @@ bool outline_take_head(struct span *outline, uint64_t *record_bytes, enum outlin
 {
     uint64_t number = 0;
     bool ok = span_take_varint(outline, record_bytes) && span_take_varint(outline, &number);
-    *subject = number > OUTLINE_HDF5_FILE ? OUTLINE_RECORD : (enum outline_subject)number;
-    return ok;
+    *subject = (enum outline_subject)number;
+    return ok && number <= OUTLINE_HDF5_FILE;
+}
+
+static bool take_text(struct span *outline, struct span *text)
+{
+    uint64_t size;
+    if (!span_take_varint(outline, &size) || size > outline->size)
+        return false;
+    *text = (struct span){outline->data, size};
+    *outline = (struct span){outline->data + size, outline->size - size};
+    return true;
 }
 
 bool outline_take_feature(struct span *outline, struct outline_feature *feature)
 {
-    uint64_t size, members[MEMBERS];
-    if (!span_take_varint(outline, &size) || size > outline->size)
-        return false;
-    const struct span name = {outline->data, size};
-    *outline = (struct span){outline->data + size, outline->size - size};
-    if (!take_varints(outline, members, MEMBERS) || members[SOURCE] > FIELD_STRINGS ||
+    uint64_t members[MEMBERS];
+    struct span name, refusal;
+    if (!take_text(outline, &name) || !take_text(outline, &refusal) ||
+        !take_varints(outline, members, MEMBERS) || members[SOURCE] > FIELD_STRINGS ||
         members[SOURCE] == FIELD_RECORD || members[DTYPE] > UINT8_MAX ||
         members[CONTENT] > OUTLINE_UNKNOWN || members[RANK] > OUTLINE_RANK_MAX)
         return false;
     *feature = (struct outline_feature){.name = name,
+                                        .refusal = refusal,
                                         .is_list = members[IS_LIST] != 0,
                                         .form = {.source = (enum field_source)members[SOURCE],
                                                  .dtype = (enum dtype)members[DTYPE],

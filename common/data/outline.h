@@ -2,7 +2,8 @@
  * and the client takes a schema from them. Part of the wire protocol.
  *
  * An outline is a run of varints: the record's size and its outline_subject, then for each
- * feature the size of its name, the name itself, and the rest of its members in order. */
+ * feature the size of its name, the name itself, likewise its refusal, and the rest
+ * of its members in order. */
 #pragma once
 
 #include "common/data/program.h"
@@ -20,7 +21,6 @@ enum outline_content {
     OUTLINE_UNKNOWN = 4, /* no string has been seen */
 };
 
-/* Clients that know only the first two take the third for the second. */
 enum outline_subject {
     OUTLINE_UNPARSED = 0,
     OUTLINE_RECORD = 1,
@@ -43,6 +43,7 @@ struct outline_feature {
     struct span name;
     bool is_list;
     struct outline_form form;
+    struct span refusal; /* for an HDF5 dataset that cannot be read, the error */
 };
 
 /* Makes *form cover `other` too. */
@@ -52,6 +53,6 @@ void outline_append_head(struct bytes *outline, uint64_t record_bytes,
                          enum outline_subject subject);
 void outline_append_feature(struct bytes *outline, const struct outline_feature *feature);
 
-/* These take from the front, and are false if it is malformed. The name is borrowed. */
+/* These take from the front, and are false if it is malformed. Text is borrowed. */
 bool outline_take_head(struct span *outline, uint64_t *record_bytes, enum outline_subject *subject);
 bool outline_take_feature(struct span *outline, struct outline_feature *feature);

@@ -19,6 +19,14 @@ enum dtype field_stored_dtype(const struct field *field)
     }
 }
 
+bool program_needs_all(const struct program *program)
+{
+    bool needs_all = program->all_features;
+    for (size_t i = 0; needs_all && i < program->field_count; i++)
+        needs_all = !field_is_whole(&program->fields[i]);
+    return needs_all;
+}
+
 static enum status check_values(const struct field *field, struct error *err)
 {
     if (field->source < FIELD_INT64 || field->source > FIELD_OUTLINE)
@@ -101,7 +109,7 @@ enum status program_check(const struct program *program, struct error *err)
 
 uint64_t program_hash(const struct program *program)
 {
-    uint64_t hash = program->skip_corrupt;
+    uint64_t hash = (uint64_t)program->all_features << 32 | program->skip_corrupt;
     for (size_t i = 0; i < program->field_count; i++) {
         const struct field *field = &program->fields[i];
         const int64_t form[] = {

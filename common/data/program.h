@@ -53,6 +53,7 @@ struct program {
     size_t field_count;
     /* How many bad records a file may have. With any, broken framing ends a file there. */
     uint32_t skip_corrupt;
+    bool all_features; /* a feature that no field reads is an error */
 };
 
 enum {
@@ -71,6 +72,11 @@ static inline uint32_t field_elements(const struct field *field)
     return field_has_strings(field) && field->source != FIELD_STRINGS ? 1 : field->elements;
 }
 
+static inline bool field_takes_count(const struct field *field, uint64_t values)
+{
+    return field->varying ? values % field->elements == 0 : values == field->elements;
+}
+
 /* Whether it is about the whole record, and names no feature. */
 static inline bool field_is_whole(const struct field *field)
 {
@@ -79,6 +85,12 @@ static inline bool field_is_whole(const struct field *field)
 
 /* That of its values in a record: uint8 for strings. */
 enum dtype field_stored_dtype(const struct field *field);
+
+/* Whether a feature that no field reads is an error. Reading the record itself loses none. */
+bool program_needs_all(const struct program *program);
+#define PROGRAM_UNREAD_REMEDY                                                                      \
+    "so it would be left out; name the features to read, and to read this one too, declare it "    \
+    "with a default or as optional (in Python, as Ragged)"
 
 MUST_USE enum status program_check(const struct program *program, struct error *err);
 /* Equal for programs that give the same columns before their transforms. Not for storing. */

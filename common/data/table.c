@@ -7,6 +7,7 @@
 #include "common/data/axes.h"
 #include "common/data/builder.h"
 #include "common/data/outline.h"
+#include "common/data/row.h"
 #include "common/format/hdf5/rows.h"
 
 enum {
@@ -21,11 +22,33 @@ struct source {
 struct table {
     uint64_t records, record_bytes;
     struct bytes outline;
+    struct string_list other_files;
     size_t count;
     struct source sources[];
 };
 
 /* Opening */
+
+static void append_dataset(const struct file *file, const struct hdf5_dataset *dataset,
+                           struct bytes *outline)
+{
+    struct error refusal;
+    struct outline_feature feature = {
+        .name = {(const uint8_t *)dataset->name, strlen(dataset->name)}};
+    if (dataset->refusal[0] && hdf5_refuse(file, dataset, &refusal) != STATUS_OK) {
+        feature.form.source = FIELD_ENCODED;
+        feature.refusal = (struct span){(const uint8_t *)refusal.message, strlen(refusal.message)};
+    } else {
+        feature.form = (struct outline_form){
+            .source = dataset->type.kind == HDF5_STRING ? FIELD_STRINGS : FIELD_BYTES,
+            .dtype = hdf5_type_dtype(dataset->type),
+            .has_shape = !dataset->is_ragged,
+            .varying = dataset->is_ragged,
+            .rank = dataset->rank - 1};
+        memcpy(feature.form.shape, dataset->shape + 1, feature.form.rank * sizeof *dataset->shape);
+    }
+    outline_append_feature(outline, &feature);
+}
 
 static enum status make_outline(struct file *file, struct bytes *outline, struct error *err)
 {
@@ -37,29 +60,69 @@ static enum status make_outline(struct file *file, struct bytes *outline, struct
     outline->size = 0;
     outline_append_head(outline, 0, OUTLINE_HDF5_FILE);
     for (const struct hdf5_dataset *at = datasets; at < datasets + count && !st; at++) {
-        /* Left out, a damaged member would make its group seem smaller. */
-        if (at->refusal[0]) {
-            st = at->is_damaged ? hdf5_refuse(file, at, err) : STATUS_OK;
-            continue;
-        }
-        struct outline_feature feature = {.name = {(const uint8_t *)at->name, strlen(at->name)},
-                                          .form = {.source = FIELD_BYTES,
-                                                   .dtype = hdf5_type_dtype(at->type),
-                                                   .has_shape = true,
-                                                   .rank = at->rank - 1}};
-        memcpy(feature.form.shape, at->shape + 1, feature.form.rank * sizeof *at->shape);
-        outline_append_feature(outline, &feature);
+        if (at->refusal[0] && at->fault == HDF5_DAMAGED)
+            st = hdf5_refuse(file, at, err);
+        append_dataset(file, at, outline);
     }
     free(datasets);
     return st;
+}
+
+static bool is_read(const struct program *program, const char *name)
+{
+    for (size_t i = 0; i < program->field_count; i++)
+        if (strcmp(program->fields[i].feature, name) == 0)
+            return true;
+    return false;
+}
+
+static enum status check_all_read(struct file *file, const struct program *program,
+                                  struct error *err)
+{
+    struct hdf5_dataset *datasets;
+    size_t count;
+    if (hdf5_list(file, &datasets, &count, err) != STATUS_OK)
+        return error_status(err);
+    enum status st = STATUS_OK;
+    for (const struct hdf5_dataset *at = datasets; at < datasets + count && !st; at++)
+        if (!is_read(program, at->name))
+            st = error_set(
+                err, STATUS_INVALID,
+                "%s: dataset '%s' was in none of the files sampled, " PROGRAM_UNREAD_REMEDY,
+                file_path(file), at->name);
+    free(datasets);
+    return st;
+}
+
+/* Encoded images are often stored as rows of bytes. */
+static bool is_read_as_one_string(const struct field *field, const struct hdf5_dataset *dataset)
+{
+    return field->source == FIELD_STRINGS && row_is_one_string(field) && dataset->is_ragged &&
+           hdf5_type_is(dataset->type, DTYPE_UINT8);
+}
+
+static enum status check_kind(const struct file *file, const struct field *field,
+                              const struct hdf5_dataset *dataset, struct error *err)
+{
+    bool has_strings = dataset->type.kind == HDF5_STRING;
+    if (field->source == FIELD_ENCODED || has_strings == (field->source == FIELD_STRINGS) ||
+        is_read_as_one_string(field, dataset))
+        return STATUS_OK;
+    return error_set(
+        err, STATUS_UNSUPPORTED, "%s: dataset '%s' holds %s", file_path(file), field->feature,
+        has_strings ? "strings, expected numbers" : "numbers, expected strings or encoded images");
+}
+
+static bool count_fits(const struct field *field, uint64_t values)
+{
+    return field->source == FIELD_ENCODED || field_takes_count(field, values);
 }
 
 static enum status check_row_size(const struct file *file, const struct field *field,
                                   const struct hdf5_dataset *dataset, struct error *err)
 {
     uint64_t values = hdf5_row_values(dataset);
-    if (field->source == FIELD_ENCODED ||
-        (field->varying ? values % field->elements == 0 : values == field->elements))
+    if (dataset->is_ragged || count_fits(field, values))
         return STATUS_OK;
     char *shape = hdf5_shape_text(dataset->shape, dataset->rank);
     error_format(err, STATUS_UNSUPPORTED,
@@ -76,7 +139,8 @@ static enum status check_row_size(const struct file *file, const struct field *f
 static enum status check_row_shape(const struct file *file, const struct field *field,
                                    const struct hdf5_dataset *dataset, struct error *err)
 {
-    if (field->rank == 0 || field->varying || field->source == FIELD_ENCODED ||
+    if (field->rank == 0 || field->varying || dataset->is_ragged ||
+        field->source == FIELD_ENCODED ||
         (field->guessed ? axes_equal : axes_fit)(dataset->shape + 1, dataset->rank - 1,
                                                  field->shape, field->rank))
         return STATUS_OK;
@@ -100,23 +164,24 @@ static enum dtype dtype_to_hand(const struct field *field, struct hdf5_type type
 }
 
 static enum status open_source(struct file *file, const struct field *field, uint64_t row_bytes_max,
-                               struct source *source, struct error *err)
+                               struct string_list *other_files, struct source *source,
+                               struct error *err)
 {
-    if (field->source == FIELD_RECORD || field->source == FIELD_STRINGS || field->feature_list)
-        return error_set(err, STATUS_UNSUPPORTED,
-                         "%s: an HDF5 file has datasets of numbers, so it cannot give %s",
-                         file_path(file),
-                         field->feature_list             ? "a feature list"
-                         : field->source == FIELD_RECORD ? "unparsed records"
-                                                         : "strings or encoded images");
-    enum status st = hdf5_rows_open(file, field->feature, row_bytes_max, &source->rows, err);
+    if (field->source == FIELD_RECORD || field->feature_list)
+        return error_set(
+            err, STATUS_UNSUPPORTED, "%s: an HDF5 file has only datasets, so it cannot give %s",
+            file_path(file), field->feature_list ? "a feature list" : "unparsed records");
+    enum status st =
+        hdf5_rows_open(file, field->feature, row_bytes_max, other_files, &source->rows, err);
     if (st == STATUS_NOT_FOUND && (field->optional || field->default_value.data))
         return STATUS_OK;
     if (st != STATUS_OK)
         return st;
     const struct hdf5_dataset *dataset = hdf5_rows_dataset(source->rows);
     source->dtype = dtype_to_hand(field, dataset->type);
-    st = check_row_size(file, field, dataset, err);
+    st = check_kind(file, field, dataset, err);
+    if (st == STATUS_OK)
+        st = check_row_size(file, field, dataset, err);
     return st == STATUS_OK ? check_row_shape(file, field, dataset, err) : st;
 }
 
@@ -135,7 +200,7 @@ static enum status measure(struct table *table, const struct file *file,
                              file_path(file), first->name, first->shape[0], dataset->name,
                              dataset->shape[0],
                              program->fields[i].guessed ? "; name the features to read" : "");
-        table->record_bytes += hdf5_row_values(dataset) * dataset->type.size;
+        table->record_bytes += hdf5_rows_row_bytes(table->sources[i].rows);
     }
     if (!first && table->outline.size == 0)
         return error_set(err, STATUS_NOT_FOUND,
@@ -151,12 +216,12 @@ enum status table_open(struct file *file, const struct program *program, uint64_
     struct table *table =
         alloc_zeroed(1, sizeof *table + program->field_count * sizeof *table->sources);
     table->count = program->field_count;
-    enum status st = STATUS_OK;
+    enum status st = program_needs_all(program) ? check_all_read(file, program, err) : STATUS_OK;
     for (size_t i = 0; i < table->count && st == STATUS_OK; i++)
-        st =
-            program->fields[i].source == FIELD_OUTLINE
-                ? make_outline(file, &table->outline, err)
-                : open_source(file, &program->fields[i], record_bytes_max, &table->sources[i], err);
+        st = program->fields[i].source == FIELD_OUTLINE
+                 ? make_outline(file, &table->outline, err)
+                 : open_source(file, &program->fields[i], record_bytes_max, &table->other_files,
+                               &table->sources[i], err);
     if (st == STATUS_OK)
         st = measure(table, file, program, err);
     if (st == STATUS_OK)
@@ -173,6 +238,7 @@ void table_close(struct table *table)
     for (size_t i = 0; i < table->count; i++)
         hdf5_rows_close(table->sources[i].rows);
     bytes_free(&table->outline);
+    string_list_free(&table->other_files);
     free(table);
 }
 
@@ -184,6 +250,11 @@ uint64_t table_records(const struct table *table)
 uint64_t table_record_bytes(const struct table *table)
 {
     return table->record_bytes + table->outline.size;
+}
+
+const struct string_list *table_other_files(const struct table *table)
+{
+    return &table->other_files;
 }
 
 bool table_is_filtered(const struct table *table)
@@ -221,11 +292,23 @@ struct run {
     struct bytes converted;
 };
 
-static enum status add_stored(struct run *run, const struct source *source, const uint8_t *values,
+static enum status add_stored(struct run *run, const struct source *source, struct span row,
                               struct builder *builder, struct error *err)
 {
     const struct hdf5_dataset *dataset = hdf5_rows_dataset(source->rows);
-    size_t count = hdf5_row_values(dataset);
+    const struct field *field = builder->field;
+    const uint8_t *values = row.data;
+    if (dataset->type.kind == HDF5_STRING) {
+        builder_add_strings(builder, row);
+        return STATUS_OK;
+    }
+    if (is_read_as_one_string(field, dataset)) {
+        bytes_append(builder_add_string(builder), values, row.size);
+        return STATUS_OK;
+    }
+    size_t count = dataset->is_ragged ? row.size / dataset->type.size : hdf5_row_values(dataset);
+    if (dataset->is_ragged && !count_fits(field, count))
+        return builder_miscount(field, count, err);
     if (hdf5_type_is(dataset->type, source->dtype))
         return builder_add_values(builder, values, source->dtype, count, err);
     run->converted.size = 0;
@@ -245,12 +328,12 @@ static enum status add_row(struct run *run, size_t field, uint64_t record, struc
         bytes_append(builder_add_string(builder), outline->data, outline->size);
         return STATUS_OK;
     }
-    const uint8_t *values = NULL;
+    struct span values = {0};
     if (source->rows &&
         hdf5_rows_get(source->rows, run->file, record, run->end, &values, err) != STATUS_OK)
         return error_status(err);
-    if ((values ? add_stored(run, source, values, builder, err)
-                : builder_add_missing(builder, err)) != STATUS_OK)
+    if ((source->rows ? add_stored(run, source, values, builder, err)
+                      : builder_add_missing(builder, err)) != STATUS_OK)
         return error_wrap(err, "%s: record %" PRIu64, file_path(run->file), record);
     return STATUS_OK;
 }

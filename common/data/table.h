@@ -4,6 +4,7 @@
  * A program of outlines sees one record, which stands for the whole file. */
 #pragma once
 
+#include "common/base/string_list.h"
 #include "common/data/column.h"
 #include "common/data/flaws.h"
 #include "common/data/program.h"
@@ -19,6 +20,8 @@ void table_close(struct table *table);
 uint64_t table_records(const struct table *table);
 /* As stored, before any compression. */
 uint64_t table_record_bytes(const struct table *table);
+/* The paths of those that its virtual datasets are views of. */
+const struct string_list *table_other_files(const struct table *table);
 bool table_is_filtered(const struct table *table);
 size_t table_memory(const struct table *table);
 

@@ -149,7 +149,7 @@ def test_a_schema_covers_several_files(tier, tmp_path):
             tmp_path / f"data/{part}", [overridden + sequence_example(context, lists)] * 600
         )
     schema = describe(tier.address, tmp_path / "data", rank=1, world_size=2, seed=9, shuffle=False)
-    assert (schema.records, schema.unparsed_records) == (1024, 0)
+    assert (schema.records, schema.unparsed_records) == (2400, 0)
     assert [(name, summary(feature)) for name, feature in schema.by_name().items()] == [
         ("any", (features.STRINGS, [], features.IMAGES)),
         ("box", (library.FLOAT_LIST, [4], features.OTHER)),
@@ -177,7 +177,7 @@ def test_a_schema_covers_several_files(tier, tmp_path):
 )
 def test_a_record_that_a_guess_does_not_fit_is_never_skipped(tier, tmp_path, later, remedy):
     data = write_records(tmp_path / "a", [example({"x": [1]})] * 2000 + [example(later)])
-    fields = describe(tier.address, data).fields()
+    fields = describe(tier.address, data, brief_sample=True).fields()
     status, message = refusal(tier.address, data, fields, skip_corrupt=5)
     assert status == library.INVALID
     assert f"{data}: record 2000 " in message and "declare" in message and remedy in message

@@ -208,6 +208,23 @@ def test_files_sorted_by_label_earn_a_warning(run, tmp_path, shuffled, flags, wa
     assert bool(re.search("sorted by label.*--cycle_length 20", warning)) == warns
 
 
+@pytest.mark.parametrize("command", ["inspect", "cat", "preview"])
+def test_no_records_at_all_is_an_error(run, tmp_path, command):
+    records.write_records(tmp_path / "data/part-0.gz", [])
+    assert "no records" in run("millrace", command, "data", expect=1).stderr
+
+
+def test_convert_refuses_files_of_no_items(run, tmp_path):
+    records.write_idx(tmp_path / "images.gz", [0, 28, 28], b"")
+    records.write_idx(tmp_path / "labels", [0], b"")
+    assert "no records in images.gz" in convert(run, expect=1).stderr
+
+
+def test_cat_prints_the_features_named(run, tmp_path):
+    records.write_records(tmp_path / "a", [records.example({"a": [1], "b": [2], "c": [3]})])
+    assert cat(run, "a", "--feature=c", "--feature=a") == [{"a": [1], "c": [3]}]
+
+
 def test_wrong_usage_and_missing_data(run):
     for command in ("inspect", "cat", "convert"):
         assert f"Usage: millrace {command}" in run("millrace", command, "--help").stdout

@@ -169,7 +169,7 @@ def test_a_name_is_a_dataset_or_a_group(tier, tmp_path):
 @needs_plain_library
 def test_python_needs_no_schema(tier, tmp_path):
     images = np.arange(6 * 24, dtype="u1").reshape(6, 4, 2, 3)
-    write(tmp_path / "data/a.h5", {"in/image": images[:4], "y": np.uint8([0, 1, 2, 3]), "v": 1})
+    write(tmp_path / "data/a.h5", {"in/image": images[:4], "y": np.uint8([0, 1, 2, 3])})
     write(tmp_path / "data/b.h5", {"in/image": images[4:], "y": np.float16([0.5, 300])})
 
     def first_batch(*wanted, **more):
@@ -216,14 +216,22 @@ def test_inspect_and_cat(run, tmp_path):
         file.create_dataset("in/x", data=x, chunks=(2, 1), compression="gzip", shuffle=True)
         file["y"] = np.array([2**64 - 1, 1], "u8")
         file["names"] = [b"a"]
+        file["version"] = 1
     listing = run("millrace", "inspect", "a.h5").stdout
     assert "in/x: float64[3, 2], big-endian, in chunks of [2, 1], shuffle, gzip\n" in listing
-    assert "names: not read, since it holds strings" in listing and "3 records in 1 file" in listing
+    assert "names: string[1]\n" in listing and "3 records in 1 file" in listing
+    assert "version: not read, since it has 0 dimensions" in listing
     [found] = run("millrace", "inspect", "a.h5", "--json").json()["files"]
     plain = {"name": "y", "type": "uint64", "shape": [2], "chunks": None, "filters": []}
-    assert (found["compression"], found["records"], found["datasets"][2]) == ("HDF5", 3, plain)
-    assert run("millrace", "cat", "a.h5").stdout.splitlines() == [
-        '{"in/x":[0.1,2.0],"y":[18446744073709551615]}',
+    assert (found["compression"], found["records"], found["datasets"][3]) == ("HDF5", 3, plain)
+    refused = run("millrace", "cat", "a.h5", expect=1)
+    assert "dataset 'version' has 0 dim" in refused.stderr and "--feature" in refused.stderr
+    assert (
+        "no dataset is named 'i'" in run("millrace", "cat", "a.h5", "--feature=i", expect=1).stderr
+    )
+    named = ["--feature=y", "--feature=/in/", "--feature=names"]
+    assert run("millrace", "cat", "a.h5", *named).stdout.splitlines() == [
+        '{"in/x":[0.1,2.0],"names":["a"],"y":[18446744073709551615]}',
         '{"in/x":["NaN",4.0],"y":[1]}',
         '{"in/x":[5.0,6.0]}',
     ]

@@ -38,7 +38,7 @@ def test_each_unusable_file_is_named_with_its_cause(tier, tmp_path):
     write(tmp_path / "strings.h5", {"x": x, "y": [b"a"] * 9})
     write(tmp_path / "scalar.h5", {"x": x, "y": 1})
     with h5py.File(tmp_path / "plugin.h5", "w") as file:
-        file.create_dataset("x", x.shape, "f4", compression=32001, allow_unknown_filter=True)
+        file.create_dataset("x", x.shape, "f4", compression=40000, allow_unknown_filter=True)
     for name, cause in {
         "cut": "the HDF5 file is cut short",
         "text": "it is text",
@@ -48,24 +48,25 @@ def test_each_unusable_file_is_named_with_its_cause(tier, tmp_path):
         "shapes": r"dataset 'x' has the shape \[9, 1, 3\], so a row has 3 values, expected 6",
         "strings": "dataset 'y' holds strings",
         "scalar": "dataset 'y' has 0 dimensions",
-        "plugin": "dataset 'x' needs the filter plug-in 32001",
+        "plugin": "dataset 'x' needs the filter plug-in 40000",
     }.items():
         with pytest.raises(ReadError, match=cause) as caught:
             check_file(tier, tmp_path / f"{name}.h5", fields)
         assert caught.value.status == BAD_DATA and f"{name}.h5" in str(caught.value)
 
 
-def test_no_other_file_is_read(tier, tmp_path):
+def test_links_and_raw_files_are_not_followed(tier, tmp_path):
     other = write(tmp_path / "other.h5", {"id": IDS})
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file["linked"] = h5py.ExternalLink(other, "id")
         file["group"] = h5py.ExternalLink(other, "/")
         file["soft"] = h5py.SoftLink("/group/id")
         file.create_dataset("outside", (8,), "u1", external=[(other, 0, 8)])
-        layout = h5py.VirtualLayout(IDS.shape, IDS.dtype)
-        layout[:] = h5py.VirtualSource(other, "id", IDS.shape)
-        file.create_virtual_dataset("virtual", layout)
-    for name in ["linked", "group/id", "soft", "outside", "virtual"]:
+        for name, source in {"view_of_link": "linked", "view_of_raw": "outside"}.items():
+            layout = h5py.VirtualLayout((8,), "u1")
+            layout[:] = h5py.VirtualSource(".", source, (8,))
+            file.create_virtual_dataset(name, layout)
+    for name in ["linked", "group/id", "soft", "outside", "view_of_link", "view_of_raw"]:
         reader = tier.read("a.h5", f"--print={name}", expect=1)
         assert "not followed" in reader.stderr and not reader.stdout
 

@@ -17,6 +17,9 @@
 
 /* Numbers go straight into the line: a JSON tree of them would cost an allocation a pixel. */
 struct printer {
+    struct string_list features; /* none means all */
+    bool raw;
+    uint64_t records;
     struct parsed parsed;
     struct bytes line;
 };
@@ -87,10 +90,18 @@ static void put_steps(struct bytes *line, struct span steps)
 
 static enum status print_raw(void *context, struct span payload, struct error *err)
 {
-    (void)context;
+    ((struct printer *)context)->records++;
     if (fwrite(payload.data, 1, payload.size, stdout) != payload.size)
         return error_from_errno(err, errno, "write to standard output");
     return STATUS_OK;
+}
+
+static bool is_wanted(const struct string_list *features, struct span name)
+{
+    for (size_t i = 0; i < features->count; i++)
+        if (parsed_compare_names(shown_span(features->items[i]), name) == 0)
+            return true;
+    return features->count == 0;
 }
 
 static enum status print_json(void *context, struct span payload, struct error *err)
@@ -105,6 +116,8 @@ static enum status print_json(void *context, struct span payload, struct error *
     bool in_lists = false;
     for (size_t i = 0; i < parsed->count; i++) {
         const struct parsed_feature *feature = &parsed->features[i];
+        if (!is_wanted(&((struct printer *)context)->features, feature->entry.name))
+            continue;
         put_comma(line);
         if (feature->is_list && !in_lists)
             put(line, "\"feature_lists\":{");
@@ -117,7 +130,7 @@ static enum status print_json(void *context, struct span payload, struct error *
             put_values(line, feature_of_entry(&feature->entry));
     }
     put(line, in_lists ? "}}\n" : "}\n");
-    return print_raw(NULL, bytes_span(line), err);
+    return print_raw(context, bytes_span(line), err);
 }
 
 /* The shortest form that reads back as the value. */
@@ -160,6 +173,20 @@ static void put_stored(struct bytes *line, struct hdf5_type type, const uint8_t 
         put(line, text);
 }
 
+static void put_row(struct bytes *line, struct hdf5_type type, struct span values)
+{
+    put(line, "[");
+    for (struct span string; type.kind == HDF5_STRING && hdf5_take_sized(&values, &string);) {
+        put_comma(line);
+        put_json(line, shown_value(string));
+    }
+    for (size_t at = 0; at < values.size; at += type.size) {
+        put_comma(line);
+        put_stored(line, type, values.data + at);
+    }
+    put(line, "]");
+}
+
 static enum status print_row(void *context, const struct dataset_row *rows, size_t count,
                              struct error *err)
 {
@@ -167,48 +194,43 @@ static enum status print_row(void *context, const struct dataset_row *rows, size
     line->size = 0;
     put(line, "{");
     for (const struct dataset_row *row = rows; row < rows + count; row++) {
-        const struct hdf5_type type = row->dataset->type;
         put_comma(line);
         put_json(line, shown_name(shown_span(row->dataset->name)));
-        put(line, ":[");
-        for (size_t i = 0, values = hdf5_row_values(row->dataset); i < values; i++) {
-            put_comma(line);
-            put_stored(line, type, row->values + i * type.size);
-        }
-        put(line, "]");
+        put(line, ":");
+        put_row(line, row->dataset->type, row->values);
     }
     put(line, "}\n");
-    return print_raw(NULL, bytes_span(line), err);
+    return print_raw(context, bytes_span(line), err);
 }
 
-static enum status print_file(const struct scan_options *options, const char *path, bool raw,
+static enum status print_file(const struct scan_options *options, const char *path,
                               struct printer *printer, struct error *err)
 {
     struct scan_result result;
+    bool raw = printer->raw;
     struct datasets *hdf5 = datasets_open(options, path);
     if (!hdf5)
         return scan_file(options, path, raw ? print_raw : print_json, printer, &result, err);
     enum status st =
         raw ? error_set(err, STATUS_INVALID, "%s: an HDF5 file has no payloads for --raw", path)
-            : datasets_visit(hdf5, print_row, printer, err);
+            : datasets_visit(hdf5, &printer->features, print_row, printer, err);
     datasets_close(hdf5);
     return st;
 }
 
-static int print_all(const struct scan_options *options, bool raw)
+static int print_all(const struct scan_options *options, struct printer *printer)
 {
-    struct printer printer = {0};
     struct error err;
     enum status st = STATUS_OK;
     for (size_t i = 0; i < options->data.count && st == STATUS_OK; i++) {
         struct manifest manifest = {0};
         st = scan_expand(&options->data.items[i], 1, &manifest, &err);
         for (size_t k = 0; k < manifest.count && st == STATUS_OK; k++)
-            st = print_file(options, manifest.files[k].path, raw, &printer, &err);
+            st = print_file(options, manifest.files[k].path, printer, &err);
         manifest_free(&manifest);
     }
-    parsed_free(&printer.parsed);
-    bytes_free(&printer.line);
+    if (st == STATUS_OK && printer->records == 0)
+        st = scan_report_no_records(options, &err);
     if (st == STATUS_OK)
         return EXIT_SUCCESS;
     fflush(stdout);
@@ -219,16 +241,25 @@ static int print_all(const struct scan_options *options, bool raw)
 int command_cat(int argc, char **argv)
 {
     struct flags *flags = flags_create(
-        "millrace cat", "DATA... [--raw]",
+        "millrace cat", "DATA... [--feature NAME]... [--raw]",
         "Prints each record of TFRecord or HDF5 files as a line of JSON: {\"label\":[5],...}.\n"
         "DATA is a file, a folder, a glob or @list. Stops at the first damaged record.");
     struct scan_options options;
-    bool raw = false;
-    flags_bool(flags, "raw", &raw, "write the bare payloads instead, with nothing between them");
+    struct printer printer = {0};
+    flags_list(flags, "feature", "NAME", &printer.features,
+               "print only this feature, dataset or group");
+    flags_bool(flags, "raw", &printer.raw,
+               "write the bare payloads instead, with nothing between them");
     scan_declare(&options, flags);
     int exit_code;
     if (flags_parse(flags, argc, argv, &exit_code))
-        exit_code = print_all(&options, raw);
+        exit_code =
+            printer.raw && printer.features.count > 0
+                ? flags_usage_error(flags, "--raw writes whole records, so it takes no --feature")
+                : print_all(&options, &printer);
+    parsed_free(&printer.parsed);
+    bytes_free(&printer.line);
+    string_list_free(&printer.features);
     string_list_free(&options.data);
     flags_destroy(flags);
     return exit_code;

@@ -104,6 +104,8 @@ static enum status open_inputs(struct conversion *job, struct error *err)
     if (images.items != labels.items)
         return error_set(err, STATUS_BAD_DATA, "%s has %u images, but %s has %u labels",
                          job->images_path, images.items, job->labels_path, labels.items);
+    if (images.items == 0)
+        return error_set(err, STATUS_BAD_DATA, "there are no records in %s", job->images_path);
     return STATUS_OK;
 }
 

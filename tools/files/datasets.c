@@ -1,6 +1,7 @@
 #include "tools/files/datasets.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include "common/base/alloc.h"
 #include "common/base/minmax.h"
@@ -39,14 +40,12 @@ void datasets_close(struct datasets *datasets)
     free(datasets);
 }
 
-/* Leaves *rows NULL for one that is passed over. */
 static enum status open_rows(const struct datasets *datasets, const struct hdf5_dataset *dataset,
                              struct hdf5_rows **rows, struct error *err)
 {
-    *rows = NULL;
     if (dataset->refusal[0])
-        return dataset->is_damaged ? hdf5_refuse(datasets->file, dataset, err) : STATUS_OK;
-    return hdf5_rows_open(datasets->file, dataset->name, datasets->row_bytes_max, rows, err);
+        return hdf5_refuse(datasets->file, dataset, err);
+    return hdf5_rows_open(datasets->file, dataset->name, datasets->row_bytes_max, NULL, rows, err);
 }
 
 static uint64_t length_of(const struct hdf5_rows *rows)
@@ -59,8 +58,10 @@ enum status datasets_check(struct datasets *datasets, uint64_t *records, struct 
     *records = 0;
     enum status st = hdf5_list(datasets->file, &datasets->items, &datasets->count, err);
     for (size_t i = 0; i < datasets->count && st == STATUS_OK; i++) {
-        struct hdf5_rows *rows;
-        const uint8_t *values;
+        if (datasets->items[i].refusal[0] && datasets->items[i].fault == HDF5_NOT_ROWS)
+            continue;
+        struct hdf5_rows *rows = NULL;
+        struct span values;
         st = open_rows(datasets, &datasets->items[i], &rows, err);
         uint64_t length = length_of(rows);
         for (uint64_t row = 0; row < length && st == STATUS_OK; row++)
@@ -93,13 +94,44 @@ static enum status visit_rows(const struct datasets *datasets, struct hdf5_rows 
     return st;
 }
 
-enum status datasets_visit(struct datasets *datasets, datasets_visitor *visit, void *context,
-                           struct error *err)
+/* Opens the dataset of that name, or the members of the group. */
+static enum status open_named(const struct datasets *datasets, const char *name,
+                              struct hdf5_rows **all, struct error *err)
+{
+    const char *path = name + strspn(name, "/");
+    size_t size = strlen(path), matches = 0;
+    size -= size > 0 && path[size - 1] == '/';
+    enum status st = STATUS_OK;
+    for (size_t i = 0; i < datasets->count && st == STATUS_OK; i++) {
+        const char *own = datasets->items[i].name;
+        if (strncmp(own, path, size) != 0 || (own[size] != '\0' && own[size] != '/'))
+            continue;
+        matches++;
+        st = all[i] ? STATUS_OK : open_rows(datasets, &datasets->items[i], &all[i], err);
+    }
+    return matches ? st : hdf5_report_missing(datasets->file, name, err);
+}
+
+static enum status open_all(const struct datasets *datasets, struct hdf5_rows **all,
+                            struct error *err)
+{
+    enum status st = STATUS_OK;
+    for (size_t i = 0; i < datasets->count && st == STATUS_OK; i++)
+        st = open_rows(datasets, &datasets->items[i], &all[i], err);
+    if (st == STATUS_UNSUPPORTED)
+        error_append(err, "; to do without it, name the others with --feature");
+    return st;
+}
+
+enum status datasets_visit(struct datasets *datasets, const struct string_list *names,
+                           datasets_visitor *visit, void *context, struct error *err)
 {
     enum status st = hdf5_list(datasets->file, &datasets->items, &datasets->count, err);
     struct hdf5_rows **all = ALLOC_ARRAY(struct hdf5_rows *, datasets->count);
-    for (size_t i = 0; i < datasets->count && st == STATUS_OK; i++)
-        st = open_rows(datasets, &datasets->items[i], &all[i], err);
+    if (st == STATUS_OK && names->count == 0)
+        st = open_all(datasets, all, err);
+    for (size_t i = 0; i < names->count && st == STATUS_OK; i++)
+        st = open_named(datasets, names->items[i], all, err);
     if (st == STATUS_OK)
         st = visit_rows(datasets, all, visit, context, err);
     for (size_t i = 0; i < datasets->count; i++)
@@ -125,10 +157,10 @@ static json_t *dataset_json(const struct hdf5_dataset *dataset)
     json_t *filters = json_array();
     for (uint32_t i = 0; i < dataset->filter_count; i++)
         json_array_append_new(filters, json_string(hdf5_filter_name(dataset->filters[i])));
-    return json_pack("{so ss so so? so}", "name", name, "type", hdf5_type_name(dataset->type),
+    return json_pack("{so ss so so? so so*}", "name", name, "type", hdf5_type_name(dataset->type),
                      "shape", sizes_json(dataset->shape, dataset->rank), "chunks",
                      dataset->chunk[0] ? sizes_json(dataset->chunk, dataset->rank) : NULL,
-                     "filters", filters);
+                     "filters", filters, "ragged", dataset->is_ragged ? json_true() : NULL);
 }
 
 json_t *datasets_json(const struct datasets *datasets)
@@ -150,6 +182,8 @@ static void print_form(const struct hdf5_dataset *dataset)
 {
     printf(": %s", hdf5_type_name(dataset->type));
     print_owned("", hdf5_shape_text(dataset->shape, dataset->rank));
+    if (dataset->is_ragged)
+        fputs(", in rows of varying length", stdout);
     if (dataset->type.is_big_endian && dataset->type.size > 1)
         fputs(", big-endian", stdout);
     if (dataset->chunk[0])

@@ -10,7 +10,7 @@ struct datasets;
 
 struct dataset_row {
     const struct hdf5_dataset *dataset;
-    const uint8_t *values; /* as stored */
+    struct span values; /* as stored */
 };
 
 typedef enum status datasets_visitor(void *context, const struct dataset_row *rows, size_t count,
@@ -20,14 +20,16 @@ typedef enum status datasets_visitor(void *context, const struct dataset_row *ro
 struct datasets *datasets_open(const struct scan_options *options, const char *path);
 void datasets_close(struct datasets *datasets);
 
-/* Call one of these two, once. Both pass over datasets that are sound but cannot be read. */
+/* Call one of these two, once. */
 
-/* Reads every row, up to the first fault. *records is the length of the longest dataset. */
+/* Reads every row, up to the first fault. *records is the length of the longest dataset. One of a
+ * kind that gives no rows is no fault. */
 MUST_USE enum status datasets_check(struct datasets *datasets, uint64_t *records,
                                     struct error *err);
-/* Gives the first row of each, then the second, and so on. One that has run out is left out. */
-MUST_USE enum status datasets_visit(struct datasets *datasets, datasets_visitor *visit,
-                                    void *context, struct error *err);
+/* Gives the first row of each, then the second, and so on. One that has run out is left out.
+ * With `names`, it gives only those datasets and groups. */
+MUST_USE enum status datasets_visit(struct datasets *datasets, const struct string_list *names,
+                                    datasets_visitor *visit, void *context, struct error *err);
 
 /* These show what was found. */
 json_t *datasets_json(const struct datasets *datasets);

@@ -233,10 +233,15 @@ static int inspect(struct inspection *job)
     else
         print_summary(job, manifest.count);
     warn(job);
+    bool is_empty = job->records == 0 && job->bad_files == 0;
+    if (is_empty) {
+        scan_report_no_records(&job->options, &err);
+        log_error("%s", err.message);
+    }
     json_decref(job->files);
     survey_free(&job->survey);
     manifest_free(&manifest);
-    return job->bad_files ? EXIT_FAILURE : EXIT_SUCCESS;
+    return job->bad_files || is_empty ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 int command_inspect(int argc, char **argv)
@@ -245,7 +250,8 @@ int command_inspect(int argc, char **argv)
     struct flags *flags = flags_create(
         "millrace inspect", "DATA... [--json]",
         "Checks every record of TFRecord or HDF5 files, and lists the files and their features.\n"
-        "DATA is a file, a folder, a glob or @list. Exits with 1 if any file is damaged.");
+        "DATA is a file, a folder, a glob or @list. Exits with 1 if any file is damaged, or if\n"
+        "there are no records.");
     flags_bool(flags, "json", &job.json, "print one JSON object");
     flags_string(flags, "label_feature", "NAME", &job.label_feature,
                  "warn if the records are sorted by this feature...");

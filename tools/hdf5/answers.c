@@ -1,25 +1,22 @@
 #include "tools/hdf5/answers.h"
 
 #include <string.h>
-#include <sys/time.h>
 
-#include "tools/hdf5/describe.h"
+#include "tools/hdf5/conventions.h"
+#include "tools/hdf5/cpu_limit.h"
+#include "tools/hdf5/decode.h"
 #include "tools/hdf5/driver.h"
+#include "tools/hdf5/refusal.h"
+#include "tools/hdf5/types.h"
+#include "tools/hdf5/virtual.h"
 
 enum {
-    STEP_CPU_SECONDS = 10,
-    DECODE_CPU_SECONDS = 120,
-    CHUNKS_PER_STEP = 1024,
+    CHUNKS_PER_STEP = 1024
 };
-
-static void allow_cpu(time_t seconds)
-{
-    setitimer(ITIMER_PROF, &(struct itimerval){.it_value.tv_sec = seconds}, NULL);
-}
 
 static enum status report_damage(struct error *err)
 {
-    const char *cause = describe_failure();
+    const char *cause = refusal_library_cause();
     return error_set(err, STATUS_BAD_DATA, "the HDF5 file is %s: %s",
                      strstr(cause, "truncated")        ? "cut short"
                      : strstr(cause, "open for write") ? "being written, or was never closed"
@@ -32,15 +29,30 @@ static bool is_too_long(const struct bytes *list)
     return list->size > HDF5_DATASETS_MAX * sizeof(struct hdf5_dataset);
 }
 
+static void add_dataset(hid_t root, const char *name, struct bytes *list)
+{
+    struct described described;
+    cpu_limit_set(STEP_CPU_SECONDS);
+    if (!describe(root, name, &described))
+        return;
+    virtual_check(root, &described, 0, UINT64_MAX);
+    bytes_append(list, &described.dataset, sizeof described.dataset);
+    describe_close(&described);
+}
+
 static herr_t add_link(hid_t root, const char *name, const H5L_info_t *link, void *list)
 {
     (void)link;
     struct described described;
-    allow_cpu(STEP_CPU_SECONDS);
-    if (strlen(name) <= HDF5_NAME_BYTES_MAX && describe(root, name, &described)) {
-        bytes_append(list, &described.dataset, sizeof described.dataset);
-        describe_close(&described);
-    }
+    cpu_limit_set(STEP_CPU_SECONDS);
+    if (conventions_hide(root, name) || !describe(root, name, &described))
+        return 0;
+    struct string_list names = {0};
+    types_list_members(described.id, name, &names);
+    describe_close(&described);
+    for (size_t i = 0; i < names.count && !is_too_long(list); i++)
+        add_dataset(root, names.items[i], list);
+    string_list_free(&names);
     return is_too_long(list);
 }
 
@@ -78,7 +90,7 @@ static bool find_chunks(const struct described *described, struct bytes *chunks)
     for (uint64_t i = 0, count = hdf5_chunk_count(&described->dataset); i < count; i++) {
         struct hdf5_chunk chunk;
         if (i % CHUNKS_PER_STEP == 0)
-            allow_cpu(STEP_CPU_SECONDS);
+            cpu_limit_set(STEP_CPU_SECONDS);
         found += find_chunk(described, i, &chunk);
         bytes_append(chunks, &chunk, sizeof chunk);
     }
@@ -96,9 +108,10 @@ static void locate(hid_t file, const char *name, struct bytes *answer)
     if (!describe(file, name, &described))
         return;
     struct hdf5_dataset *dataset = &described.dataset;
+    virtual_check(file, &described, 0, UINT64_MAX);
     bytes_extend(answer, sizeof *dataset);
     if (!dataset->refusal[0] && dataset->access == HDF5_CHUNKED && !find_chunks(&described, answer))
-        describe_damage(dataset);
+        refusal_from_library(dataset);
     memcpy(answer->data, dataset, sizeof *dataset);
     describe_close(&described);
 }
@@ -107,23 +120,15 @@ static enum status decode(hid_t file, const struct hdf5_question *question, stru
                           struct error *err)
 {
     struct described described;
-    if (!describe(file, question->name, &described) || described.dataset.refusal[0])
+    if (!describe(file, question->name, &described))
         return report_damage(err);
     const struct hdf5_dataset *dataset = &described.dataset;
-    hsize_t start[HDF5_RANK_MAX] = {question->first_row}, count[HDF5_RANK_MAX] = {question->rows};
-    for (uint32_t i = 1; i < dataset->rank; i++)
-        count[i] = dataset->shape[i];
-    size_t size = question->rows * hdf5_row_values(dataset) * dataset->type.size;
-    void *values = memset(bytes_extend(answer, size), 0, size);
-    hid_t from = H5Dget_space(described.id), to = H5Screate_simple((int)dataset->rank, count, NULL);
-    allow_cpu(DECODE_CPU_SECONDS);
-    enum status st = STATUS_OK;
-    if (H5Sselect_hyperslab(from, H5S_SELECT_SET, start, NULL, count, NULL) < 0 ||
-        H5Dread(described.id, described.value_type, to, from, H5P_DEFAULT, values) < 0)
-        st = error_set(err, STATUS_BAD_DATA, "dataset '%s': a chunk cannot be decoded: %s",
-                       dataset->name, describe_failure());
-    H5Sclose(to);
-    H5Sclose(from);
+    virtual_check(file, &described, question->first_row, question->rows);
+    cpu_limit_set(DECODE_CPU_SECONDS);
+    enum status st =
+        dataset->refusal[0]
+            ? error_set(err, STATUS_BAD_DATA, "dataset '%s' %s", dataset->name, dataset->refusal)
+            : decode_rows(&described, question->first_row, question->rows, answer, err);
     describe_close(&described);
     return st;
 }
@@ -131,7 +136,7 @@ static enum status decode(hid_t file, const struct hdf5_question *question, stru
 enum status answer_question(int channel, const struct hdf5_question *question, struct bytes *answer,
                             struct error *err)
 {
-    allow_cpu(STEP_CPU_SECONDS);
+    cpu_limit_set(STEP_CPU_SECONDS);
     hid_t file = driver_open(channel, question->file_size);
     if (file < 0)
         return report_damage(err);

@@ -4,6 +4,6 @@
 #include "common/base/error.h"
 #include "common/format/hdf5/channel.h"
 
-/* Appends the answer. If the library spins, SIGPROF ends the process. Errors give the cause. */
+/* *answer must be zeroed. If the library spins, SIGPROF ends the process. Errors give the cause. */
 MUST_USE enum status answer_question(int channel, const struct hdf5_question *question,
                                      struct bytes *answer, struct error *err);

@@ -9,16 +9,16 @@
 struct described {
     struct hdf5_dataset dataset;
     hid_t id;
-    hid_t value_type;       /* to read it as, for values of dataset.type */
-    bool keeps_edges_plain; /* chunks that stick out of it skip the filters */
+    const char *member; /* the end of the name, which leads into a compound type */
+    hid_t value_type;   /* to read it as */
+    hid_t leaf_type;    /* within that, the type of one of a row's values, or of a ragged row */
+    /* The first axes are the file's, and the rest those of an array type. */
+    uint32_t stored_rank;
+    uint32_t stored_axis[HDF5_RANK_MAX]; /* for each of the first, its place in the file */
+    bool keeps_edges_plain;              /* chunks that stick out of it skip the filters */
 };
 
-/* False if the name is not a dataset's. After true, call describe_close. */
+/* False if the name is not that of a dataset or a member. After true, call describe_close. It
+ * borrows the name. */
 bool describe(hid_t file, const char *name, struct described *described);
 void describe_close(const struct described *described);
-
-/* Gives it the refusal for the library's latest failure. */
-void describe_damage(struct hdf5_dataset *dataset);
-
-/* The innermost cause of the library's latest failure. It holds until the next call. */
-const char *describe_failure(void);

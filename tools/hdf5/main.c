@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "tools/hdf5/answers.h"
+#include "tools/hdf5/plugins.h"
 
 enum {
     CHANNEL = STDIN_FILENO,
@@ -31,9 +32,11 @@ static void confine(void)
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__) && !defined(__clang__)
     setrlimit(RLIMIT_AS, &(struct rlimit){MEMORY_BYTES_MAX, MEMORY_BYTES_MAX});
 #endif
+    unsetenv("HDF5_VDS_PREFIX"); /* or the library would read other sources than were checked */
     H5dont_atexit();
     H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
-    H5PLset_loading_state(0);
+    H5PLset_loading_state(H5PL_FILTER_PLUGIN);
+    plugins_register();
 }
 
 static bool reply(const struct hdf5_question *question)

@@ -14,7 +14,8 @@ enum {
 
 static const struct field whole = {.feature = "", .source = FIELD_RECORD};
 /* Every flaw is tolerated here, so that the records before it are given first. */
-static const struct program whole_records = {&whole, 1, UINT32_MAX};
+static const struct program whole_records = {
+    .fields = &whole, .field_count = 1, .skip_corrupt = UINT32_MAX};
 
 struct records {
     struct stage stage;

@@ -31,6 +31,7 @@ class Column:
     pad_to: int = 0
     pad_value: float = 0
     packed: bool = False
+    unreadable: str | None = None  # why, for an HDF5 dataset
 
     @property
     def has_strings(self) -> bool:

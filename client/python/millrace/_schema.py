@@ -9,7 +9,7 @@ from . import _abi
 from ._column import Column
 from ._errors import DataError, InvalidArgumentError
 from ._features import Feature
-from ._library import library
+from ._library import decode, library
 from ._reader import Reader
 from ._tier import PrivateTier
 from .transforms import Transform
@@ -47,6 +47,11 @@ def _text(steps: Steps) -> str:
 def _list(names: Iterable[str]) -> str:
     shown = [repr(name) for name in names]
     return ", ".join(shown[:_NAMES_SHOWN]) + (", ..." if len(shown) > _NAMES_SHOWN else "")
+
+
+def _way_round(found: Columns) -> str:
+    others = [name for name, column in found.items() if not column.unreadable]
+    return f"; to do without it, name the features: features=[{_list(others)}]" if others else ""
 
 
 class Request:
@@ -93,6 +98,8 @@ class Request:
                     f"feature {name!r} is in none of the records sampled, which have "
                     f"{_list(found)}; if it is rare, declare it"
                 )
+            if column.unreadable:
+                raise DataError(column.unreadable + ("" if self._declared else _way_round(found)))
             columns[name] = self._transformed(name, column)
         return columns
 
@@ -111,6 +118,7 @@ def _guessed(feature: _abi.Feature) -> Column:
         feature_list=field.feature_list,
         optional=field.optional,
         guessed=True,
+        unreadable=decode(feature.unreadable) if feature.unreadable else None,
     )
 
 
@@ -123,12 +131,12 @@ def _columns_of(schema: _abi.Schema) -> Columns:
             name += "_list"
         columns[name] = column
     if schema.hdf5_files and not columns:
-        raise DataError("the HDF5 files have no dataset of numbers; `millrace inspect` says why")
+        raise DataError("the HDF5 files have no datasets")
     return columns or {"record": Column("record", _abi.RECORD, "bytes")}
 
 
 def sample(options: _abi.Options, tier: PrivateTier | None) -> Columns:
-    """The features of the first records of several files. Records with none are read whole."""
+    """The features of a sample of the records. Records with none are read whole."""
     schema = c.POINTER(_abi.Schema)()
     reader = Reader(options, library().millrace_open_sample, tier)
     try:

@@ -52,11 +52,16 @@ void hdf5_chunk_origin(const struct hdf5_dataset *dataset, uint64_t index,
     }
 }
 
-static bool has_known_filters(const struct hdf5_dataset *dataset)
+bool hdf5_take_sized(struct span *from, struct span *piece)
 {
-    for (uint32_t i = 0; i < dataset->filter_count; i++)
-        if (i == HDF5_FILTERS_MAX || !hdf5_filter_name(dataset->filters[i]))
-            return false;
+    uint64_t size;
+    if (from->size < sizeof size)
+        return false;
+    memcpy(&size, from->data, sizeof size);
+    if (size > from->size - sizeof size)
+        return false;
+    *piece = (struct span){from->data + sizeof size, size};
+    *from = (struct span){piece->data + size, from->size - sizeof size - size};
     return true;
 }
 
@@ -73,16 +78,36 @@ bool hdf5_dataset_is_valid(const struct hdf5_dataset *dataset)
     return dataset->access <= HDF5_BY_LIBRARY && dataset->shape[0] <= HDF5_ROWS_MAX &&
            row_values > 0 && row_values <= HDF5_ROW_VALUES_MAX &&
            chunk_bytes <= HDF5_CHUNK_BYTES_MAX && hdf5_chunk_count(dataset) <= HDF5_CHUNKS_MAX &&
-           (dataset->access != HDF5_CHUNKED || chunk_bytes > 0) && has_known_filters(dataset);
+           (dataset->access != HDF5_CHUNKED || chunk_bytes > 0) &&
+           dataset->filter_count <= HDF5_FILTERS_MAX &&
+           (dataset->access == HDF5_BY_LIBRARY || !hdf5_rows_vary(dataset));
 }
 
 const char *hdf5_filter_name(uint32_t filter)
 {
-    static const char *const names[] = {
-        [HDF5_GZIP] = "gzip", [HDF5_SHUFFLE] = "shuffle", [HDF5_FLETCHER32] = "fletcher32",
-        [HDF5_SZIP] = "szip", [HDF5_NBIT] = "nbit",       [HDF5_SCALE_OFFSET] = "scaleoffset",
+    static const struct {
+        uint32_t filter;
+        const char *name;
+    } names[] = {
+        {HDF5_GZIP, "gzip"},
+        {HDF5_SHUFFLE, "shuffle"},
+        {HDF5_FLETCHER32, "fletcher32"},
+        {HDF5_SZIP, "szip"},
+        {HDF5_NBIT, "nbit"},
+        {HDF5_SCALE_OFFSET, "scaleoffset"},
+        {HDF5_BZIP2, "bzip2"},
+        {HDF5_LZF, "lzf"},
+        {HDF5_BLOSC, "blosc"},
+        {HDF5_LZ4, "lz4"},
+        {HDF5_BITSHUFFLE, "bitshuffle"},
+        {HDF5_ZFP, "zfp"},
+        {HDF5_ZSTD, "zstd"},
+        {HDF5_BLOSC2, "blosc2"},
     };
-    return filter < COUNT_OF(names) ? names[filter] : filter == HDF5_LZF ? "lzf" : NULL;
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (names[i].filter == filter)
+            return names[i].name;
+    return "plug-in";
 }
 
 char *hdf5_shape_text(const uint64_t *shape, uint32_t rank)

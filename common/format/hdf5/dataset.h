@@ -2,6 +2,7 @@
  * since they come from another process as they are; see library.h. */
 #pragma once
 
+#include "common/base/bytes.h"
 #include "common/format/hdf5/values.h"
 
 enum {
@@ -24,7 +25,14 @@ enum hdf5_filter {
     HDF5_SZIP = 4,
     HDF5_NBIT = 5,
     HDF5_SCALE_OFFSET = 6,
+    HDF5_BZIP2 = 307,
     HDF5_LZF = 32000,
+    HDF5_BLOSC = 32001,
+    HDF5_LZ4 = 32004,
+    HDF5_BITSHUFFLE = 32008,
+    HDF5_ZFP = 32013,
+    HDF5_ZSTD = 32015,
+    HDF5_BLOSC2 = 32026,
 };
 
 enum hdf5_access {
@@ -33,11 +41,21 @@ enum hdf5_access {
     HDF5_BY_LIBRARY, /* a rare layout, filter or type, which libhdf5 decodes */
 };
 
+/* What a refusal is for. */
+enum hdf5_fault {
+    HDF5_NOT_ROWS,    /* it is not of a kind that gives records */
+    HDF5_UNAVAILABLE, /* its values need another file, a plug-in or a newer library */
+    HDF5_DAMAGED,
+};
+
+/* Each member of a compound type counts as a dataset, as if in a group. Axes are those of records,
+ * with the rows first, even where the file stores them in another order. */
 struct hdf5_dataset {
     char name[HDF5_NAME_BYTES_MAX + 1]; /* its path, with no slash in front */
-    char
-        refusal[256]; /* why it cannot be read, as in "is a single value"; then the rest is unset */
-    uint8_t is_damaged; /* the refusal is for that */
+    /* Why it cannot be read, as in "is a single value". Then only `fault` is set. */
+    char refusal[768];
+    uint8_t fault;
+    uint8_t is_ragged; /* each row has its own number of values, and the rank is 1 */
     struct hdf5_type type;
     uint32_t access, rank;
     uint64_t shape[HDF5_RANK_MAX];
@@ -54,6 +72,15 @@ struct hdf5_chunk {
     uint32_t skipped; /* a bit for each filter that was not applied */
 };
 
+/* Whether rows differ in size. A row of strings has each one's size before it, as a uint64. */
+static inline bool hdf5_rows_vary(const struct hdf5_dataset *dataset)
+{
+    return dataset->is_ragged || dataset->type.kind == HDF5_STRING;
+}
+
+/* Takes a uint64 size, and so many bytes, off the front. False if they are not there. */
+bool hdf5_take_sized(struct span *from, struct span *piece);
+
 /* These stop at UINT64_MAX. */
 uint64_t hdf5_row_values(const struct hdf5_dataset *dataset);
 uint64_t hdf5_chunk_bytes(const struct hdf5_dataset *dataset);
@@ -66,7 +93,7 @@ void hdf5_chunk_origin(const struct hdf5_dataset *dataset, uint64_t index,
 /* Whether it is within the limits above and consistent, or else has a refusal. */
 bool hdf5_dataset_is_valid(const struct hdf5_dataset *dataset);
 
-/* NULL for one that cannot be read. */
+/* "plug-in" for one that is not known by name. */
 const char *hdf5_filter_name(uint32_t filter);
 
 /* Such as "[32, 32, 3]". The caller frees it. */

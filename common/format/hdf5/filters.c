@@ -37,7 +37,7 @@ static uint32_t checksum_at(const uint8_t *at)
     return value;
 }
 
-/* These return NULL, or else the fault. */
+/* Those named undo return NULL, or else the fault. */
 
 static const char *undo_gzip(struct hdf5_unfilter *work, size_t room)
 {
@@ -65,34 +65,38 @@ static const char *undo_gzip(struct hdf5_unfilter *work, size_t room)
 }
 
 /* A control byte starts either a run of literals, or a match of what was written before. */
-static const char *undo_lzf(struct hdf5_unfilter *work, size_t room)
+size_t hdf5_lzf_decode(struct span data, uint8_t *out, size_t room)
 {
-    static const char fault[] = "it is not valid LZF data";
-    const uint8_t *in = work->data.data, *end = in + work->data.size;
-    uint8_t *out = begin_output(work, room);
+    const uint8_t *in = data.data, *end = in + data.size;
     size_t size = 0;
     while (in < end) {
         size_t control = *in++, length = control >> 5;
         if (control < LZF_LITERALS_MAX) {
             length = control + 1;
             if (length > (size_t)(end - in) || length > room - size)
-                return fault;
+                return 0;
             memcpy(out + size, in, length);
             in += length;
             size += length;
             continue;
         }
         if (end - in < (length == LZF_LONG_MATCH ? 2 : 1))
-            return fault;
+            return 0;
         length += 2 + (length == LZF_LONG_MATCH ? *in++ : 0);
         size_t distance = ((control & 31) << 8 | *in++) + 1;
         if (distance > size || length > room - size)
-            return fault;
+            return 0;
         for (; length > 0; length--, size++)
             out[size] = out[size - distance];
     }
+    return size;
+}
+
+static const char *undo_lzf(struct hdf5_unfilter *work, size_t room)
+{
+    size_t size = hdf5_lzf_decode(bytes_span(&work->data), begin_output(work, room), room);
     end_output(work, size);
-    return NULL;
+    return size ? NULL : "it is not valid LZF data";
 }
 
 /* Inlined for each size, so that it is unrolled. */

@@ -12,6 +12,9 @@ struct hdf5_unfilter {
     struct inflater *inflater;
 };
 
+/* Gives the size, or 0 if the data is not valid or needs more room. */
+size_t hdf5_lzf_decode(struct span data, uint8_t *out, size_t room);
+
 bool hdf5_unfilter_knows(uint32_t filter);
 
 /* The error gives only the cause. */

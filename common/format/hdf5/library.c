@@ -52,7 +52,8 @@ enum status hdf5_list(struct file *file, struct hdf5_dataset **datasets, size_t 
                       struct error *err)
 {
     struct bytes answer = {0};
-    enum status st = hdf5_child_ask(file, (struct hdf5_question){.topic = HDF5_LIST}, &answer, err);
+    enum status st =
+        hdf5_child_ask(file, (struct hdf5_question){.topic = HDF5_LIST}, &answer, NULL, err);
     struct hdf5_dataset *found = (struct hdf5_dataset *)answer.data;
     size_t found_count = answer.size / sizeof *found;
     for (size_t i = 0; st == STATUS_OK && i < found_count; i++)
@@ -69,7 +70,7 @@ enum status hdf5_list(struct file *file, struct hdf5_dataset **datasets, size_t 
     return STATUS_OK;
 }
 
-static enum status report_missing(struct file *file, const char *name, struct error *err)
+enum status hdf5_report_missing(struct file *file, const char *name, struct error *err)
 {
     struct hdf5_dataset *datasets;
     size_t count;
@@ -90,7 +91,7 @@ static enum status report_missing(struct file *file, const char *name, struct er
 enum status hdf5_refuse(const struct file *file, const struct hdf5_dataset *dataset,
                         struct error *err)
 {
-    error_format(err, dataset->is_damaged ? STATUS_BAD_DATA : STATUS_UNSUPPORTED,
+    error_format(err, dataset->fault == HDF5_DAMAGED ? STATUS_BAD_DATA : STATUS_UNSUPPORTED,
                  "%s: dataset '%s' %s", file_path(file), dataset->name, dataset->refusal);
     return error_status(err);
 }
@@ -112,30 +113,45 @@ static enum status take_location(const struct file *file, struct span answer,
 }
 
 enum status hdf5_locate(struct file *file, const char *name, struct hdf5_dataset *dataset,
-                        struct hdf5_chunk **chunks, struct error *err)
+                        struct hdf5_chunk **chunks, struct string_list *sources, struct error *err)
 {
     struct hdf5_question question = {.topic = HDF5_LOCATE};
     snprintf(question.name, sizeof question.name, "%s", name + strspn(name, "/"));
     struct bytes answer = {0};
-    enum status st = hdf5_child_ask(file, question, &answer, err);
+    enum status st = hdf5_child_ask(file, question, &answer, sources, err);
     if (st == STATUS_OK)
         st = answer.size ? take_location(file, bytes_span(&answer), dataset, chunks, err)
-                         : report_missing(file, name, err);
+                         : hdf5_report_missing(file, name, err);
     bytes_free(&answer);
     return st;
 }
 
+static bool is_sound_row(const struct hdf5_dataset *dataset, struct span row)
+{
+    if (dataset->is_ragged)
+        return row.size % dataset->type.size == 0;
+    uint64_t strings = 0;
+    for (struct span string; hdf5_take_sized(&row, &string);)
+        strings++;
+    return row.size == 0 && strings == hdf5_row_values(dataset);
+}
+
+static bool are_sound_rows(const struct hdf5_dataset *dataset, uint64_t rows, struct span values)
+{
+    if (!hdf5_rows_vary(dataset))
+        return values.size == rows * hdf5_row_values(dataset) * dataset->type.size;
+    for (struct span row; rows > 0; rows--)
+        if (!hdf5_take_sized(&values, &row) || !is_sound_row(dataset, row))
+            return false;
+    return values.size == 0;
+}
+
 enum status hdf5_decode(struct file *file, const struct hdf5_dataset *dataset, uint64_t first_row,
-                        uint64_t rows, uint8_t *out, struct error *err)
+                        uint64_t rows, struct bytes *out, struct error *err)
 {
     struct hdf5_question question = {.topic = HDF5_DECODE, .first_row = first_row, .rows = rows};
     memcpy(question.name, dataset->name, sizeof question.name);
-    struct bytes answer = {0};
-    enum status st = hdf5_child_ask(file, question, &answer, err);
-    if (st == STATUS_OK && answer.size != rows * hdf5_row_values(dataset) * dataset->type.size)
-        st = report_nonsense(file, err);
-    if (st == STATUS_OK)
-        memcpy(out, answer.data, answer.size);
-    bytes_free(&answer);
-    return st;
+    if (hdf5_child_ask(file, question, out, NULL, err) != STATUS_OK)
+        return error_status(err);
+    return are_sound_rows(dataset, rows, bytes_span(out)) ? STATUS_OK : report_nonsense(file, err);
 }

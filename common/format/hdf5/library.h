@@ -19,15 +19,20 @@ MUST_USE enum status hdf5_list(struct file *file, struct hdf5_dataset **datasets
                                struct error *err);
 
 /* The caller frees *chunks, which is NULL unless the access is HDF5_CHUNKED. STATUS_NOT_FOUND if no
- * dataset has that name; the error then lists those that there are. */
+ * dataset has that name; the error then lists those that there are. The files that a virtual
+ * dataset is a view of are added to *sources, unless that is NULL. */
 MUST_USE enum status hdf5_locate(struct file *file, const char *name, struct hdf5_dataset *dataset,
-                                 struct hdf5_chunk **chunks, struct error *err);
+                                 struct hdf5_chunk **chunks, struct string_list *sources,
+                                 struct error *err);
 
-/* Writes the rows' values, of the dataset's type. */
+/* Sets *out to the rows' values, of the dataset's type. If rows vary, each has its size before it,
+ * for hdf5_take_sized. */
 MUST_USE enum status hdf5_decode(struct file *file, const struct hdf5_dataset *dataset,
-                                 uint64_t first_row, uint64_t rows, uint8_t *out,
+                                 uint64_t first_row, uint64_t rows, struct bytes *out,
                                  struct error *err);
 
 /* Sets the error for a dataset that has a refusal. */
 MUST_USE enum status hdf5_refuse(const struct file *file, const struct hdf5_dataset *dataset,
                                  struct error *err);
+/* Likewise for a name that no dataset has. */
+MUST_USE enum status hdf5_report_missing(struct file *file, const char *name, struct error *err);

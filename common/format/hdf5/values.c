@@ -6,7 +6,7 @@
 static const struct {
     const char *name;
     enum dtype dtype;
-} types[HDF5_FLOAT + 1][sizeof(uint64_t) + 1] = {
+} types[HDF5_STRING + 1][sizeof(uint64_t) + 1] = {
     [HDF5_UNSIGNED] = {[1] = {"uint8", DTYPE_UINT8},
                        [2] = {"uint16", DTYPE_UINT16},
                        [4] = {"uint32", DTYPE_INT64},
@@ -18,11 +18,12 @@ static const struct {
     [HDF5_FLOAT] = {[2] = {"float16", DTYPE_FLOAT32},
                     [4] = {"float32", DTYPE_FLOAT32},
                     [8] = {"float64", DTYPE_FLOAT64}},
+    [HDF5_STRING] = {[1] = {"string", DTYPE_UINT8}},
 };
 
 bool hdf5_type_is_valid(struct hdf5_type type)
 {
-    return type.kind <= HDF5_FLOAT && type.size <= sizeof(uint64_t) && hdf5_type_name(type);
+    return type.kind <= HDF5_STRING && type.size <= sizeof(uint64_t) && hdf5_type_name(type);
 }
 
 const char *hdf5_type_name(struct hdf5_type type)

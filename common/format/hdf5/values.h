@@ -1,4 +1,4 @@
-/* values.h: numbers as an HDF5 file stores them, and as one of our dtypes. */
+/* values.h: values as an HDF5 file stores them, and as one of our dtypes. */
 #pragma once
 
 #include <stdbool.h>
@@ -10,6 +10,7 @@ enum hdf5_kind {
     HDF5_UNSIGNED,
     HDF5_SIGNED,
     HDF5_FLOAT,
+    HDF5_STRING, /* of any length, or opaque; its size counts as 1 */
 };
 
 struct hdf5_type {

@@ -66,7 +66,8 @@ static enum status try_one(struct field field, enum feature_kind kind, const voi
 {
     struct bytes record = {0};
     put_run(&record, "x", kind, run, size);
-    struct decoder *decoder = decoder_create(&(struct program){&field, 1, 0}, SIZE_MAX);
+    struct decoder *decoder =
+        decoder_create(&(struct program){.fields = &field, .field_count = 1}, SIZE_MAX);
     enum status st = add(decoder, &record);
     decoder_destroy(decoder);
     return st;
@@ -84,7 +85,7 @@ UNIT_TEST(integers_come_in_the_narrowest_type)
         {INT16_MIN, DTYPE_INT16},  {32768, DTYPE_INT32},     {INT32_MIN, DTYPE_INT32},
         {2147483648, DTYPE_INT64}, {INT64_MIN, DTYPE_INT64}, {INT64_MAX, DTYPE_INT64}};
     const struct field field = {.feature = "x", .source = FIELD_INT64, .elements = ELEMENTS};
-    const struct program program = {&field, 1, 0};
+    const struct program program = {.fields = &field, .field_count = 1};
     struct decoder *decoder = decoder_create(&program, 2);
     for (uint64_t seed = 0; seed < 500; seed++) {
         struct random random = {seed};
@@ -118,7 +119,7 @@ static const struct field mixed_fields[] = {
     {.feature = "raw", .source = FIELD_BYTES, .raw_dtype = DTYPE_UINT16, .elements = 2},
     {.feature = "f", .source = FIELD_FLOAT, .elements = 1, .bounded = true, .max = 9},
 };
-static const struct program mixed = {mixed_fields, COUNT_OF(mixed_fields), 0};
+static const struct program mixed = {.fields = mixed_fields, .field_count = COUNT_OF(mixed_fields)};
 
 static struct bytes mixed_record(const char *varints, float label)
 {

@@ -292,7 +292,7 @@ static struct read_request transforming(const struct shard_file *shard, struct f
     three[0] = three[1] = fields[0];
     three[2] = fields[1];
     three[1].transform = transform;
-    request.program = (struct program){three, 3, 0};
+    request.program = (struct program){.fields = three, .field_count = 3};
     assert_ok(transform_set_parse(&request.program, &request.transforms, &err), &err);
     return request;
 }

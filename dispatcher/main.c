@@ -2,7 +2,9 @@
 #include <stdio.h>
 
 #include "common/base/alloc.h"
+#include "common/base/cpu.h"
 #include "common/base/descriptors.h"
+#include "common/base/heap.h"
 #include "common/base/log.h"
 #include "common/net/daemon_flags.h"
 #include "common/net/daemon_loop.h"
@@ -133,6 +135,7 @@ static int run(struct dispatcher *dispatcher, const struct flags *flags)
 int main(int argc, char **argv)
 {
     log_init("millrace-dispatcher", true);
+    heap_fit_rlimits(cpu_count());
     descriptors_raise_limit();
     struct dispatcher dispatcher = {0};
     struct flags *flags = declare_flags(&dispatcher);

@@ -81,7 +81,7 @@ endif
 GPU_CHECK := $(BUILD)/tests/gpu/gpu_check
 $(GPU_CHECK): $(call c_objects,$(call sources,tests/gpu) $(call sources,trainer/backend) \
 		trainer/device.c $(wildcard trainer/model/*.c) \
-		$(CUDA_BASE) common/base/cpu.c \
+		$(CUDA_BASE) common/base/cpu.c common/base/cgroup.c \
 		tests/support/backend_suite.c tests/support/graphs.c tests/support/trial.c)
 	$(call link)
 $(GPU_CHECK): private LIBS = -lm -ldl

@@ -16,6 +16,10 @@ enum {
     RECENT_MS = 5000,
     WARNING_INTERVAL_MS = 600000,
     SPARE_SEARCH_BLOCKS = 4096, /* it is done under the lock */
+    /* Other processes see the same spare memory, so only part of it is taken at a time. */
+    CACHE_SHARE_OF_SPARE = 8,
+    LIVE_SHARE_OF_SPARE = 2,
+    LIVE_BYTES_LEAST = 32 << 20,
 };
 
 struct open_pass {
@@ -27,7 +31,8 @@ struct open_pass {
 /* Blocks in the order of their last use. */
 struct pool {
     struct list blocks;
-    uint64_t bytes, bytes_max;
+    uint64_t bytes, budget;
+    uint64_t bytes_max; /* less than the budget while memory is short */
 };
 
 struct kept {
@@ -75,8 +80,8 @@ struct blocks *blocks_create(uint64_t cache_bytes_max, uint64_t live_bytes_max)
     pthread_mutex_init(&blocks->lock, NULL);
     list_init(&blocks->cache.blocks);
     list_init(&blocks->live.blocks);
-    blocks->cache.bytes_max = cache_bytes_max;
-    blocks->live.bytes_max = live_bytes_max;
+    blocks->cache.budget = blocks->cache.bytes_max = cache_bytes_max;
+    blocks->live.budget = blocks->live.bytes_max = live_bytes_max;
     return blocks;
 }
 
@@ -114,6 +119,14 @@ static void drop(struct blocks *blocks, struct kept *kept)
         kept_free(kept);
 }
 
+static void evict(struct blocks *blocks, struct kept *cached)
+{
+    if (cached->pass_count > 0)
+        move_to(cached, &blocks->live);
+    else
+        drop(blocks, cached);
+}
+
 static bool make_room_in_cache(struct blocks *blocks, const struct kept *newcomer)
 {
     struct pool *cache = &blocks->cache;
@@ -121,10 +134,7 @@ static bool make_room_in_cache(struct blocks *blocks, const struct kept *newcome
         struct kept *victim = oldest(cache);
         if (!victim || victim->last_job == newcomer->last_job || newcomer->bytes > cache->bytes_max)
             return false;
-        if (victim->pass_count > 0)
-            move_to(victim, &blocks->live);
-        else
-            drop(blocks, victim);
+        evict(blocks, victim);
     }
     return true;
 }
@@ -168,7 +178,8 @@ static void trim_live(struct blocks *blocks, int64_t now_ms)
         if (is_costly && is_recent && now_ms >= blocks->next_warning_ms) {
             /* An error, since a private tier shows nothing less, and the job will crawl. */
             log_error("the open windows do not fit in memory, so records are decoded more than "
-                      "once; lower the job's buffer_size, or use a tier with a larger --window_mb");
+                      "once; lower the job's buffer_size, or use a tier with more memory and a "
+                      "larger --window_mb");
             blocks->next_warning_ms = now_ms + WARNING_INTERVAL_MS;
         }
         drop(blocks, victim);
@@ -217,14 +228,20 @@ bool blocks_may_cache(struct blocks *blocks, struct shard_id shard, uint64_t job
     return may;
 }
 
+size_t block_bytes(const struct block *block)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < block->column_count; i++)
+        bytes += sizeof(struct column) + column_data_bytes(&block->columns[i]) +
+                 (block->columns[i].offsets ? block->rows * sizeof(uint64_t) : 0);
+    return bytes;
+}
+
 static struct kept *kept_create(const struct block *block, struct pass pass, int64_t now_ms)
 {
     struct kept *kept = ALLOC(struct kept);
     kept->block = *block;
-    kept->bytes = sizeof *kept;
-    for (size_t i = 0; i < block->column_count; i++)
-        kept->bytes += sizeof(struct column) + column_data_bytes(&block->columns[i]) +
-                       (block->columns[i].offsets ? block->rows * sizeof(uint64_t) : 0);
+    kept->bytes = sizeof *kept + block_bytes(block);
     for (size_t i = 0; i < block->flaws.count; i++)
         kept->bytes += sizeof(struct flaw) + strlen(block->flaws.items[i].cause);
     kept->holders = 1;
@@ -283,6 +300,29 @@ void blocks_release(struct blocks *blocks, const struct block *block, struct pas
     pthread_mutex_unlock(&blocks->lock);
     if (unwanted)
         kept_free(kept);
+}
+
+static void resize(struct pool *pool, int64_t change, uint64_t least)
+{
+    pool->bytes_max =
+        min_u64(pool->budget, (uint64_t)max_i64((int64_t)pool->bytes + change, (int64_t)least));
+}
+
+bool blocks_fit(struct blocks *blocks, int64_t spare_bytes, int64_t now_ms)
+{
+    struct pool *cache = &blocks->cache, *live = &blocks->live;
+    pthread_mutex_lock(&blocks->lock);
+    uint64_t before = cache->bytes + live->bytes;
+    int64_t without_cache = spare_bytes + (int64_t)cache->bytes;
+    resize(live, without_cache > 0 ? without_cache / LIVE_SHARE_OF_SPARE : without_cache,
+           LIVE_BYTES_LEAST);
+    resize(cache, spare_bytes > 0 ? spare_bytes / CACHE_SHARE_OF_SPARE : spare_bytes, 0);
+    while (cache->bytes > cache->bytes_max)
+        evict(blocks, oldest(cache));
+    trim_live(blocks, now_ms);
+    bool dropped = cache->bytes + live->bytes < before;
+    pthread_mutex_unlock(&blocks->lock);
+    return dropped;
 }
 
 void blocks_expire(struct blocks *blocks, int64_t before_ms)

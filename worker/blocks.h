@@ -47,6 +47,9 @@ struct blocks;
 struct blocks *blocks_create(uint64_t cache_bytes_max, uint64_t live_bytes_max);
 void blocks_destroy(struct blocks *blocks);
 
+/* Of its columns. */
+size_t block_bytes(const struct block *block);
+
 /* Both hold the block that they return, until blocks_release. Adding takes over its memory. */
 const struct block *blocks_find(struct blocks *blocks, struct shard_id shard, uint64_t record);
 const struct block *blocks_add(struct blocks *blocks, const struct block *block, struct pass pass,
@@ -58,6 +61,10 @@ bool blocks_may_cache(struct blocks *blocks, struct shard_id shard, uint64_t job
 /* Lets go of a block, noting which of its records the pass has now been served. */
 void blocks_release(struct blocks *blocks, const struct block *block, struct pass pass,
                     const uint64_t *served, size_t served_count, int64_t now_ms);
+
+/* Holds both budgets to what the system has to spare, which is negative when it is short. The cache
+ * gives way first. True if blocks were dropped. */
+bool blocks_fit(struct blocks *blocks, int64_t spare_bytes, int64_t now_ms);
 
 /* Drops live blocks that nobody has touched since `before_ms`: their readers have gone. */
 void blocks_expire(struct blocks *blocks, int64_t before_ms);

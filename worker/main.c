@@ -1,6 +1,5 @@
 /* millrace-worker: flags, start-up and the order of stopping. */
 #include <stdio.h>
-#include <unistd.h>
 
 #include "common/base/alloc.h"
 #include "common/base/cpu.h"
@@ -11,14 +10,16 @@
 #include "common/net/daemon_loop.h"
 #include "common/net/stop_guard.h"
 #include "common/rpc/rpc_client.h"
+#include "common/storage/ahead/read_ahead.h"
 #include "common/storage/remote/retry.h"
 #include "common/watch/site.h"
+#include "worker/memory_plan.h"
 #include "worker/monitor.h"
 #include "worker/read_service.h"
 #include "worker/tf/tasks.h"
 
 enum {
-    MIB_SHIFT = 20,
+    HUGE_PAGES_FROM_BYTES = 1 << 30,
     SAMPLE_TIMEOUT_MS = 1000
 };
 
@@ -31,6 +32,7 @@ struct worker {
 
     char dispatcher[ADDRESS_TEXT_BYTES];
     struct address advertised; /* a port of 0 stands for the one that it listens on */
+    struct memory_plan plan;
     struct data_roots *roots;
     struct credentials *credentials;
     bool refused;             /* by the dispatcher */
@@ -76,11 +78,6 @@ static enum status resolve_settings(struct worker *worker, struct error *err)
                          worker->advertised.host);
     if (!advertise && !address_is_wildcard(worker->daemon.bind))
         snprintf(worker->advertised.host, ADDRESS_HOST_BYTES, "%s", worker->daemon.bind);
-    if (worker->settings.threads == 0)
-        worker->settings.threads = cpu_count();
-    if (worker->settings.pipeline_mb == 0)
-        worker->settings.pipeline_mb =
-            sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 2 >> MIB_SHIFT;
     return daemon_settings_load_credentials(&worker->daemon, &worker->credentials, err);
 }
 
@@ -122,8 +119,7 @@ static enum status start_site(struct worker *worker, struct error *err)
 {
     int port = (int)worker->daemon.http_port;
     if (port)
-        worker->monitor =
-            monitor_create(worker->service.engine, (uint32_t)worker->settings.threads);
+        worker->monitor = monitor_create(worker->service.engine, (uint32_t)worker->plan.threads);
     return site_start(&(struct site_settings){worker->daemon.bind, port, worker->credentials,
                                               monitor_describe, worker->monitor},
                       &worker->site, err);
@@ -136,8 +132,9 @@ static void start_tasks(struct worker *worker)
                                 .credentials = worker->credentials,
                                 .incarnation = heartbeat_incarnation(worker->service.heartbeat),
                                 .engine = worker->service.engine,
-                                .pipeline_bytes = (size_t)worker->settings.pipeline_mb << MIB_SHIFT,
-                                .cache_bytes = (size_t)worker->settings.window_mb << MIB_SHIFT});
+                                .pipeline_bytes = worker->plan.pipeline,
+                                .stack_bytes = worker->plan.pipeline_stack,
+                                .cache_bytes = worker->plan.windows});
     worker->service.other_route = tasks_route(worker->tasks);
 }
 
@@ -154,7 +151,7 @@ static enum status serve(struct worker *worker, struct error *err)
     struct rpc_server *server;
     start_tasks(worker);
     enum status st = read_service_start(&worker->service, worker->daemon.bind, (int)worker->port,
-                                        (int)worker->settings.threads, &server, err);
+                                        worker->plan.threads, &server, err);
     if (st != STATUS_OK) {
         stop_tasks(worker);
         return st;
@@ -169,7 +166,7 @@ static enum status serve(struct worker *worker, struct error *err)
     heartbeat_start(worker->service.heartbeat,
                     &(struct heartbeat_settings){.dispatcher = worker->dispatcher,
                                                  .advertised = worker->advertised,
-                                                 .threads = (uint32_t)worker->settings.threads,
+                                                 .threads = (uint32_t)worker->plan.threads,
                                                  .engine = worker->service.engine,
                                                  .on_exit = on_told_to_exit,
                                                  .context = worker});
@@ -183,10 +180,24 @@ static enum status serve(struct worker *worker, struct error *err)
     return STATUS_OK;
 }
 
+static void fit_memory(struct worker *worker)
+{
+    worker->plan = memory_plan_make(&worker->settings, memory_limit_shared(),
+                                    memory_limit_mappable(), cpu_count());
+    memory_plan_announce(&worker->plan);
+    heap_keep_large_buffers();
+    if (worker->plan.total >= HUGE_PAGES_FROM_BYTES)
+        heap_use_huge_pages();
+    /* Any arena may come to hold all the budgets, so each needs gigabytes. */
+    int threads = (int)min_u64((uint64_t)worker->plan.threads, worker->plan.total >> 30);
+    heap_share_arenas(threads);
+    heap_fit_rlimits(threads);
+}
+
 static enum status run(struct worker *worker, struct error *err)
 {
     log_set_level((enum log_level)worker->daemon.log_level);
-    heap_share_arenas((int)worker->settings.threads);
+    fit_memory(worker);
     enum status st = data_roots_create(&worker->daemon.data_roots, &worker->roots, err);
     if (st != STATUS_OK)
         return st;
@@ -194,14 +205,14 @@ static enum status run(struct worker *worker, struct error *err)
     worker->service.heartbeat = heartbeat_create(worker->credentials);
     worker->service.credentials = worker->credentials;
     worker->service.connections_max = (int)worker->daemon.max_connections;
-    worker->service.engine = engine_create(&(struct engine_settings){
-        .roots = worker->roots,
-        .cache_bytes = (uint64_t)worker->settings.cache_mb << MIB_SHIFT,
-        .window_bytes = (uint64_t)worker->settings.window_mb << MIB_SHIFT,
-        .record_bytes_max = (uint64_t)worker->settings.max_record_mb << MIB_SHIFT,
-        .slice_ms = READ_SERVICE_SLICE_MS,
-        .sample_original = sample_original,
-        .context = worker});
+    worker->service.engine =
+        engine_create(&(struct engine_settings){.roots = worker->roots,
+                                                .cache_bytes = worker->plan.cache,
+                                                .window_bytes = worker->plan.windows,
+                                                .record_bytes_max = worker->plan.record,
+                                                .slice_ms = READ_SERVICE_SLICE_MS,
+                                                .sample_original = sample_original,
+                                                .context = worker});
     st = start_site(worker, err);
     if (st == STATUS_OK)
         st = serve(worker, err);
@@ -218,8 +229,6 @@ static enum status run(struct worker *worker, struct error *err)
 int main(int argc, char **argv)
 {
     log_init("millrace-worker", true);
-    heap_keep_large_buffers();
-    heap_use_huge_pages();
     descriptors_raise_limit();
     struct worker worker = {0};
     struct flags *flags = declare_flags(&worker);

@@ -1,10 +1,11 @@
 #include "common/base/cpu.h"
 
 #include <sched.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+#include "common/base/cgroup.h"
 
 static enum cpu_level offered_level(void)
 {
@@ -37,18 +38,24 @@ const char *cpu_level_name(enum cpu_level level)
     return names[level];
 }
 
-/* cgroup v2 writes "QUOTA PERIOD", or "max PERIOD" for no limit. Returns 0 for none. */
+/* Returns 0 for no limit. */
 static long cgroup_cores(void)
 {
-    char line[64] = "";
-    FILE *file = fopen("/sys/fs/cgroup/cpu.max", "re");
-    if (!file)
-        return 0;
-    char *rest = fgets(line, sizeof line, file);
-    fclose(file);
-    long quota = strtol(line, &rest, 10);
-    long period = strtol(rest, NULL, 10);
-    return quota > 0 && period > 0 ? (quota + period - 1) / period : 0;
+    struct string_list folders = {0};
+    cgroup_folders("cpu", &folders);
+    long least = 0;
+    for (size_t i = 0; i < folders.count; i++) {
+        const char *folder = folders.items[i];
+        uint64_t quota, period;
+        bool limited = (cgroup_read(folder, "cpu.max", "", &quota) &&
+                        cgroup_read_second(folder, "cpu.max", &period)) ||
+                       (cgroup_read(folder, "cpu.cfs_quota_us", "", &quota) &&
+                        cgroup_read(folder, "cpu.cfs_period_us", "", &period));
+        long cores = limited && period ? (long)((quota + period - 1) / period) : 0;
+        least = cores && (!least || cores < least) ? cores : least;
+    }
+    string_list_free(&folders);
+    return least;
 }
 
 int cpu_count(void)

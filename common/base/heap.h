@@ -3,9 +3,13 @@
 #pragma once
 
 #include <malloc.h>
+#include <pthread.h>
 #include <stdint.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+#include "common/base/memory_limit.h"
+#include "common/base/minmax.h"
 
 /* By default glibc maps and unmaps each large buffer, and faulting its pages in anew costs more
  * than filling them. */
@@ -41,4 +45,20 @@ static inline void heap_give_back(void)
 static inline void heap_share_arenas(int threads)
 {
     mallopt(M_ARENA_MAX, 1 + threads / 4);
+}
+
+/* An rlimit counts what is only reserved: 64 MiB for each arena, 8 MiB for each stack, and the
+ * padding of the heap. Call it after the other settings, and before starting threads. */
+static inline void heap_fit_rlimits(int threads)
+{
+    uint64_t mappable = memory_limit_mappable();
+    if (mappable == MEMORY_UNLIMITED)
+        return;
+    heap_share_arenas((int)min_u64((uint64_t)threads, mappable >> 29));
+    mallopt(M_TOP_PAD, (int)min_u64(mappable / 256, 64 << 20));
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, min_u64(8, 1 + (mappable >> 30)) << 20);
+    pthread_setattr_default_np(&attributes);
+    pthread_attr_destroy(&attributes);
 }

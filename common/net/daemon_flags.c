@@ -1,6 +1,11 @@
 #include "common/net/daemon_flags.h"
 
+#include <inttypes.h>
+
+#include "common/base/alloc.h"
 #include "common/base/log.h"
+#include "common/base/memory_limit.h"
+#include "common/base/minmax.h"
 #include "common/format/record_reader.h"
 #include "common/net/address.h"
 #include "common/net/this_host.h"
@@ -40,23 +45,28 @@ void dispatcher_settings_declare(struct dispatcher_settings *settings, struct fl
 
 void worker_settings_declare(struct worker_settings *settings, struct flags *flags)
 {
-    *settings = (struct worker_settings){
-        .cache_mb = 1024, .window_mb = 512, .max_record_mb = RECORD_MB_MAX_DEFAULT};
+    const int64_t fitted = WORKER_SETTING_FITTED;
+    *settings = (struct worker_settings){NULL, fitted, fitted, fitted, fitted, fitted, fitted};
     flags_string(flags, "advertise", "HOST[:PORT]", &settings->advertise,
                  "where trainers reach a worker (default --bind, or else the address from which "
                  "it reaches the dispatcher)");
+    flags_int(flags, "memory_mb", &settings->memory_mb, 1, BUDGET_MB_MAX,
+              "MiB that a worker may use in all; the defaults below shrink to fit (default what "
+              "the host, the cgroup and the rlimits allow; `millrace serve` divides the first two "
+              "among its workers)");
     flags_int(flags, "threads", &settings->threads, 1, THREADS_MAX,
               "reads that a worker serves at once (default one for each core)");
     flags_int(flags, "cache_mb", &settings->cache_mb, 0, BUDGET_MB_MAX,
-              "MiB of decoded records that a worker keeps for later epochs and other jobs");
+              "MiB of decoded records that a worker keeps for later epochs and other jobs (default "
+              "1024)");
     flags_int(flags, "window_mb", &settings->window_mb, 1, BUDGET_MB_MAX,
-              "MiB of decoded records that a worker keeps for ranks that have yet to fetch them");
+              "MiB of decoded records that a worker keeps for ranks that have yet to fetch them "
+              "(default 512)");
     flags_int(flags, "max_record_mb", &settings->max_record_mb, 1, RECORD_MB_MAX_CEILING,
-              "refuse records larger than this many MiB");
-    flags_int(
-        flags, "pipeline_mb", &settings->pipeline_mb, 1, BUDGET_MB_MAX,
-        "MiB of tensors that one TensorFlow pipeline may hold on a worker (default half of the "
-        "host's memory)");
+              "refuse records larger than this many MiB (default 256)");
+    flags_int(flags, "pipeline_mb", &settings->pipeline_mb, 1, BUDGET_MB_MAX,
+              "MiB of tensors that one TensorFlow pipeline may hold on a worker (default half of "
+              "--memory_mb)");
 }
 
 void daemon_settings_declare_access(struct daemon_settings *settings, struct flags *flags)
@@ -144,9 +154,16 @@ void dispatcher_settings_forward(const struct flags *flags, struct string_list *
 
 void worker_settings_forward(const struct flags *flags, struct string_list *argv)
 {
+    flags_forward(flags, "memory_mb", argv);
     flags_forward(flags, "threads", argv);
     flags_forward(flags, "cache_mb", argv);
     flags_forward(flags, "window_mb", argv);
     flags_forward(flags, "max_record_mb", argv);
     flags_forward(flags, "pipeline_mb", argv);
+}
+
+char *worker_settings_share_flag(int shares)
+{
+    uint64_t mb = (memory_limit_shared() >> 20) / (uint64_t)shares;
+    return alloc_format("--memory_mb=%" PRIu64, min_u64(max_u64(mb, 1), BUDGET_MB_MAX));
 }

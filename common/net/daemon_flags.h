@@ -7,7 +7,8 @@
 
 enum {
     DISPATCHER_PORT_DEFAULT = 6000,
-    WORKER_PORT_DEFAULT = 6001
+    WORKER_PORT_DEFAULT = 6001,
+    WORKER_SETTING_FITTED = -1
 };
 
 /* For both daemons. */
@@ -29,9 +30,8 @@ struct dispatcher_settings {
 
 struct worker_settings {
     const char *advertise;
-    int64_t threads; /* 0 for one a core */
-    int64_t cache_mb, window_mb, max_record_mb;
-    int64_t pipeline_mb; /* 0 for half of the host's memory */
+    /* Each is WORKER_SETTING_FITTED unless it was given. */
+    int64_t memory_mb, threads, cache_mb, window_mb, max_record_mb, pipeline_mb;
 };
 
 void daemon_settings_declare(struct daemon_settings *settings, struct flags *flags);
@@ -52,3 +52,6 @@ void daemon_settings_forward(const struct daemon_settings *settings, const struc
 void dispatcher_settings_forward(const struct flags *flags, struct string_list *argv);
 /* All but --advertise, whose port differs from one worker to the next. */
 void worker_settings_forward(const struct flags *flags, struct string_list *argv);
+/* The flag for a worker that may use one of so many equal shares of the memory. The caller frees
+ * it. */
+char *worker_settings_share_flag(int shares);

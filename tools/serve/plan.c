@@ -192,6 +192,8 @@ static void add_worker(struct plan *plan, const struct arguments *given,
         add_child(plan, given->flags, "worker", layout->first_worker_port + index);
     string_list_adopt(argv, alloc_format("--dispatcher=%s", plan->dispatcher));
     worker_settings_forward(given->flags, argv);
+    if (!flags_given(given->flags, "memory_mb") && layout->workers > 1)
+        string_list_adopt(argv, worker_settings_share_flag(layout->workers));
     if (plan->credentials->name && !plan->daemon.access.tls_name)
         string_list_adopt(argv, alloc_format("--tls_name=%s", plan->credentials->name));
     if (given->worker.advertise) {

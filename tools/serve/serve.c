@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "common/base/heap.h"
 #include "common/base/log.h"
 #include "common/net/notify.h"
 #include "common/net/tier_control.h"
@@ -211,6 +212,7 @@ int command_serve(int argc, char **argv)
     int exit_code;
     if (plan_from_arguments(&plan, argc, argv, &exit_code)) {
         log_init("millrace serve", true);
+        heap_fit_rlimits(1);
         notify_init();
         exit_code = run(&plan);
     }

@@ -109,6 +109,9 @@ static void on_process_exit(uv_process_t *process, int64_t exit_code, int signal
     if (signal_number) {
         error_format(&err, STATUS_STOPPED, "was ended by signal %d (%s)", signal_number,
                      strsignal(signal_number));
+        if (signal_number == SIGKILL && !supervisor->stopping)
+            error_append(
+                &err, ", perhaps for lack of memory (see --memory_mb, --cache_mb and --window_mb)");
         handle_failure(child, &err);
     } else if (exit_code != EXIT_SUCCESS) {
         error_format(&err, exit_code == EXIT_USAGE ? STATUS_INVALID : STATUS_IO,

@@ -41,10 +41,12 @@ enum status stage_create(struct pipeline *pipeline, const struct stage *parent,
                          struct dataset *dataset, struct stage **out, struct error *err)
 {
     int depth = parent ? parent->depth + 1 : 0;
-    if (pipeline->stage_count == STAGES_MAX || depth == STAGE_DEPTH_MAX)
+    size_t stack_bytes = pipeline->stack_bytes ? pipeline->stack_bytes : STAGE_STACK_BYTES;
+    int depth_max = (int)(stack_bytes / (STAGE_STACK_BYTES / STAGE_DEPTH_MAX));
+    if (pipeline->stage_count == STAGES_MAX || depth == depth_max)
         return error_set(err, STATUS_LIMIT,
                          "a pipeline has at most %d datasets open at once, %d deep", STAGES_MAX,
-                         STAGE_DEPTH_MAX);
+                         depth_max);
     const struct stage_kind *kind = kinds[dataset->kind];
     *out = alloc_zeroed(1, kind->size);
     **out = (struct stage){

@@ -21,7 +21,8 @@ struct claim {
 struct pipeline {
     struct run_context run;
     struct engine *engine;
-    uint64_t job; /* to the engine's cache */
+    uint64_t job;       /* to the engine's cache */
+    size_t stack_bytes; /* if fewer than STAGE_STACK_BYTES, which then allows less depth */
     /* For DATASET_DEAL. The seed is the same on every worker. */
     enum status (*claim)(void *context, uint32_t point, uint64_t pass, uint32_t count,
                          struct claim *out, struct error *err);

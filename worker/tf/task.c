@@ -111,6 +111,7 @@ static enum status open_stage(struct running *running, const Millrace__Task *tas
     running->files.roots = engine_roots(pipeline->engine);
     running->files.bytes_max = engine_record_bytes_max(pipeline->engine);
     pipeline->run.files = &running->files;
+    pipeline->stack_bytes = running->settings->stack_bytes;
     pipeline->job = task->graph;
     pipeline->claim = policy == SHARDING_DYNAMIC ? claim : NULL;
     pipeline->context = running;

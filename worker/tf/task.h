@@ -12,11 +12,11 @@ struct task_settings {
     const struct credentials *credentials;
     uint64_t incarnation;
     struct engine *engine;
-    size_t pipeline_bytes, cache_bytes;
+    size_t pipeline_bytes, cache_bytes, stack_bytes;
 };
 
 /* Returns at the pipeline's end, or once `cancelled` is set and the outlet closed. It needs a stack
- * of STAGE_STACK_BYTES. False if the dispatcher did not give the task, which may be asked for
+ * of `stack_bytes`. False if the dispatcher did not give the task, which may be asked for
  * again; the outlet is then as it was. The files that it opens are logged as the caller's. */
 bool task_run(const struct task_settings *settings, struct graphs *graphs, int64_t id,
               struct caller caller, struct outlet *outlet, const atomic_bool *cancelled);

@@ -8,7 +8,6 @@
 #include "common/base/clock.h"
 #include "common/base/heap.h"
 #include "common/base/list.h"
-#include "worker/stages/stage.h"
 
 enum {
     REVIEW_MS = 1000,
@@ -123,7 +122,7 @@ static bool start_thread(struct task *task)
     pthread_t thread;
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STAGE_STACK_BYTES);
+    pthread_attr_setstacksize(&attributes, task->owner->settings.stack_bytes);
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
     int failure = pthread_create(&thread, &attributes, run_task, task);
     pthread_attr_destroy(&attributes);
@@ -176,6 +175,7 @@ static void on_get_element(void *context, struct rpc_call *call, const ProtobufC
         task->holders++;
         task->asked_ms = now_ms;
     }
+    size_t running = tasks->running;
     pthread_mutex_unlock(&tasks->lock);
     if (task) {
         outlet_ask(task->outlet, call, request, is_current);
@@ -183,8 +183,10 @@ static void on_get_element(void *context, struct rpc_call *call, const ProtobufC
         return;
     }
     struct error full;
-    error_format(&full, STATUS_LIMIT, "a worker runs at most %d pipelines at once",
-                 TASKS_RUNNING_MAX);
+    error_format(&full, STATUS_LIMIT, "a worker runs at most %zu pipelines at once%s", running,
+                 running < TASKS_RUNNING_MAX
+                     ? " within its limits on memory and threads; lower --cache_mb, or see ulimit"
+                     : "");
     rpc_call_fail(call, stopped ? stopped : &full);
 }
 

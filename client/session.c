@@ -4,6 +4,7 @@
 #include "common/base/clock.h"
 #include "common/base/minmax.h"
 #include "common/base/unique.h"
+#include "common/storage/fingerprint.h"
 
 enum {
     /* Below the fetch's tags. */
@@ -44,6 +45,7 @@ static void send_open_job(struct session *session)
     request.order = &order;
     request.patterns = spec->patterns.items;
     request.n_patterns = spec->patterns.count;
+    request.fingerprint_version = spec->has_position ? spec->position.job.fingerprint_version : 0;
     /* Listing again might find other files. */
     request.files = protocol_manifest_messages(&session->manifest);
     request.n_files = session->manifest.count;
@@ -143,13 +145,13 @@ static enum status start_fetch(struct session *session, const Millrace__OpenJobR
     const struct job_spec *spec = session->spec;
     if (protocol_manifest(reply->files, reply->n_files, &session->manifest, err) != STATUS_OK)
         return error_status(err);
-    const struct plan_settings plan = {
-        .job = {spec->order, (uint32_t)session->manifest.count, reply->fingerprint},
-        .manifest = &session->manifest,
-        .batch_size = spec->options.batch_size,
-        .rank = spec->options.rank,
-        .world_size = spec->options.world_size,
-        .epochs = spec->options.epochs};
+    const struct plan_settings plan = {.job = {spec->order, (uint32_t)session->manifest.count,
+                                               reply->fingerprint, reply->fingerprint_version},
+                                       .manifest = &session->manifest,
+                                       .batch_size = spec->options.batch_size,
+                                       .rank = spec->options.rank,
+                                       .world_size = spec->options.world_size,
+                                       .epochs = spec->options.epochs};
     struct fetch *fetch =
         fetch_create(&(struct fetch_settings){.plan = plan,
                                               .prefetch_bytes = spec->options.prefetch_bytes,
@@ -159,10 +161,13 @@ static enum status start_fetch(struct session *session, const Millrace__OpenJobR
                                               .hang_up = hang_up,
                                               .context = &session->wire});
     const struct position epoch_start = {.job = plan.job, .state.epoch = spec->options.start_epoch};
-    const struct position *start = spec->has_position ? &spec->position : &epoch_start;
+    struct position start = spec->has_position ? spec->position : epoch_start;
+    if (start.job.fingerprint_version == FINGERPRINT_FIRST &&
+        start.job.fingerprint == reply->first_fingerprint)
+        start.job.fingerprint = reply->fingerprint;
     if (!spec->has_position && spec->options.start_epoch == 0) {
         plan_start_at_step(fetch_plan(fetch), spec->options.start_step);
-    } else if (plan_start_at_position(fetch_plan(fetch), start, err) != STATUS_OK) {
+    } else if (plan_start_at_position(fetch_plan(fetch), &start, err) != STATUS_OK) {
         fetch_destroy(fetch);
         return error_status(err);
     }

@@ -19,6 +19,10 @@ static int compare(const void *left, const void *right)
         return a->info.size < b->info.size ? -1 : 1;
     if (a->info.mtime_ns != b->info.mtime_ns)
         return a->info.mtime_ns < b->info.mtime_ns ? -1 : 1;
+    if (a->info.inode != b->info.inode)
+        return a->info.inode < b->info.inode ? -1 : 1;
+    if (a->info.inode && a->info.ctime_ns != b->info.ctime_ns)
+        return a->info.ctime_ns < b->info.ctime_ns ? -1 : 1;
     return strcmp(a->path, b->path);
 }
 
@@ -47,6 +51,14 @@ void catalog_destroy(struct catalog *catalog)
     free(catalog);
 }
 
+static int64_t length_without_inode(const struct catalog *catalog, struct manifest_file file)
+{
+    file.info.inode = 0;
+    struct catalog_file *const *node = tfind(&file, &catalog->tree, compare);
+    return node && file.info.ctime_ns <= (*node)->file.info.ctime_ns ? (*node)->records
+                                                                     : CATALOG_UNCOUNTED;
+}
+
 struct catalog_file *catalog_hold(struct catalog *catalog, const struct manifest_file *file)
 {
     struct catalog_file **node = tsearch(file, &catalog->tree, compare);
@@ -55,6 +67,8 @@ struct catalog_file *catalog_hold(struct catalog *catalog, const struct manifest
         *node = ALLOC(struct catalog_file);
         (*node)->file = (struct manifest_file){alloc_string(file->path), file->info};
         (*node)->records = CATALOG_UNCOUNTED;
+        if (file->info.inode)
+            (*node)->records = length_without_inode(catalog, *file);
         list_init(&(*node)->link);
     } else if ((*node)->holders == 0) {
         catalog->spare_count--;

@@ -1,5 +1,5 @@
 /* catalog.h: what the dispatcher remembers of files across jobs: their lengths, and which worker
- * had each last. Files are known by path, size and time. Forgetting any of it costs only time.
+ * had each last. Files are known by path and stamp. Forgetting any of it costs only time.
  * Pure, and not thread-safe. */
 #pragma once
 
@@ -31,7 +31,8 @@ void catalog_destroy(struct catalog *catalog);
 struct catalog_file *catalog_hold(struct catalog *catalog, const struct manifest_file *file);
 void catalog_release(struct catalog *catalog, struct catalog_file *file);
 
-/* True if this is news. */
+/* True if this is news. A file whose inode is unknown stands for any with its path, size and time
+ * that was last changed by its ctime_ns. */
 bool catalog_set_length(struct catalog *catalog, const struct manifest_file *file, int64_t records);
 
 /* Visits the counted files, those used longest ago first. */

@@ -8,9 +8,10 @@
 #include "common/base/alloc.h"
 #include "common/storage/output_file.h"
 
-static const uint8_t header[] = {'M', 'R', 'L', 'N', 1};
+static const uint8_t magic[] = {'M', 'R', 'L', 'N'};
 
 enum {
+    VERSION = 2,
     CHECKSUM_BYTES = 8,
     STORE_BYTES_MAX = 1 << 30
 };
@@ -20,6 +21,8 @@ static void append_file(void *context, const struct catalog_file *file)
     struct bytes *out = context;
     bytes_append_varint(out, file->file.info.size);
     bytes_append_varint(out, (uint64_t)file->file.info.mtime_ns);
+    bytes_append_varint(out, (uint64_t)file->file.info.ctime_ns);
+    bytes_append_varint(out, file->file.info.inode);
     bytes_append_varint(out, (uint64_t)file->records);
     bytes_append_varint(out, strlen(file->file.path));
     bytes_append(out, file->file.path, strlen(file->file.path));
@@ -27,7 +30,8 @@ static void append_file(void *context, const struct catalog_file *file)
 
 void length_store_encode(const struct catalog *catalog, struct bytes *out)
 {
-    bytes_append(out, header, sizeof header);
+    bytes_append(out, magic, sizeof magic);
+    bytes_append_varint(out, VERSION);
     catalog_each_counted(catalog, append_file, out);
     uint64_t checksum = htole64(XXH64(out->data, out->size, 0));
     bytes_append(out, &checksum, CHECKSUM_BYTES);
@@ -49,33 +53,38 @@ enum status length_store_save(const char *state_dir, struct span encoded, struct
     return st;
 }
 
-static bool take_file(struct span *rest, struct catalog *catalog)
+static bool take_file(struct span *rest, uint8_t version, int64_t written_ns,
+                      struct catalog *catalog)
 {
-    uint64_t size, mtime_ns, records, path_bytes;
+    uint64_t size, mtime_ns, ctime_ns = (uint64_t)written_ns, inode = 0, records, path_bytes;
     if (!span_take_varint(rest, &size) || !span_take_varint(rest, &mtime_ns) ||
+        (version > 1 && (!span_take_varint(rest, &ctime_ns) || !span_take_varint(rest, &inode))) ||
         !span_take_varint(rest, &records) || !span_take_varint(rest, &path_bytes) ||
         records > INT64_MAX || path_bytes > rest->size || path_bytes >= PATH_MAX)
         return false;
     char path[PATH_MAX];
     *(char *)mempcpy(path, rest->data, path_bytes) = '\0';
     *rest = (struct span){rest->data + path_bytes, rest->size - path_bytes};
-    catalog_set_length(catalog,
-                       &(struct manifest_file){path, {.size = size, .mtime_ns = (int64_t)mtime_ns}},
-                       (int64_t)records);
+    const struct file_info stamp = {
+        .size = size, .mtime_ns = (int64_t)mtime_ns, .ctime_ns = (int64_t)ctime_ns, .inode = inode};
+    catalog_set_length(catalog, &(struct manifest_file){path, stamp}, (int64_t)records);
     return true;
 }
 
-static bool decode(struct span encoded, struct catalog *catalog)
+static bool decode(struct span encoded, int64_t written_ns, struct catalog *catalog)
 {
-    if (encoded.size < sizeof header + CHECKSUM_BYTES ||
-        memcmp(encoded.data, header, sizeof header) != 0)
+    size_t header_bytes = sizeof magic + 1;
+    if (encoded.size < header_bytes + CHECKSUM_BYTES ||
+        memcmp(encoded.data, magic, sizeof magic) != 0)
         return false;
+    uint8_t version = encoded.data[sizeof magic];
     size_t size = encoded.size - CHECKSUM_BYTES;
     uint64_t checksum = htole64(XXH64(encoded.data, size, 0));
-    bool ok = memcmp(encoded.data + size, &checksum, CHECKSUM_BYTES) == 0;
-    struct span rest = {encoded.data + sizeof header, size - sizeof header};
+    bool ok = version >= 1 && version <= VERSION &&
+              memcmp(encoded.data + size, &checksum, CHECKSUM_BYTES) == 0;
+    struct span rest = {encoded.data + header_bytes, size - header_bytes};
     while (ok && rest.size > 0)
-        ok = take_file(&rest, catalog);
+        ok = take_file(&rest, version, written_ns, catalog);
     return ok;
 }
 
@@ -89,7 +98,7 @@ enum status length_store_load(const char *state_dir, struct catalog *catalog, st
         size_t size = file_info(file).size;
         st = file_read_at(file, 0, bytes_extend(&encoded, size), size, &encoded.size, err);
     }
-    if (st == STATUS_OK && !decode(bytes_span(&encoded), catalog))
+    if (st == STATUS_OK && !decode(bytes_span(&encoded), file_info(file).mtime_ns, catalog))
         st = error_set(err, STATUS_BAD_DATA, "%s is damaged, or from a newer Millrace", path);
     bytes_free(&encoded);
     file_close(file);

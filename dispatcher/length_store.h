@@ -1,8 +1,10 @@
 /* length_store.h: the catalog's lengths on disk, as STATE_DIR/lengths. Calls block.
  *
- * Version 1, in varints unless said: the 4 bytes "MRLN"; version; for each file its size, time in
- * nanoseconds, records, path length and path; and 8 bytes, the little-endian XXH64 of all before
- * them. */
+ * Version 2, in varints unless said: the 4 bytes "MRLN"; version; for each file its size, time in
+ * nanoseconds, change time, inode, records, path length and path; and 8 bytes, the little-endian
+ * XXH64 of all before them.
+ * Version 1 lacks the change time and the inode. Its lengths hold for files that have not changed
+ * since it was written. */
 #pragma once
 
 #include "common/base/bytes.h"

@@ -19,6 +19,7 @@ struct waiter {
 struct listing {
     struct list link, waiters;
     struct string_list patterns;
+    uint32_t fingerprint_version;
 };
 
 struct openings {
@@ -71,7 +72,7 @@ static enum status reopen(struct openings *openings, struct rpc_call *call,
     if (st == STATUS_OK && leases)
         tier_recall_leases(tier, clock_now_ms(), job->id, leases->workers,
                            &(struct leases){leases->lanes, leases->holders});
-    struct rpc_packed *reply = st == STATUS_OK ? tier_messages_pack_job(job, NULL, 0) : NULL;
+    struct rpc_packed *reply = st == STATUS_OK ? tier_messages_pack_job(job, NULL, NULL) : NULL;
     keeper_unlock(openings->keeper);
     if (reply)
         rpc_call_reply_packed(call, reply);
@@ -104,14 +105,15 @@ static void answer(struct list *waiters, const struct order_settings *order,
     }
 }
 
-static void list_for(struct openings *openings, const struct string_list *patterns,
-                     struct list *waiters)
+static void list_for(struct openings *openings, const struct listing *listing, struct list *waiters)
 {
+    const struct string_list *patterns = &listing->patterns;
     struct manifest manifest = {0};
-    uint64_t fingerprint = 0;
+    struct job_fingerprint fingerprint;
     struct error err;
     if (manifest_expand(patterns, openings->roots, &manifest, &err) != STATUS_OK ||
-        manifest_fingerprint(&manifest, openings->roots, &fingerprint, &err) != STATUS_OK)
+        fingerprint_job(&manifest, openings->roots, listing->fingerprint_version, &fingerprint,
+                        &err) != STATUS_OK)
         answer(waiters, NULL, NULL, &err);
     char *data = name_data(patterns->items, patterns->count, &manifest);
     while (!list_is_empty(waiters)) {
@@ -120,7 +122,7 @@ static void list_for(struct openings *openings, const struct string_list *patter
         struct rpc_packed *reply = NULL;
         struct tier *tier = keeper_lock(openings->keeper);
         if (tier_open_job(tier, clock_now_ms(), data, &manifest, &order, &job, &err) == STATUS_OK)
-            reply = tier_messages_pack_job(job, &manifest, fingerprint);
+            reply = tier_messages_pack_job(job, &manifest, &fingerprint);
         keeper_unlock(openings->keeper);
         answer(waiters, &order, reply, &err);
         rpc_packed_destroy(reply);
@@ -140,7 +142,7 @@ static void list_until_none_waits(struct openings *openings, struct listing *lis
         for (struct list *link; (link = list_take_first(&listing->waiters));)
             list_move_last(&waiters, link);
         pthread_mutex_unlock(&openings->lock);
-        list_for(openings, &listing->patterns, &waiters);
+        list_for(openings, listing, &waiters);
         pthread_mutex_lock(&openings->lock);
     }
     openings->listing_count--;
@@ -152,7 +154,8 @@ static struct listing *find_listing(const struct openings *openings,
 {
     LIST_EACH (link, &openings->listings) {
         struct listing *listing = LIST_ITEM(link, struct listing, link);
-        bool same = listing->patterns.count == request->n_patterns;
+        bool same = listing->patterns.count == request->n_patterns &&
+                    listing->fingerprint_version == request->fingerprint_version;
         for (size_t i = 0; same && i < request->n_patterns; i++)
             same = strcmp(listing->patterns.items[i], request->patterns[i]) == 0;
         if (same)
@@ -184,7 +187,7 @@ static enum status open_anew(struct openings *openings, struct rpc_call *call,
     } else if (openings->listing_count == OPENINGS_LISTINGS_MAX) {
         st = error_set(err, STATUS_UNAVAILABLE, "it is busy listing files");
     } else {
-        struct listing listing = {0};
+        struct listing listing = {.fingerprint_version = request->fingerprint_version};
         list_init(&listing.link);
         list_init(&listing.waiters);
         for (size_t i = 0; i < request->n_patterns; i++)

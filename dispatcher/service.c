@@ -7,6 +7,7 @@
 #include "common/base/log.h"
 #include "common/net/notify.h"
 #include "common/rpc/protocol.h"
+#include "common/storage/digest.h"
 #include "common/watch/site.h"
 #include "dispatcher/length_saver.h"
 #include "dispatcher/openings.h"
@@ -165,7 +166,7 @@ static void on_sample_file(void *context, struct rpc_call *call, const ProtobufC
         st = error_set(&err, STATUS_CHANGED, "%s: the file has changed since the job began",
                        wanted.path);
     if (st == STATUS_OK)
-        st = file_sample(file, &reply.sample, &err);
+        st = digest_take(file, digest_scope_of(DIGEST_SAMPLE), &reply.sample, &err);
     file_close(file);
     if (st == STATUS_OK)
         rpc_call_reply(call, &reply.base);

@@ -207,8 +207,8 @@ static uint64_t job_id(const struct manifest *manifest, const struct order_setti
     uint64_t hash = XXH64(settings, sizeof settings, 0);
     for (size_t i = 0; i < manifest->count; i++) {
         const struct manifest_file *file = &manifest->files[i];
-        const uint64_t info[] = {file->info.size, (uint64_t)file->info.mtime_ns};
-        hash = XXH64(info, sizeof info, XXH64(file->path, strlen(file->path), hash));
+        uint64_t stamp = file_stamp_hash(file->info);
+        hash = XXH64(&stamp, sizeof stamp, XXH64(file->path, strlen(file->path), hash));
     }
     return hash;
 }

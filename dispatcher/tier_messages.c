@@ -4,12 +4,15 @@
 #include "common/rpc/protocol.h"
 
 struct rpc_packed *tier_messages_pack_job(const struct tier_job *job,
-                                          const struct manifest *manifest, uint64_t fingerprint)
+                                          const struct manifest *manifest,
+                                          const struct job_fingerprint *fingerprint)
 {
     Millrace__OpenJobReply reply = MILLRACE__OPEN_JOB_REPLY__INIT;
     reply.job = job->id;
-    reply.fingerprint = fingerprint;
     if (manifest) {
+        reply.fingerprint = fingerprint->hash;
+        reply.fingerprint_version = fingerprint->version;
+        reply.first_fingerprint = fingerprint->first_hash;
         reply.files = protocol_manifest_messages(manifest);
         reply.n_files = manifest->count;
     }

@@ -9,6 +9,7 @@
 #include "common/base/log.h"
 #include "common/base/minmax.h"
 #include "common/format/hdf5/library.h"
+#include "common/storage/digest.h"
 #include "worker/augment.h"
 #include "worker/gather.h"
 #include "worker/scan.h"
@@ -121,7 +122,7 @@ static enum status check_unchanged(struct reading *reading, struct error *err)
     uint64_t original, here;
     enum status st = settings->sample_original(settings->context, listed, &original, err);
     if (st == STATUS_OK)
-        st = file_sample(reading->scan.file, &here, err);
+        st = digest_take(reading->scan.file, digest_scope_of(DIGEST_SAMPLE), &here, err);
     if (st != STATUS_OK)
         return st;
     if (here != original)

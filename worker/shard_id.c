@@ -6,9 +6,15 @@
 struct shard_id shard_id_of(const struct manifest_file *file, const struct program *program)
 {
     XXH128_hash_t path = XXH3_128bits(file->path, strlen(file->path));
-    const uint64_t parts[] = {path.high64, path.low64, file->info.size,
-                              (uint64_t)file->info.mtime_ns, program_hash(program)};
+    const uint64_t parts[] = {path.high64, path.low64, file_stamp_hash(file->info),
+                              program_hash(program)};
     XXH128_hash_t hash = XXH3_128bits(parts, sizeof parts);
+    return (struct shard_id){hash.high64, hash.low64};
+}
+
+struct shard_id shard_id_variant(struct shard_id id, uint64_t variant)
+{
+    XXH128_hash_t hash = XXH3_128bits_withSeed(&id, sizeof id, variant);
     return (struct shard_id){hash.high64, hash.low64};
 }
 

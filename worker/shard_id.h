@@ -12,4 +12,6 @@ struct shard_id {
 };
 
 struct shard_id shard_id_of(const struct manifest_file *file, const struct program *program);
+/* For what must be kept apart from that shard, and from its other variants. */
+struct shard_id shard_id_variant(struct shard_id id, uint64_t variant);
 int shard_id_compare(struct shard_id a, struct shard_id b);

@@ -30,9 +30,10 @@ size_t position_encode(const struct position *position, uint8_t out[POSITION_BYT
 {
     const struct position_job *job = &position->job;
     const uint64_t head[] = {
-        POSITION_VERSION,       ORDER_VERSION,           job->order.shuffle, job->order.seed,
-        job->order.buffer_size, job->order.cycle_length, job->shard_count,   job->fingerprint,
-        position->state.epoch,  position->state.consumed};
+        POSITION_VERSION,      ORDER_VERSION,           job->order.shuffle,
+        job->order.seed,       job->order.buffer_size,  job->order.cycle_length,
+        job->shard_count,      job->fingerprint,        job->fingerprint_version,
+        position->state.epoch, position->state.consumed};
     struct bytes bytes = {0};
     bytes_append(&bytes, magic, sizeof magic);
     for (size_t i = 0; i < COUNT_OF(head); i++)
@@ -83,7 +84,7 @@ static void take_cursors(struct fields *fields, struct position *position)
     }
 }
 
-static void take_position(struct fields *fields, struct position *position)
+static void take_position(struct fields *fields, uint64_t version, struct position *position)
 {
     struct position_job *job = &position->job;
     job->order.shuffle = take(fields, 1);
@@ -92,6 +93,7 @@ static void take_position(struct fields *fields, struct position *position)
     job->order.cycle_length = (uint32_t)take(fields, UINT32_MAX);
     job->shard_count = (uint32_t)take(fields, UINT32_MAX);
     job->fingerprint = take(fields, UINT64_MAX);
+    job->fingerprint_version = version == 1 ? 1 : (uint32_t)take(fields, UINT32_MAX);
     position->state.epoch = take(fields, INT64_MAX);
     position->state.consumed = take(fields, INT64_MAX);
     position->has_cursors = take(fields, 1);
@@ -112,13 +114,13 @@ enum status position_decode(struct span encoded, struct position *out, struct er
     struct fields fields = {{encoded.data + sizeof magic, size - sizeof magic}, true};
     uint64_t version = take(&fields, UINT64_MAX);
     uint64_t order_version = take(&fields, UINT64_MAX);
-    if (version != POSITION_VERSION || order_version != ORDER_VERSION)
+    if (version < 1 || version > POSITION_VERSION || order_version != ORDER_VERSION)
         return error_set(err, STATUS_INVALID,
                          "the position is from a newer Millrace (format %" PRIu64 ", order %" PRIu64
                          ")",
                          version, order_version);
     struct position position = {0};
-    take_position(&fields, &position);
+    take_position(&fields, version, &position);
     if (!fields.ok || fields.rest.size > 0) {
         position_free(&position);
         return error_set(err, STATUS_INVALID, "the position is malformed");

@@ -1,16 +1,17 @@
 /* position.h: a place in a job, small enough to store anywhere, and good for any number of ranks.
  *
- * Version 1, in varints unless said: the 4 bytes "MRPS"; version; the order's version; shuffle;
- * seed; buffer_size; cycle_length; shards; fingerprint; epoch; records consumed; whether cursors
- * follow; [next visit; turn; open; then for each: visit; 2 x taken + finished]; and 8 bytes, the
- * little-endian XXH64 of all before them. */
+ * Version 2, in varints unless said: the 4 bytes "MRPS"; version; the order's version; shuffle;
+ * seed; buffer_size; cycle_length; shards; fingerprint; the fingerprint's version; epoch; records
+ * consumed; whether cursors follow; [next visit; turn; open; then for each: visit; 2 x taken +
+ * finished]; and 8 bytes, the little-endian XXH64 of all before them.
+ * Version 1 lacks the fingerprint's version, which is then 1. */
 #pragma once
 
 #include "common/base/bytes.h"
 #include "common/data/order.h"
 
 enum {
-    POSITION_VERSION = 1,
+    POSITION_VERSION = 2,
     POSITION_BYTES_MAX = 1000
 };
 
@@ -19,6 +20,7 @@ struct position_job {
     struct order_settings order;
     uint32_t shard_count;
     uint64_t fingerprint;
+    uint32_t fingerprint_version; /* see common/storage/fingerprint.h */
 };
 
 struct position {

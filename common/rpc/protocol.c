@@ -40,6 +40,10 @@ Millrace__File protocol_file_message(const struct manifest_file *file)
     message.path = file->path;
     message.size = file->info.size;
     message.mtime_ns = file->info.mtime_ns;
+    message.ctime_ns = file->info.ctime_ns;
+    message.inode = file->info.inode;
+    message.digest_depth = file->info.digest_depth;
+    message.digest = file->info.digest;
     return message;
 }
 
@@ -48,8 +52,15 @@ enum status protocol_file(const Millrace__File *message, struct manifest_file *f
 {
     if (!message || !message->path[0] || strlen(message->path) >= PATH_MAX)
         return error_set(err, STATUS_INVALID, "a file needs a path of under %d bytes", PATH_MAX);
-    *file = (struct manifest_file){message->path,
-                                   {.size = message->size, .mtime_ns = message->mtime_ns}};
+    if (message->digest_depth > DIGEST_WHOLE)
+        return error_set(err, STATUS_INVALID, "%s: its digest is of no known kind", message->path);
+    file->path = message->path;
+    file->info = (struct file_info){message->size,
+                                    message->mtime_ns,
+                                    message->ctime_ns,
+                                    message->inode,
+                                    (enum digest_depth)message->digest_depth,
+                                    message->digest};
     return STATUS_OK;
 }
 

@@ -2,18 +2,21 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <string.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 #include <xxhash.h>
 
 #include "common/base/alloc.h"
+#include "common/base/clock.h"
 #include "common/base/minmax.h"
 #include "common/storage/ahead/known_objects.h"
 #include "common/storage/ahead/read_ahead.h"
 #include "common/storage/remote/remote.h"
 
 enum {
-    SAMPLE_BYTES = 4096,
+    DISK_PATIENCE_MS = 15000,
     /* Without O_NONBLOCK, opening a FIFO waits for a writer. Regular files ignore it. */
     READ_FLAGS = O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK,
 };
@@ -24,6 +27,10 @@ struct file {
     char *path;
     struct file_info info;
     const struct data_roots *roots;
+    bool is_patient;
+    uint64_t last_offset;
+    file_guard *guard;
+    void *guard_context;
 };
 
 /* Follows no symlink, so one swapped in since the path was judged cannot lead out of the roots.
@@ -73,9 +80,10 @@ enum status file_info_from_stat(const char *path, const struct stat *found, stru
                          S_ISDIR(found->st_mode)    ? "a folder"
                          : S_ISFIFO(found->st_mode) ? "a pipe"
                                                     : "a device or a socket");
-    info->size = (uint64_t)found->st_size;
-    info->mtime_ns = nanoseconds(found->st_mtim);
-    info->ctime_ns = nanoseconds(found->st_ctim);
+    *info = (struct file_info){.size = (uint64_t)found->st_size,
+                               .mtime_ns = nanoseconds(found->st_mtim),
+                               .ctime_ns = nanoseconds(found->st_ctim),
+                               .inode = found->st_ino};
     return STATUS_OK;
 }
 
@@ -84,15 +92,50 @@ enum status file_info_from_stat(const char *path, const struct stat *found, stru
 struct file_info file_info_from_object(const struct store_object *object)
 {
     size_t length = strlen(object->version);
-    uint64_t fraction_ns = length ? XXH64(object->version, length, 0) % 1000000000 : 0;
-    int64_t time_ns = (int64_t)((uint64_t)object->mtime_ns + fraction_ns);
-    return (struct file_info){.size = object->size, .mtime_ns = time_ns, .ctime_ns = time_ns};
+    uint64_t version = length ? XXH64(object->version, length, 0) : 0;
+    int64_t time_ns = (int64_t)((uint64_t)object->mtime_ns + version % 1000000000);
+    return (struct file_info){
+        .size = object->size, .mtime_ns = time_ns, .ctime_ns = time_ns, .inode = version};
+}
+
+uint64_t file_stamp_hash(struct file_info info)
+{
+    const uint64_t stamp[] = {info.size, (uint64_t)info.mtime_ns, (uint64_t)info.ctime_ns,
+                              info.inode};
+    return XXH64(stamp, sizeof stamp, 0);
 }
 
 static bool is_as_listed(const struct store_object *object, struct file_info listed)
 {
-    struct file_info found = file_info_from_object(object);
-    return found.size == listed.size && found.mtime_ns == listed.mtime_ns;
+    return file_stamp_hash(file_info_from_object(object)) == file_stamp_hash(listed);
+}
+
+bool file_has_stamp(const struct file *file, struct file_info listed)
+{
+    struct file_info found = file->info;
+    if (found.size != listed.size || found.mtime_ns != listed.mtime_ns ||
+        found.ctime_ns != listed.ctime_ns)
+        return false;
+    /* Each FUSE mount of one bucket numbers the files in its own way. */
+    struct statfs system;
+    return found.inode == listed.inode ||
+           (fstatfs(file->fd, &system) == 0 && system.f_type == FUSE_SUPER_MAGIC);
+}
+
+bool file_was_touched(const struct file *file)
+{
+    struct stat now;
+    return !file->remote.url && fstat(file->fd, &now) == 0 &&
+           (nanoseconds(now.st_ctim) != file->info.ctime_ns ||
+            (uint64_t)now.st_size != file->info.size);
+}
+
+bool file_retry_again(struct retry *retry, enum status status, struct error *err)
+{
+    if ((status != STATUS_IO && status != STATUS_UNAVAILABLE) ||
+        (retry->failures > 0 && clock_now_ms() - retry->first_failure_ms >= DISK_PATIENCE_MS))
+        return false;
+    return retry_again(retry, &(enum status){STATUS_UNAVAILABLE}, err);
 }
 
 /* The retries are used up by now. Left as it is, the status would have callers begin them anew. */
@@ -122,7 +165,7 @@ static enum status open_remote(const char *path, const struct data_roots *roots,
     struct file *file = *out = ALLOC(struct file);
     *file = (struct file){
         .fd = -1, .path = url, .roots = roots, .info = file_info_from_object(&object)};
-    file->remote = (struct remote_file){url, object, XXH64(&file->info, sizeof file->info, 0)};
+    file->remote = (struct remote_file){url, object, file_stamp_hash(file->info), false};
     return STATUS_OK;
 }
 
@@ -147,11 +190,24 @@ static enum status open_local(const char *path, const struct data_roots *roots, 
     return st;
 }
 
-enum status file_open(const char *path, const struct data_roots *roots, struct file **out,
-                      struct error *err)
+enum status file_open_once(const char *path, const struct data_roots *roots, struct file **out,
+                           struct error *err)
 {
     const char *local = remote_local_path(path);
     return local ? open_local(local, roots, out, err) : open_remote(path, roots, NULL, 0, out, err);
+}
+
+enum status file_open(const char *path, const struct data_roots *roots, struct file **out,
+                      struct error *err)
+{
+    struct retry retry = {0};
+    enum status st;
+    do
+        st = file_open_once(path, roots, out, err);
+    while (!remote_is_url(path) && file_retry_again(&retry, st, err));
+    if (st == STATUS_OK)
+        (*out)->is_patient = true;
+    return st;
 }
 
 enum status file_reopen(const char *path, const struct data_roots *roots, struct file_info listed,
@@ -159,7 +215,7 @@ enum status file_reopen(const char *path, const struct data_roots *roots, struct
 {
     *out = NULL;
     return remote_is_url(path) ? open_remote(path, roots, &listed, deadline_ms, out, err)
-                               : file_open(path, roots, out, err);
+                               : file_open_once(path, roots, out, err);
 }
 
 void file_close(struct file *file)
@@ -187,20 +243,44 @@ const struct data_roots *file_roots(const struct file *file)
     return file->roots;
 }
 
+bool file_is_remote(const struct file *file)
+{
+    return file->remote.url;
+}
+
+uint64_t file_last_offset(const struct file *file)
+{
+    return file->last_offset;
+}
+
+void file_set_guard(struct file *file, file_guard *guard, void *context)
+{
+    file->guard = guard;
+    file->guard_context = context;
+}
+
+void file_fetch_twice(struct file *file, uint64_t attempt)
+{
+    file->remote.identity = file_stamp_hash(file->info) ^ attempt;
+    file->remote.fetch_twice = true;
+}
+
+void file_forget(const struct file *file)
+{
+    if (!file->remote.url)
+        return;
+    known_objects_forget(file->remote.url);
+    read_ahead_forget(&file->remote);
+}
+
 static size_t size_within(const struct file *file, uint64_t offset, size_t size)
 {
     return offset < file->info.size ? min_u64(size, file->info.size - offset) : 0;
 }
 
-enum status file_read_at(struct file *file, uint64_t offset, void *buffer, size_t size, size_t *got,
-                         struct error *err)
+static enum status read_disk_once(const struct file *file, uint64_t offset, void *buffer,
+                                  size_t size, size_t *got, struct error *err)
 {
-    if (file->remote.url) {
-        size = size_within(file, offset, size);
-        enum status st = read_ahead_read(&file->remote, offset, buffer, size, err);
-        *got = st == STATUS_OK ? size : 0;
-        return as_final(st, err);
-    }
     for (*got = 0; *got < size;) {
         ssize_t count = pread(file->fd, (char *)buffer + *got, size - *got, (off_t)(offset + *got));
         if (count == 0)
@@ -213,33 +293,62 @@ enum status file_read_at(struct file *file, uint64_t offset, void *buffer, size_
     return STATUS_OK;
 }
 
+/* A stale handle stays stale, so the path is opened again, if it still leads to this file. */
+static void renew_descriptor(struct file *file)
+{
+    struct file *fresh = NULL;
+    struct error ignored;
+    if (open_local(file->path, file->roots, &fresh, &ignored) == STATUS_OK &&
+        file_has_stamp(fresh, file->info)) {
+        int stale = file->fd;
+        file->fd = fresh->fd;
+        fresh->fd = stale;
+    }
+    file_close(fresh);
+}
+
+static enum status read_disk(struct file *file, uint64_t offset, void *buffer, size_t size,
+                             size_t *got, struct error *err)
+{
+    for (struct retry retry = {0};; renew_descriptor(file)) {
+        enum status st = read_disk_once(file, offset, buffer, size, got, err);
+        if (!file->is_patient || !file_retry_again(&retry, st, err))
+            return st;
+    }
+}
+
+enum status file_read_at(struct file *file, uint64_t offset, void *buffer, size_t size, size_t *got,
+                         struct error *err)
+{
+    *got = 0;
+    file->last_offset = offset;
+    if (file->guard &&
+        file->guard(file->guard_context, offset, size_within(file, offset, size), err) != STATUS_OK)
+        return error_status(err);
+    if (!file->remote.url)
+        return read_disk(file, offset, buffer, size, got, err);
+    size = size_within(file, offset, size);
+    enum status st = read_ahead_read(&file->remote, offset, buffer, size, err);
+    *got = st == STATUS_OK ? size : 0;
+    return as_final(st, err);
+}
+
+enum status file_read_exactly(struct file *file, uint64_t offset, void *buffer, size_t size,
+                              struct error *err)
+{
+    file->last_offset = offset;
+    if (file->remote.url)
+        return as_final(remote_read(file->path, &file->remote.object, offset, buffer, size, err),
+                        err);
+    size_t got;
+    enum status st = read_disk(file, offset, buffer, size, &got, err);
+    if (st == STATUS_OK && got < size)
+        return error_set(err, STATUS_CHANGED, "%s: the file has shrunk while it was being read",
+                         file->path);
+    return st;
+}
+
 bool file_await(struct file *file, uint64_t offset, uint64_t size, int64_t deadline_ms)
 {
     return !file->remote.url || read_ahead_await(&file->remote, offset, size, deadline_ms);
-}
-
-/* Without reading ahead, which would fetch megabytes for nothing. */
-static enum status read_sample(struct file *file, uint64_t offset, void *sample, size_t *got,
-                               struct error *err)
-{
-    if (!file->remote.url)
-        return file_read_at(file, offset, sample, SAMPLE_BYTES, got, err);
-    *got = size_within(file, offset, SAMPLE_BYTES);
-    return as_final(remote_read(file->path, &file->remote.object, offset, sample, *got, err), err);
-}
-
-enum status file_sample(struct file *file, uint64_t *hash, struct error *err)
-{
-    uint64_t last = file->info.size > SAMPLE_BYTES ? file->info.size - SAMPLE_BYTES : 0;
-    const uint64_t offsets[] = {0, last / 2, last};
-    *hash = file->info.size;
-    for (size_t i = 0; i < COUNT_OF(offsets); i++) {
-        uint8_t sample[SAMPLE_BYTES];
-        size_t got;
-        enum status st = read_sample(file, offsets[i], sample, &got, err);
-        if (st != STATUS_OK)
-            return st;
-        *hash = XXH64(sample, got, *hash);
-    }
-    return STATUS_OK;
 }

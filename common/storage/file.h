@@ -8,22 +8,38 @@
 
 #include "common/base/error.h"
 #include "common/storage/data_roots.h"
+#include "common/storage/remote/retry.h"
 #include "common/storage/remote/store.h"
 
 struct file;
 
-/* As of opening. */
+/* How much of a file a digest covers; see digest.h. */
+enum digest_depth {
+    DIGEST_NONE,
+    DIGEST_SAMPLE,
+    DIGEST_WHOLE,
+};
+
+/* The first four are the file's stamp, as of opening or listing. While the stamp stays, so does
+ * the content; another stamp says only that it is time to look again. */
 struct file_info {
     uint64_t size;
     int64_t mtime_ns;
     int64_t ctime_ns; /* in a store, the same as mtime_ns */
+    uint64_t inode;   /* in a store, a hash of the version; 0 if unknown */
+    enum digest_depth digest_depth;
+    uint64_t digest;
 };
 
-/* Refuses anything but a regular file under `roots`. */
+/* Refuses anything but a regular file under `roots`. This and the file's reads try again for a
+ * while if the disk fails. */
 MUST_USE enum status file_open(const char *path, const struct data_roots *roots, struct file **out,
                                struct error *err);
+/* A disk gets one try. */
+MUST_USE enum status file_open_once(const char *path, const struct data_roots *roots,
+                                    struct file **out, struct error *err);
 /* For a file that is opened again and again. While a store's last word on it agrees with `listed`,
- * that is used. *out is NULL if the store has yet to answer: come again. */
+ * that is used. *out is NULL if the store has yet to answer: come again. A disk gets one try. */
 MUST_USE enum status file_reopen(const char *path, const struct data_roots *roots,
                                  struct file_info listed, int64_t deadline_ms, struct file **out,
                                  struct error *err);
@@ -31,6 +47,12 @@ void file_close(struct file *file);
 
 const char *file_path(const struct file *file);
 struct file_info file_info(const struct file *file);
+bool file_is_remote(const struct file *file);
+
+uint64_t file_stamp_hash(struct file_info info);
+bool file_has_stamp(const struct file *file, struct file_info listed);
+/* Whether a local file has got another stamp since it was opened. */
+bool file_was_touched(const struct file *file);
 /* Those that it was opened under, which hold for any file that it refers to. */
 const struct data_roots *file_roots(const struct file *file);
 
@@ -42,9 +64,24 @@ MUST_USE enum status file_read_at(struct file *file, uint64_t offset, void *buff
  * ready. */
 bool file_await(struct file *file, uint64_t offset, uint64_t size, int64_t deadline_ms);
 
-/* A hash of the size and of a few kilobytes from the start, middle and end: equal for copies.
- * Stored positions depend on its value. */
-MUST_USE enum status file_sample(struct file *file, uint64_t *hash, struct error *err);
+/* Reads the whole range, past the guard and without reading ahead. */
+MUST_USE enum status file_read_exactly(struct file *file, uint64_t offset, void *buffer,
+                                       size_t size, struct error *err);
+/* Where the last read began. */
+uint64_t file_last_offset(const struct file *file);
+
+/* From now on file_read_at first asks the guard, and fails if that does. */
+typedef enum status file_guard(void *context, uint64_t offset, uint64_t size, struct error *err);
+void file_set_guard(struct file *file, file_guard *guard, void *context);
+
+/* From now on a store's bytes count only once two fetches agree on them. Openings with the same
+ * `attempt`, which is not 0, share them. */
+void file_fetch_twice(struct file *file, uint64_t attempt);
+/* Drops what the process has kept of a store's answers about the file. */
+void file_forget(const struct file *file);
+
+/* As retry_again, for a local disk's passing faults. */
+bool file_retry_again(struct retry *retry, enum status status, struct error *err);
 
 /* Refuses anything but a regular file. */
 MUST_USE enum status file_info_from_stat(const char *path, const struct stat *found,

@@ -3,13 +3,39 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "common/base/alloc.h"
 #include "common/base/minmax.h"
 #include "common/base/parallel.h"
+#include "common/storage/digest.h"
 #include "common/storage/remote/remote.h"
 
 enum {
-    SAMPLED_FILES_MAX = 16
+    FILES_A_DISK_THREAD = 4
 };
+
+static const struct {
+    size_t files_max;
+    uint64_t whole_set_bytes;
+} versions[] = {
+    [FINGERPRINT_FIRST] = {16, 0},
+    [FINGERPRINT_DISK] = {1 << 17, 256 << 20},
+    [FINGERPRINT_STORE] = {1 << 10, 32 << 20},
+};
+
+/* The files whose digests are not remembered. */
+struct unread {
+    const struct data_roots *roots;
+    struct manifest_file **files;
+    size_t count;
+};
+
+static enum fingerprint_version version_for(const struct manifest *manifest)
+{
+    for (size_t i = 0; i < manifest->count; i++)
+        if (remote_is_url(manifest->files[i].path))
+            return FINGERPRINT_STORE;
+    return FINGERPRINT_DISK;
+}
 
 /* The paths are sorted, so what the first and the last share, all do. */
 static size_t shared_folder_length(const struct manifest *manifest)
@@ -27,44 +53,96 @@ static uint64_t hash_number(uint64_t hash, uint64_t number)
     return XXH64(&number, sizeof number, hash);
 }
 
-struct sampling {
-    const struct manifest *manifest;
-    const struct data_roots *roots;
-    size_t count;
-    uint64_t samples[SAMPLED_FILES_MAX];
-};
-
-static enum status sample_one(void *context, size_t index, struct error *err)
+static size_t chosen_count(const struct manifest *manifest, enum fingerprint_version version)
 {
-    struct sampling *sampling = context;
-    const struct manifest *manifest = sampling->manifest;
-    const char *path = manifest->files[index * manifest->count / sampling->count].path;
-    struct file *file = NULL;
-    enum status st = file_open(path, sampling->roots, &file, err);
-    if (st == STATUS_OK)
-        st = file_sample(file, &sampling->samples[index], err);
+    return min_u64(manifest->count, versions[version].files_max);
+}
+
+static struct manifest_file *chosen(const struct manifest *manifest,
+                                    enum fingerprint_version version, size_t index)
+{
+    return &manifest->files[index * manifest->count / chosen_count(manifest, version)];
+}
+
+/* Files of up to this size are read whole. */
+static int64_t whole_file_bytes(const struct manifest *manifest, enum fingerprint_version version)
+{
+    uint64_t room = versions[version].whole_set_bytes;
+    if (room == 0)
+        return -1;
+    for (size_t i = 0; i < manifest->count; room -= manifest->files[i++].info.size)
+        if (manifest->files[i].info.size > room)
+            return DIGEST_SAMPLE_BYTES;
+    return INT64_MAX;
+}
+
+static enum status read_one(void *context, size_t index, struct error *err)
+{
+    const struct unread *unread = context;
+    struct manifest_file *listed = unread->files[index];
+    struct file *file;
+    if (file_open(listed->path, unread->roots, &file, err) != STATUS_OK)
+        return error_status(err);
+    /* It may have been written since it was listed, and the digest goes with the stamp. */
+    enum digest_depth depth = listed->info.digest_depth;
+    listed->info = file_info(file);
+    listed->info.digest_depth = depth;
+    enum status st = digest_take_once(file, digest_scope_of(depth), &listed->info.digest, err);
     file_close(file);
     return st;
 }
 
-enum status manifest_fingerprint(const struct manifest *manifest, const struct data_roots *roots,
-                                 uint64_t *fingerprint, struct error *err)
+static enum status note_digests(struct manifest *manifest, const struct data_roots *roots,
+                                enum fingerprint_version version, struct error *err)
 {
+    size_t count = chosen_count(manifest, version);
+    int64_t whole_bytes = whole_file_bytes(manifest, version);
+    struct unread unread = {roots, ALLOC_ARRAY(struct manifest_file *, count), 0};
+    for (size_t i = 0; i < count; i++) {
+        struct manifest_file *file = chosen(manifest, version, i);
+        struct file_info *info = &file->info;
+        info->digest_depth = (int64_t)info->size <= whole_bytes ? DIGEST_WHOLE : DIGEST_SAMPLE;
+        if (!digest_recall(file->path, *info, digest_scope_of(info->digest_depth), &info->digest))
+            unread.files[unread.count++] = file;
+    }
+    size_t threads = version_for(manifest) == FINGERPRINT_STORE
+                         ? PARALLEL_THREADS_MAX
+                         : 1 + unread.count / FILES_A_DISK_THREAD;
+    enum status st = parallel_each(unread.count, threads, read_one, &unread, err);
+    free(unread.files);
+    return st;
+}
+
+enum status manifest_fingerprint(struct manifest *manifest, const struct data_roots *roots,
+                                 enum fingerprint_version version, uint64_t *fingerprint,
+                                 struct error *err)
+{
+    ASSERT(version >= FINGERPRINT_FIRST && version <= FINGERPRINT_VERSION_MAX);
+    if (note_digests(manifest, roots, version, err) != STATUS_OK)
+        return error_status(err);
     uint64_t hash = manifest->count;
     size_t shared = manifest->count ? shared_folder_length(manifest) : 0;
     for (size_t i = 0; i < manifest->count; i++) {
         const char *name = manifest->files[i].path + shared;
         hash = hash_number(XXH64(name, strlen(name), hash), manifest->files[i].info.size);
     }
-    struct sampling sampling = {manifest, roots,
-                                .count = min_u64(manifest->count, SAMPLED_FILES_MAX)};
-    bool remote = manifest->count && remote_is_url(manifest->files[manifest->count - 1].path);
-    size_t threads = remote ? PARALLEL_THREADS_MAX : 1;
-    enum status st = parallel_each(sampling.count, threads, sample_one, &sampling, err);
-    if (st != STATUS_OK)
-        return st;
-    for (size_t i = 0; i < sampling.count; i++)
-        hash = hash_number(hash, sampling.samples[i]);
+    for (size_t i = 0; i < chosen_count(manifest, version); i++)
+        hash = hash_number(hash, chosen(manifest, version, i)->info.digest);
     *fingerprint = hash;
     return STATUS_OK;
+}
+
+enum status fingerprint_job(struct manifest *manifest, const struct data_roots *roots,
+                            uint32_t wanted, struct job_fingerprint *out, struct error *err)
+{
+    if (wanted > FINGERPRINT_VERSION_MAX)
+        return error_set(err, STATUS_INVALID,
+                         "the position is from a newer Millrace (fingerprint %u)", wanted);
+    *out = (struct job_fingerprint){.version = wanted > FINGERPRINT_FIRST
+                                                   ? (enum fingerprint_version)wanted
+                                                   : version_for(manifest)};
+    if (wanted == FINGERPRINT_FIRST && manifest_fingerprint(manifest, roots, FINGERPRINT_FIRST,
+                                                            &out->first_hash, err) != STATUS_OK)
+        return error_status(err);
+    return manifest_fingerprint(manifest, roots, out->version, &out->hash, err);
 }

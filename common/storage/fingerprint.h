@@ -1,10 +1,33 @@
-/* fingerprint.h: what identifies a data set, wherever it lies. */
+/* fingerprint.h: what identifies a data set, wherever it lies: a hash of its files' relative names,
+ * sizes and digests. Stored positions depend on its values. */
 #pragma once
 
 #include "common/storage/manifest.h"
 
-/* A hash of the relative names, the sizes and the sampled content of a bounded number of files,
- * so it survives copying the data set. Stored positions depend on its value. */
-MUST_USE enum status manifest_fingerprint(const struct manifest *manifest,
-                                          const struct data_roots *roots, uint64_t *fingerprint,
+/* How much is read for it. Of more files than a version reads, it takes an even spread. A data set
+ * within its budget is read whole, and a larger one has its files sampled. A new job
+ * takes one by where its files lie, but any can be taken of files anywhere. */
+enum fingerprint_version {
+    FINGERPRINT_FIRST = 1, /* 16 files, sampled; for positions of version 1 */
+    FINGERPRINT_DISK,      /* 131,072 files, 256 MiB */
+    FINGERPRINT_STORE,     /* 1,024 files, 32 MiB */
+    FINGERPRINT_VERSION_MAX = FINGERPRINT_STORE,
+};
+
+/* Notes the digests in the manifest. They are remembered, so that a file is read again only once
+ * its stamp has changed. */
+MUST_USE enum status manifest_fingerprint(struct manifest *manifest, const struct data_roots *roots,
+                                          enum fingerprint_version version, uint64_t *fingerprint,
                                           struct error *err);
+
+/* What a job's positions carry, and what the one that it resumes from is checked by. */
+struct job_fingerprint {
+    enum fingerprint_version version;
+    uint64_t hash;
+    uint64_t first_hash; /* if FINGERPRINT_FIRST was wanted, which a job does not go on with */
+};
+
+/* `wanted` is a position's version, which this checks, or 0. */
+MUST_USE enum status fingerprint_job(struct manifest *manifest, const struct data_roots *roots,
+                                     uint32_t wanted, struct job_fingerprint *out,
+                                     struct error *err);

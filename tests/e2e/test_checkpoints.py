@@ -1,5 +1,6 @@
 """Checkpoints: saving them, resuming from them, and refusing to."""
 
+import gzip
 import json
 import random
 import re
@@ -267,21 +268,19 @@ def test_a_finished_run_repeats_only_a_score_that_holds(train, small_data, small
         assert trainer.stdout == "" and "have not been scored" in trainer.stderr
 
 
-def test_resuming_reads_no_finished_shard(train, model, tmp_path):
-    """The finished files are spoilt where the fingerprint does not look, so a read would fail."""
+def test_resuming_reads_no_finished_shard(train, model, tier, tmp_path):
     data = write_set(tmp_path / "data", [800, 800, 800])
     flags = ["--epochs=1", "--shuffle=none", "--checkpoint_steps=110"]
     train(*flags, *WHOLE, images=data)
     shutil.copytree(tmp_path / "whole", model)
     forget_after(model, "weights-0000-step-000110")
-    for path in (data / "part-0.gz", data / "part-1.gz"):
-        content = bytearray(path.read_bytes())
-        content[len(content) // 4] ^= 0xFF
-        path.write_bytes(content)
 
-    assert "1760 examples into epoch 1" in train(*flags, images=data).stderr
+    resumed = train(*flags, f"--service={tier.address}", images=data)
+    assert "1760 examples into epoch 1" in resumed.stderr
     assert_same_as_whole(tmp_path)
-    assert "part-0.gz" in train(*flags, "--fresh", images=data, expect=1).stderr
+    wait_until(lambda: tier.status()["records_served"] >= 640, "the workers' counts")
+    one_file = len(gzip.decompress((data / "part-2.gz").read_bytes()))
+    assert 0 < tier.status()["inflated_bytes"] < 1.5 * one_file
 
 
 def test_two_trainers_do_not_share_a_folder(train, start, small_data):

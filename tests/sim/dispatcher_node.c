@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/base/alloc.h"
+#include "common/storage/fingerprint.h"
 #include "dispatcher/service.h"
 #include "tests/sim/timeline.h"
 
@@ -15,12 +16,12 @@ enum {
 static uint32_t file_count;
 static const uint64_t *file_sizes;
 
-/* The linker's --wrap puts these two in the place of manifest.h's. */
+/* The linker's --wrap puts these two in the place of those that read the disk. */
 enum status list_files(const struct string_list *patterns, const struct data_roots *roots,
                        struct manifest *out, struct error *err) __asm__("__wrap_manifest_expand");
-enum status fingerprint_files(const struct manifest *manifest, const struct data_roots *roots,
-                              uint64_t *fingerprint,
-                              struct error *err) __asm__("__wrap_manifest_fingerprint");
+enum status fingerprint_files(struct manifest *manifest, const struct data_roots *roots,
+                              uint32_t wanted, struct job_fingerprint *out,
+                              struct error *err) __asm__("__wrap_fingerprint_job");
 
 enum status list_files(const struct string_list *patterns, const struct data_roots *roots,
                        struct manifest *out, struct error *err)
@@ -33,11 +34,11 @@ enum status list_files(const struct string_list *patterns, const struct data_roo
     return STATUS_OK;
 }
 
-enum status fingerprint_files(const struct manifest *manifest, const struct data_roots *roots,
-                              uint64_t *fingerprint, struct error *err)
+enum status fingerprint_files(struct manifest *manifest, const struct data_roots *roots,
+                              uint32_t wanted, struct job_fingerprint *out, struct error *err)
 {
-    (void)roots, (void)err;
-    *fingerprint = manifest->count;
+    (void)roots, (void)wanted, (void)err;
+    *out = (struct job_fingerprint){.version = FINGERPRINT_DISK, .hash = manifest->count};
     return STATUS_OK;
 }
 

@@ -125,3 +125,10 @@ enum status known_objects_recall(const char *url, int64_t deadline_ms, struct st
     errands_unlock();
     return st;
 }
+
+void known_objects_forget(const char *url)
+{
+    errands_lock();
+    entry_for(url)->known = false;
+    errands_unlock();
+}

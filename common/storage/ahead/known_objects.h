@@ -12,3 +12,6 @@ MUST_USE enum status known_objects_examine(const char *url, struct store_object 
  * clears *known at once; a later call waits for that answer until the deadline. */
 MUST_USE enum status known_objects_recall(const char *url, int64_t deadline_ms,
                                           struct store_object *out, bool *known, struct error *err);
+
+/* The next to want it asks again. */
+void known_objects_forget(const char *url);

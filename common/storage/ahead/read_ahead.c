@@ -1,6 +1,7 @@
 #include "common/storage/ahead/read_ahead.h"
 
 #include <string.h>
+#include <xxhash.h>
 
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
@@ -16,6 +17,7 @@ enum {
     /* A reader that resumes steps back a little, so chunks outstay their last byte. */
     SPENT_BYTES_MAX = 24 << 20,
     ABANDONED_MS = 30000,
+    FETCHES_MAX = 8, /* of a chunk, to get the same bytes twice */
 };
 _Static_assert((int)CHUNKS_AHEAD < (int)ERRAND_RANKS, "a chunk's distance is its rank");
 
@@ -76,14 +78,33 @@ static bool make_room(size_t size, bool needed_now)
     return true;
 }
 
+static enum status fetch_once(const struct chunk *chunk, uint8_t *data, struct error *err)
+{
+    return remote_read(chunk->file.url, &chunk->file.object, chunk->index * CHUNK_BYTES, data,
+                       chunk->size, err);
+}
+
+static enum status fetch_until_agreed(const struct chunk *chunk, uint8_t *data, struct error *err)
+{
+    for (int fetches = 1; fetches < FETCHES_MAX; fetches++) {
+        uint64_t before = XXH3_64bits(data, chunk->size);
+        enum status st = fetch_once(chunk, data, err);
+        if (st != STATUS_OK || XXH3_64bits(data, chunk->size) == before)
+            return st;
+    }
+    return error_set(err, STATUS_IO, "read %s: the store sends other bytes each time",
+                     chunk->file.url);
+}
+
 static void fetch(struct errand *errand)
 {
     struct chunk *chunk = LIST_ITEM(errand, struct chunk, errand);
     struct error err;
     errands_unlock();
     uint8_t *data = alloc_bytes(chunk->size);
-    enum status st = remote_read(chunk->file.url, &chunk->file.object, chunk->index * CHUNK_BYTES,
-                                 data, chunk->size, &err);
+    enum status st = fetch_once(chunk, data, &err);
+    if (st == STATUS_OK && chunk->file.fetch_twice)
+        st = fetch_until_agreed(chunk, data, &err);
     errands_lock();
     chunk->data = data;
     chunk->failure = st == STATUS_OK ? NULL : alloc_copy(&err, sizeof err);
@@ -213,4 +234,15 @@ bool read_ahead_await(const struct remote_file *file, uint64_t offset, uint64_t 
     bool ready = !is_on_its_way(file, first, last);
     errands_unlock();
     return ready;
+}
+
+void read_ahead_forget(const struct remote_file *file)
+{
+    errands_lock();
+    LIST_EACH (link, &chunks.by_use) {
+        struct chunk *chunk = LIST_ITEM(link, struct chunk, link);
+        if (is_idle(chunk) && strcmp(chunk->file.url, file->url) == 0)
+            drop(chunk);
+    }
+    errands_unlock();
 }

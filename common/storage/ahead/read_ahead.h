@@ -8,6 +8,7 @@ struct remote_file {
     char *url;
     struct store_object object;
     uint64_t identity; /* differs between files, and between versions of one */
+    bool fetch_twice;  /* each chunk, until two fetches in a row agree */
 };
 
 /* The range lies inside the file. */
@@ -18,3 +19,6 @@ MUST_USE enum status read_ahead_read(const struct remote_file *file, uint64_t of
  * the caller can then set other files going too. */
 bool read_ahead_await(const struct remote_file *file, uint64_t offset, uint64_t size,
                       int64_t deadline_ms);
+
+/* Drops the file's chunks that have arrived, and its failures. */
+void read_ahead_forget(const struct remote_file *file);

@@ -9,6 +9,7 @@
 #include "common/format/example.h"
 #include "common/format/record_frame.h"
 #include "common/format/wire.h"
+#include "common/storage/digest.h"
 #include "common/storage/output_file.h"
 #include "dispatcher/service.h"
 #include "tests/fuzz/rpc/switchboard.h"
@@ -149,7 +150,7 @@ static enum status sample_original(void *context, const struct manifest_file *li
     struct file *file = NULL;
     enum status st = file_open(listed->path, roots, &file, err);
     if (st == STATUS_OK)
-        st = file_sample(file, sample, err);
+        st = digest_take(file, digest_scope_of(DIGEST_SAMPLE), sample, err);
     file_close(file);
     return st;
 }

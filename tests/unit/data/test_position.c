@@ -7,7 +7,7 @@
 static struct order_cursor cursors[] = {{4, 300}, {2, 0}};
 static bool finished[] = {true, false};
 static const struct position example = {
-    .job = {{true, 7, 10000, 2}, 10, 0x0123456789abcdef},
+    .job = {{true, 7, 10000, 2}, 10, 0x0123456789abcdef, 1},
     .state =
         {.epoch = 3, .consumed = 1234, .next_visit = 5, .open = 2, .turn = 1, .cursors = cursors},
     .has_cursors = true,
@@ -19,21 +19,29 @@ static const uint8_t version_1[] = {
     0xaf, 0xcd, 0xf8, 0xac, 0xd1, 0x91, 0x01, 0x03, 0xd2, 0x09, 0x01, 0x05, 0x01, 0x02,
     0x04, 0xd9, 0x04, 0x02, 0x00, 0x5f, 0x4f, 0xdd, 0x91, 0xf0, 0xe2, 0xec, 0x05};
 
-UNIT_TEST(version_1_is_written_and_read)
+static const uint8_t version_2[] = {
+    0x4d, 0x52, 0x50, 0x53, 0x02, 0x01, 0x01, 0x07, 0x90, 0x4e, 0x02, 0x0a, 0xef, 0x9b,
+    0xaf, 0xcd, 0xf8, 0xac, 0xd1, 0x91, 0x01, 0x01, 0x03, 0xd2, 0x09, 0x01, 0x05, 0x01,
+    0x02, 0x04, 0xd9, 0x04, 0x02, 0x00, 0x5f, 0x45, 0xbd, 0x4f, 0x3b, 0x1f, 0x57, 0x77};
+
+static void assert_reads_as_example(struct span stored)
 {
     uint8_t encoded[POSITION_BYTES_MAX];
-    assert_int_equal(position_encode(&example, encoded), sizeof version_1);
-    assert_memory_equal(encoded, version_1, sizeof version_1);
-
     struct position read;
     struct error err;
-    assert_ok(position_decode((struct span){version_1, sizeof version_1}, &read, &err), &err);
+    assert_ok(position_decode(stored, &read, &err), &err);
     assert_ok(position_check_job(&read, &example.job, &err), &err);
     assert_int_equal(read.state.epoch, 3);
     assert_int_equal(read.state.consumed, 1234);
-    assert_int_equal(position_encode(&read, encoded), sizeof version_1);
-    assert_memory_equal(encoded, version_1, sizeof version_1);
+    assert_int_equal(position_encode(&read, encoded), sizeof version_2);
+    assert_memory_equal(encoded, version_2, sizeof version_2);
     position_free(&read);
+}
+
+UNIT_TEST(every_version_is_read_and_the_last_is_written)
+{
+    assert_reads_as_example((struct span){version_1, sizeof version_1});
+    assert_reads_as_example((struct span){version_2, sizeof version_2});
 }
 
 UNIT_TEST(any_damage_is_noticed)
@@ -55,13 +63,13 @@ UNIT_TEST(a_newer_format_is_named)
 {
     uint8_t newer[sizeof version_1];
     memcpy(newer, version_1, sizeof newer);
-    newer[4] = 2;
+    newer[4] = 3;
     uint64_t checksum = XXH64(newer, sizeof newer - 8, 0);
     memcpy(newer + sizeof newer - 8, &checksum, 8);
     struct position read;
     struct error err;
     assert_fails(position_decode((struct span){newer, sizeof newer}, &read, &err), &err,
-                 STATUS_INVALID, "newer Millrace (format 2");
+                 STATUS_INVALID, "newer Millrace (format 3");
 }
 
 static bool keeps_cursors(uint32_t open)
@@ -109,7 +117,7 @@ UNIT_TEST(another_job_is_refused_with_the_difference)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(version_1_is_written_and_read),
+        cmocka_unit_test(every_version_is_read_and_the_last_is_written),
         cmocka_unit_test(any_damage_is_noticed),
         cmocka_unit_test(a_newer_format_is_named),
         cmocka_unit_test(it_stays_small_for_any_cycle_length),

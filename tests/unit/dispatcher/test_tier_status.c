@@ -11,7 +11,7 @@ enum {
 };
 
 static struct manifest_file files[SHARDS] = {
-    {"/a", {1, 1}}, {"/b", {1, 1}}, {"/c", {1, 1}}, {"/d", {1, 1}}};
+    {"/a", {.size = 1}}, {"/b", {.size = 1}}, {"/c", {.size = 1}}, {"/d", {.size = 1}}};
 
 static uint64_t open_job(struct tier *tier, uint64_t seed)
 {

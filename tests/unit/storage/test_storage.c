@@ -272,12 +272,12 @@ static uint64_t fingerprint_of(const char *data)
     struct manifest manifest;
     uint64_t fingerprint;
     assert_ok(expand(data, NULL, &manifest), &err);
-    assert_ok(manifest_fingerprint(&manifest, NULL, &fingerprint, &err), &err);
+    assert_ok(manifest_fingerprint(&manifest, NULL, FINGERPRINT_FIRST, &fingerprint, &err), &err);
     manifest_free(&manifest);
     return fingerprint;
 }
 
-UNIT_TEST(the_fingerprint_survives_copying_and_nothing_else)
+UNIT_TEST(the_first_fingerprint_survives_copying_and_nothing_else)
 {
     static char large[100000];
     scratch_write("d/part-0", large, sizeof large);
@@ -324,7 +324,7 @@ int main(void)
         scratch_unit_test(the_roots_found_for_hidden_data_admit_it),
         scratch_unit_test(a_symlink_swapped_in_does_not_lead_outside),
         scratch_unit_test(the_roots_found_for_data_admit_it_and_no_more),
-        scratch_unit_test(the_fingerprint_survives_copying_and_nothing_else),
+        scratch_unit_test(the_first_fingerprint_survives_copying_and_nothing_else),
         scratch_unit_test(an_output_file_appears_only_when_committed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,0 +1,127 @@
+#include "common/storage/digest.h"
+
+#include <pthread.h>
+#include <search.h>
+#include <string.h>
+#include <xxhash.h>
+
+#include "common/base/alloc.h"
+#include "common/base/minmax.h"
+#include "common/storage/remote/remote.h"
+
+enum {
+    SAMPLE_PIECE_BYTES = DIGEST_SAMPLE_BYTES / 3,
+    DISK_PIECE_BYTES = 64 << 10,
+    STORE_PIECE_BYTES = 4 << 20,
+    REMEMBERED_MAX = 1 << 19,
+};
+
+struct remembered {
+    XXH128_hash_t key; /* first, so that a bare key serves as one */
+    uint64_t digest;
+};
+
+static struct {
+    pthread_mutex_t lock;
+    void *tree;
+    size_t count;
+} memory = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static enum status take_sample(struct file *file, uint64_t *digest, struct error *err)
+{
+    uint64_t size = file_info(file).size, piece = min_u64(size, SAMPLE_PIECE_BYTES);
+    const uint64_t offsets[] = {0, (size - piece) / 2, size - piece};
+    *digest = size;
+    for (size_t i = 0; i < COUNT_OF(offsets); i++) {
+        uint8_t bytes[SAMPLE_PIECE_BYTES];
+        if (file_read_exactly(file, offsets[i], bytes, piece, err) != STATUS_OK)
+            return error_status(err);
+        *digest = XXH64(bytes, piece, *digest);
+    }
+    return STATUS_OK;
+}
+
+static enum status take_range(struct file *file, uint64_t offset, uint64_t size, uint64_t *digest,
+                              struct error *err)
+{
+    size_t room = min_u64(size, file_is_remote(file) ? STORE_PIECE_BYTES : DISK_PIECE_BYTES);
+    void *bytes = alloc_bytes(room + 1);
+    XXH3_state_t *state = XXH3_createState();
+    ASSERT(state);
+    XXH3_64bits_reset(state);
+    enum status st = STATUS_OK;
+    for (uint64_t done = 0, piece; st == STATUS_OK && done < size; done += piece) {
+        piece = min_u64(room, size - done);
+        st = file_read_exactly(file, offset + done, bytes, piece, err);
+        if (st == STATUS_OK)
+            XXH3_64bits_update(state, bytes, piece);
+    }
+    *digest = XXH3_64bits_digest(state);
+    XXH3_freeState(state);
+    free(bytes);
+    return st;
+}
+
+enum status digest_take(struct file *file, struct digest_scope scope, uint64_t *digest,
+                        struct error *err)
+{
+    uint64_t size = file_info(file).size, offset = min_u64(scope.offset, size);
+    return scope.depth == DIGEST_WHOLE
+               ? take_range(file, offset, min_u64(scope.size, size - offset), digest, err)
+               : take_sample(file, digest, err);
+}
+
+static XXH128_hash_t key_of(const char *path, struct file_info stamp, struct digest_scope scope)
+{
+    const char *name = remote_is_url(path) ? path : remote_local_path(path);
+    const uint64_t parts[] = {XXH3_64bits(name, strlen(name)), file_stamp_hash(stamp), scope.depth,
+                              scope.offset, scope.size};
+    return XXH3_128bits(parts, sizeof parts);
+}
+
+bool digest_recall(const char *path, struct file_info stamp, struct digest_scope scope,
+                   uint64_t *digest)
+{
+    XXH128_hash_t key = key_of(path, stamp, scope);
+    pthread_mutex_lock(&memory.lock);
+    struct remembered *const *node = tfind(&key, &memory.tree, XXH128_cmp);
+    if (node)
+        *digest = (*node)->digest;
+    pthread_mutex_unlock(&memory.lock);
+    return node;
+}
+
+static void remember(struct remembered news)
+{
+    pthread_mutex_lock(&memory.lock);
+    if (memory.count == REMEMBERED_MAX) {
+        tdestroy(memory.tree, free);
+        memory.tree = NULL;
+        memory.count = 0;
+    }
+    struct remembered **node = tsearch(&news, &memory.tree, XXH128_cmp);
+    ASSERT(node);
+    if (*node == &news) {
+        *node = alloc_copy(&news, sizeof news);
+        memory.count++;
+    }
+    pthread_mutex_unlock(&memory.lock);
+}
+
+enum status digest_take_once(struct file *file, struct digest_scope scope, uint64_t *digest,
+                             struct error *err)
+{
+    if (digest_recall(file_path(file), file_info(file), scope, digest))
+        return STATUS_OK;
+    enum status st = digest_take(file, scope, digest, err);
+    if (st == STATUS_OK)
+        remember((struct remembered){key_of(file_path(file), file_info(file), scope), *digest});
+    return st;
+}
+
+bool digest_is_needless(const struct file *file, struct file_info listed)
+{
+    struct file_info found = file_info(file);
+    return found.size == listed.size && found.inode == listed.inode &&
+           (found.mtime_ns == listed.mtime_ns || (file_is_remote(file) && found.inode != 0));
+}

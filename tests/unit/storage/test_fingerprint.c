@@ -1,0 +1,90 @@
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "common/storage/fingerprint.h"
+#include "tests/support/scratch.h"
+
+static struct job_fingerprint fingerprint_of(const char *folder, uint32_t wanted)
+{
+    struct string_list patterns = {0};
+    struct manifest manifest;
+    struct job_fingerprint fingerprint;
+    struct error err;
+    string_list_add(&patterns, scratch_path(folder));
+    assert_ok(manifest_expand(&patterns, NULL, &manifest, &err), &err);
+    assert_ok(fingerprint_job(&manifest, NULL, wanted, &fingerprint, &err), &err);
+    manifest_free(&manifest);
+    string_list_free(&patterns);
+    return fingerprint;
+}
+
+/* Keeps the size and the time. */
+static void set_byte(const char *path, off_t offset, char value)
+{
+    struct stat before;
+    int fd = open(path, O_WRONLY | O_CLOEXEC);
+    assert_int_equal(fstat(fd, &before), 0);
+    assert_int_equal(pwrite(fd, &value, 1, offset), 1);
+    assert_int_equal(futimens(fd, (struct timespec[]){before.st_atim, before.st_mtim}), 0);
+    close(fd);
+}
+
+static void write_zeros(const char *path, off_t size)
+{
+    scratch_write(path, "", 0);
+    assert_int_equal(truncate(path, size), 0);
+}
+
+/* Stored positions hold these, so they can never change. */
+UNIT_TEST(each_version_keeps_its_values)
+{
+    write_zeros("d/part-0", 100000);
+    scratch_write_text("d/part-1", "small");
+    struct job_fingerprint upgraded = fingerprint_of("d", FINGERPRINT_FIRST);
+    assert_int_equal(upgraded.first_hash, 0x402822cce2d2fa14U);
+    assert_int_equal(upgraded.version, FINGERPRINT_DISK);
+    assert_int_equal(upgraded.hash, 0x7bfa371cfd1abf42U);
+    assert_int_equal(fingerprint_of("d", FINGERPRINT_STORE).hash, 0x7bfa371cfd1abf42U);
+    write_zeros("d/part-2", 32 << 20);
+    assert_int_equal(fingerprint_of("d", FINGERPRINT_DISK).hash, 0x9d4663386e26d549U);
+    assert_int_equal(fingerprint_of("d", FINGERPRINT_STORE).hash, 0xde70a6464531b3f6U);
+    write_zeros("d/part-3", (off_t)1 << 40);
+    assert_int_equal(fingerprint_of("d", FINGERPRINT_DISK).hash, 0x3c80ead6fdcd90eeU);
+}
+
+static void assert_each_file_counts(off_t file_bytes, off_t offset)
+{
+    char paths[64][16];
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+        snprintf(paths[i], sizeof paths[i], "d/part-%02zu", i);
+        write_zeros(paths[i], file_bytes);
+    }
+    uint64_t original = fingerprint_of("d", 0).hash;
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+        set_byte(paths[i], offset, 1);
+        assert_int_not_equal(fingerprint_of("d", 0).hash, original);
+        set_byte(paths[i], offset, 0);
+        assert_int_equal(fingerprint_of("d", 0).hash, original);
+    }
+}
+
+UNIT_TEST(any_byte_of_any_file_counts)
+{
+    assert_each_file_counts(100000, 23456);
+}
+
+UNIT_TEST(every_file_of_a_huge_set_is_sampled)
+{
+    assert_each_file_counts((off_t)1 << 36, ((off_t)1 << 36) - 8);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        scratch_unit_test(each_version_keeps_its_values),
+        scratch_unit_test(any_byte_of_any_file_counts),
+        scratch_unit_test(every_file_of_a_huge_set_is_sampled),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

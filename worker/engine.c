@@ -62,6 +62,8 @@ struct engine *engine_create(const struct engine_settings *settings)
 {
     struct engine *engine = ALLOC(struct engine);
     engine->settings = *settings;
+    if (!settings->held_bytes_max)
+        engine->settings.held_bytes_max = UINT64_MAX;
     pthread_mutex_init(&engine->busy_lock, NULL);
     engine->shards = shards_create(IDLE_SHARDS_MAX);
     engine->blocks = blocks_create(settings->cache_bytes, settings->window_bytes);
@@ -69,7 +71,8 @@ struct engine *engine_create(const struct engine_settings *settings)
         max_u64(RESTART_BYTES_LEAST, settings->window_bytes / RESTART_SHARE_OF_WINDOWS);
     engine->restarts = restarts_create(restart_bytes);
     engine->bookmarks = bookmarks_create(restart_bytes / 2);
-    engine->tables = tables_create(max_u64(TABLE_BYTES_LEAST, settings->window_bytes));
+    engine->tables = tables_create(max_u64(
+        min_u64(TABLE_BYTES_LEAST, engine->settings.held_bytes_max), settings->window_bytes));
     return engine;
 }
 
@@ -301,7 +304,7 @@ static size_t rows_to_pick(const struct read_request *request)
 static enum status pick_rows(struct reading *reading, struct error *err)
 {
     const uint64_t *next = reading->request->records, *end = next + rows_to_pick(reading->request);
-    size_t bytes = 0;
+    size_t bytes = 0, held_bytes = 0;
     while (next < end && bytes < ENGINE_REPLY_BYTES && reading->pick_count < PICKS_MAX) {
         struct pick pick = {.records = next};
         enum status st = get_block(reading, *next, &pick.block, err);
@@ -311,7 +314,9 @@ static enum status pick_rows(struct reading *reading, struct error *err)
             pick.count++;
         reading->picks[reading->pick_count++] = pick;
         bytes += pick_bytes(&pick);
-        if (clock_now_ms() >= reading->deadline_ms)
+        held_bytes += block_bytes(pick.block);
+        if (clock_now_ms() >= reading->deadline_ms ||
+            held_bytes >= reading->engine->settings.held_bytes_max)
             break;
     }
     return STATUS_OK;
@@ -396,9 +401,19 @@ static enum status read_file(struct reading *reading, struct read_result *result
     return st;
 }
 
-enum status engine_read(struct engine *engine, const struct read_request *request,
+/* A job's id leaves out what is read of each record. To the cache, a rerun that reads something
+ * else is another job, or it could never evict the blocks of the first. */
+static uint64_t job_in_cache(uint64_t job, const struct program *program)
+{
+    return job ^ program_hash(program);
+}
+
+enum status engine_read(struct engine *engine, const struct read_request *asked,
                         struct read_result *result, struct error *err)
 {
+    struct read_request renamed = *asked;
+    renamed.pass.job = job_in_cache(asked->pass.job, &asked->program);
+    const struct read_request *request = &renamed;
     struct reading reading = {
         .engine = engine,
         .request = request,
@@ -448,7 +463,7 @@ uint64_t engine_record_bytes_max(const struct engine *engine)
 bool engine_may_cache(struct engine *engine, const struct manifest_file *file,
                       const struct program *program, uint64_t job)
 {
-    return blocks_may_cache(engine->blocks, shard_id_of(file, program), job);
+    return blocks_may_cache(engine->blocks, shard_id_of(file, program), job_in_cache(job, program));
 }
 
 void engine_count_inflated(struct engine *engine, uint64_t bytes)
@@ -468,6 +483,11 @@ void engine_count_element(struct engine *engine, uint64_t records, uint64_t byte
 void engine_tick(struct engine *engine)
 {
     blocks_expire(engine->blocks, clock_now_ms() - LIVE_BLOCK_TTL_MS);
+}
+
+bool engine_fit(struct engine *engine, int64_t spare_bytes)
+{
+    return blocks_fit(engine->blocks, spare_bytes, clock_now_ms());
 }
 
 struct engine_counters engine_counters(struct engine *engine)

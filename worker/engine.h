@@ -50,7 +50,8 @@ struct engine_counters {
 struct engine_settings {
     const struct data_roots *roots;
     uint64_t cache_bytes, window_bytes, record_bytes_max;
-    int64_t slice_ms; /* a read returns what it has after about this long */
+    uint64_t held_bytes_max; /* of blocks, past which a read picks no more; 0 for no limit */
+    int64_t slice_ms;        /* a read returns what it has after about this long */
     /* Gives file_sample of the file as the job knows it, or STATUS_CHANGED if that is gone. */
     enum status (*sample_original)(void *context, const struct manifest_file *file,
                                    uint64_t *sample, struct error *err);
@@ -80,4 +81,6 @@ void engine_count_element(struct engine *engine, uint64_t records, uint64_t byte
                           int64_t waited_ns);
 
 void engine_tick(struct engine *engine);
+/* As blocks_fit. */
+bool engine_fit(struct engine *engine, int64_t spare_bytes);
 struct engine_counters engine_counters(struct engine *engine);

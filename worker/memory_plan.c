@@ -17,7 +17,6 @@
 
 enum {
     CACHE_MB = 1024,
-    READ_AHEAD_MB = 192,
     WINDOW_MB = 512,
     /* Restart points and bookmarks take 3/16 as much as the windows, and HDF5's chunks as much. */
     ALL_BUDGETS_MB = CACHE_MB + 2 * WINDOW_MB + 3 * WINDOW_MB / 16 + READ_AHEAD_MB,

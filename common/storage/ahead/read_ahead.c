@@ -13,9 +13,8 @@ enum {
     CHUNK_BYTES = 1 << 20,
     CHUNKS_AHEAD = 10,
     CHUNKS_MAX = 1024,
-    BUDGET_BYTES = 192 << 20,
     /* A reader that resumes steps back a little, so chunks outstay their last byte. */
-    SPENT_BYTES_MAX = 24 << 20,
+    SPENT_SHARE = 8,
     ABANDONED_MS = 30000,
     FETCHES_MAX = 8, /* of a chunk, to get the same bytes twice */
 };
@@ -36,8 +35,13 @@ struct chunk {
 
 static struct {
     struct list by_use;
-    size_t count, bytes, spent_bytes;
-} chunks = {.by_use = {&chunks.by_use, &chunks.by_use}};
+    size_t count, bytes, spent_bytes, bytes_max;
+} chunks = {.by_use = {&chunks.by_use, &chunks.by_use}, .bytes_max = READ_AHEAD_MB << 20};
+
+void read_ahead_set_budget(size_t bytes)
+{
+    chunks.bytes_max = bytes;
+}
 
 static void drop(struct chunk *chunk)
 {
@@ -72,7 +76,7 @@ static bool drop_one(int64_t wanted_before_ms)
 /* What is only expected never displaces what another reader expects. */
 static bool make_room(size_t size, bool needed_now)
 {
-    while (chunks.count >= CHUNKS_MAX || chunks.bytes + size > BUDGET_BYTES)
+    while (chunks.count >= CHUNKS_MAX || chunks.bytes + size > chunks.bytes_max)
         if (!drop_one(clock_now_ms() - ABANDONED_MS) && !(needed_now && drop_one(INT64_MAX)))
             return needed_now;
     return true;
@@ -165,7 +169,7 @@ static void note_spent(struct chunk *chunk)
 {
     chunks.spent_bytes += chunk->spent ? 0 : chunk->size;
     chunk->spent = true;
-    while (chunks.spent_bytes > SPENT_BYTES_MAX && drop_one(INT64_MIN))
+    while (chunks.spent_bytes > chunks.bytes_max / SPENT_SHARE && drop_one(INT64_MIN))
         continue;
 }
 

@@ -4,12 +4,19 @@
 
 #include "common/storage/remote/store.h"
 
+enum {
+    READ_AHEAD_MB = 192 /* the budget, unless another is set */
+};
+
 struct remote_file {
     char *url;
     struct store_object object;
     uint64_t identity; /* differs between files, and between versions of one */
     bool fetch_twice;  /* each chunk, until two fetches in a row agree */
 };
+
+/* Before any reading. */
+void read_ahead_set_budget(size_t bytes);
 
 /* The range lies inside the file. */
 MUST_USE enum status read_ahead_read(const struct remote_file *file, uint64_t offset, void *buffer,

@@ -8,6 +8,7 @@
 #include "common/base/heap.h"
 #include "common/base/log.h"
 #include "trainer/ranks/launcher.h"
+#include "trainer/ranks/tasks.h"
 #include "trainer/run/model_file.h"
 #include "trainer/run/scoring.h"
 #include "trainer/run/training.h"
@@ -100,7 +101,7 @@ int main(int argc, char **argv)
     static struct settings settings;
     int exit_code;
     if (settings_parse(&settings, argc, argv, &exit_code))
-        exit_code = settings.cluster_size > 1 && !ranks_were_launched()
+        exit_code = settings.cluster_size > 1 && !tasks_use_mpi()
                         ? launcher_run((uint32_t)settings.cluster_size, settings.flags)
                         : run_rank(&settings);
     settings_free(&settings);

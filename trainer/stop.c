@@ -10,6 +10,17 @@ static _Atomic int64_t first_caught_ms;
 static struct millrace_reader *_Atomic waiting;
 static atomic_int handlers_running;
 
+static bool under_nohup;
+
+/* Before the libraries' constructors: UCX, which Open MPI may link, takes SIGHUP for itself. */
+__attribute__((no_sanitize("address", "thread", "undefined"))) static void note_nohup(void)
+{
+    struct sigaction hang_up;
+    under_nohup = sigaction(SIGHUP, NULL, &hang_up) == 0 && hang_up.sa_handler == SIG_IGN;
+}
+__attribute__((section(".preinit_array"),
+               used)) static void (*const first_of_all)(void) = note_nohup;
+
 static void on_signal(int number)
 {
     if (!caught) {
@@ -33,8 +44,9 @@ sigset_t stop_signals(void)
     sigaddset(&signals, SIGINT);
     sigaddset(&signals, SIGTERM);
     sigaddset(&signals, SIGUSR1);
-    struct sigaction hang_up;
-    if (sigaction(SIGHUP, NULL, &hang_up) == 0 && hang_up.sa_handler != SIG_IGN)
+    if (under_nohup)
+        signal(SIGHUP, SIG_IGN);
+    else
         sigaddset(&signals, SIGHUP);
     return signals;
 }

@@ -31,7 +31,10 @@ def launch(start, free_port, small_data, tmp_path):
     return on
 
 
-def test_one_host_runs_the_tier_and_the_ranks(launch, tmp_path):
+def test_one_host_runs_the_tier_and_the_ranks(launch, tmp_path, monkeypatch):
+    # As when srun starts a launcher on each host.
+    monkeypatch.setenv("SLURM_PROCID", "0")
+    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "3")
     (tmp_path / "hosts").write_text("localhost workers=1 ranks=2\n")
     job = launch("localhost", "--epochs=2", "--model_dir=my model")
     assert job.wait() == 0

@@ -1,5 +1,7 @@
 """Ranks that come from a launcher's variables. tests/interop/test_slurm.py has the real srun."""
 
+import re
+
 import pytest
 
 from tests.harness import records
@@ -37,3 +39,21 @@ def test_a_share_is_announced_once_and_a_shell_reads_all(run, tmp_path, variable
     said = [line for line in done.stderr.splitlines() if "share" in line]
     assert len(said) == bool(source)
     assert all(f"rank 0 of 8, as {source} say" in line for line in said)
+
+
+@pytest.mark.parametrize(
+    "variables, flags, cause",
+    [
+        (TASK_0_OF_8, [], "SLURM_STEP_NUM_TASKS says that 8 tasks .*'srun --mpi=pmix'"),
+        (TASK_0_OF_8, ["--cluster_size=8"], "SLURM_STEP_NUM_TASKS says that 8 tasks"),
+        ({"RANK": "1", "WORLD_SIZE": "2"}, [], "WORLD_SIZE says that 2 tasks .*mpirun"),
+    ],
+)
+def test_tasks_that_mpi_has_not_joined_train_nothing(train, tmp_path, variables, flags, cause):
+    assert re.search(cause, train(*flags, env=variables, expect=1).stderr)
+    assert not (tmp_path / "mnist_model").exists()
+
+
+@pytest.mark.parametrize("variables", [SHELL | PMI, {"SLURM_PROCID": "0", "SLURM_NTASKS": "8"}])
+def test_a_shell_or_a_batch_script_trains_on_everything(train, variables):
+    assert " 501 examples " in train("--epochs=1", env=variables).stdout

@@ -65,6 +65,13 @@ def test_a_failure_raises_with_its_cause(capsys):
         launcher.train(mpirun="absent")
 
 
+def test_an_earlier_history_is_not_taken_for_that_of_a_run_that_was_lost():
+    launcher = Launcher("cnn.json", "train.list")
+    launcher.train(max_gpus=0, mpirun_args=["--bind-to", "hwthread"])
+    with pytest.raises(millrace.TrainingError, match="training failed"):
+        launcher.train(epochs=2, mpirun="true")
+
+
 @pytest.mark.parametrize(
     "options",
     [{"N": 0}, {"hosts": ["-x"]}, {"hosts": []}, {"hostfile": "absent"}, {"mpirun_args": "-v"}],

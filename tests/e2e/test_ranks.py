@@ -178,6 +178,13 @@ def test_ranks_divide_the_cores_whatever_mpirun_binds(ranks, run, small_data):
     assert f", {max(cores // ranks, 1)} thread" in job.stderr
 
 
+def test_a_binding_that_is_asked_for_is_kept(run, small_data):
+    flags = [flag for flag in SMALL if not flag.startswith("--threads")]
+    flags += ["--images_labels", small_data, "--batch_size=4096", "--epochs=1"]
+    job = run(*trainer_under_mpirun("-n", 1, "--bind-to", "hwthread"), *flags)
+    assert ", 1 thread)" in job.stderr
+
+
 def test_without_mpirun_it_says_what_to_install(train):
     log = train("--cluster_size=2", env={"PATH": "/nowhere"}, expect=1).stderr
     assert "openmpi-bin" in log

@@ -81,7 +81,8 @@ def test_the_loss_of_a_far_rank_ends_the_job(fault, hosts, command, tmp_path):
     else:
         hosts[1].ip("link set eth0 down")
     assert job.wait() != 0
-    assert re.search("rank 1 .*on (node )?algo-2 (exited on signal 9|has been silent)", job.stderr)
+    said = " ".join(job.stderr.split())
+    assert re.search("rank 1 .*on (node )?algo-2 (exited on signal 9|has been silent)", said)
     wait_until(lambda: not programs_working_in(tmp_path), "the job to end on both hosts")
 
 
@@ -93,6 +94,7 @@ def test_mpirun_on_a_host_with_no_rank_needs_keepalives(network, hosts, command,
     job = login.start(*command("-n", 2, "-host", "algo-1,algo-2", *keepalives), FOREVER)
     job.wait_for("epoch 2/")
     hosts[1].ip("link set eth0 down")
-    assert job.wait() != 0
+    status = job.wait()
+    assert status != 0 or "PRTE has lost communication" in job.stderr  # Open MPI 5 then exits 0
     assert "algo-2" in job.stderr
     wait_until(lambda: not programs_working_in(tmp_path), "the job to end on every host")

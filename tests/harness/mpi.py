@@ -24,7 +24,9 @@ def launch_options(hosts: Sequence[Host], folder: Path) -> list[object]:
     agent = folder / "enter-host"
     agent.write_text(f'#!/bin/sh\nhost=$1\nshift\ncase "$host" in\n{cases}esac\nexit 255\n')
     agent.chmod(0o755)
-    return ["--mca", "plm_rsh_agent", agent, "--mca", "plm_rsh_no_tree_spawn", "1"]
+    options = ["--mca", "plm_rsh_agent", agent, "--mca", "plm_rsh_no_tree_spawn", "1"]
+    # Binding under --oversubscribe, Open MPI 5 puts every rank on the first host.
+    return [*options, "--bind-to", "none"]
 
 
 def ranks_working_in(folder: Path) -> dict[int, psutil.Process]:
@@ -41,5 +43,5 @@ def ranks_working_in(folder: Path) -> dict[int, psutil.Process]:
 def programs_working_in(folder: Path) -> list[str]:
     """The names of the job's live processes there."""
     found = (process.info for process in psutil.process_iter(["name", "cwd"]))
-    ours = ("millrace", "mpirun", "orte")
+    ours = ("millrace", "mpirun", "orte", "prte")
     return [i["name"] for i in found if i["cwd"] == str(folder) and i["name"].startswith(ours)]

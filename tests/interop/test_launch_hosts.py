@@ -95,7 +95,9 @@ def test_a_far_rank_that_is_killed_ends_every_host(cluster, tmp_path):
     launchers = cluster.launch_all(FOREVER)
     launchers[0].wait_for("epoch 2/")
     ranks_working_in(tmp_path)[2].kill()
-    assert cluster.statuses(launchers) == [128 + signal.SIGKILL] * 3
+    # With Open MPI 5, a rank that sees the loss may abort first, with another status.
+    first, *others = cluster.statuses(launchers)
+    assert first != 0 and others == [first] * 2
 
 
 def test_ctrl_c_on_the_lead_stops_the_ranks_in_good_order(cluster):

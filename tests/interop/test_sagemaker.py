@@ -69,7 +69,7 @@ class Job:
     def start(self, **env):
         env["SAGEMAKER_BASE_DIR"] = str(self.folder / "ml")
         # Or two runs, with the same host names and process numbers, would share MPI's folders.
-        env["OMPI_MCA_orte_tmpdir_base"] = str(self.folder)
+        env["OMPI_MCA_orte_tmpdir_base"] = env["PRTE_MCA_prte_tmpdir_base"] = str(self.folder)
         container = ["unshare", "--pid", "--kill-child", "--mount-proc"]
         command = [*container, "millrace", "train", f"--sshd={self.sshd}"]
         for name, host in self.hosts.items():

@@ -54,6 +54,7 @@ enum status fabric_set_variables(const struct sagemaker_job *job, struct error *
 {
     /* A container may not read another process's memory. */
     setenv("OMPI_MCA_btl_vader_single_copy_mechanism", "none", 0);
+    setenv("OMPI_MCA_smsc", "^cma", 0); /* the same for Open MPI 5 */
     if (job->roles.trainers.count == 1)
         return STATUS_OK;
     if (job->roles.trains && if_nametoindex(job->interface) == 0)
@@ -63,6 +64,7 @@ enum status fabric_set_variables(const struct sagemaker_job *job, struct error *
     setenv("NCCL_SOCKET_IFNAME", job->interface, insist);
     setenv("OMPI_MCA_btl_tcp_if_include", job->interface, insist);
     setenv("OMPI_MCA_oob_tcp_if_include", job->interface, insist);
+    setenv("PRTE_MCA_prte_if_include", job->interface, insist);
     setenv("OMPI_MCA_pml", "ob1", 0);
     setenv("OMPI_MCA_btl", "self,vader,tcp", 0);
     return STATUS_OK;

@@ -2,11 +2,14 @@
 #pragma once
 
 #include <sched.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 /* Unless told otherwise, Open MPI binds each of two ranks to a single core, and each of more to a
- * socket. This gives the process the cores of its launcher again. A binding asked for stays. */
-void cores_undo_default_binding(void);
+ * socket. With Open MPI 5 only the ranks on mpirun's own host can see that it was told. */
+bool cores_binding_was_asked_for(void);
+/* Gives this thread, and those that it starts, the cores of mpirun or its daemon again. */
+void cores_unbind(void);
 
 cpu_set_t cores_allowed(void);
 

@@ -2,32 +2,17 @@
 
 #include <poll.h>
 #include <signal.h>
-#include <stdbool.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/pidfd.h>
 #include <unistd.h>
 
-#include "common/base/alloc.h"
-#include "common/storage/path.h"
+#include "trainer/ranks/process.h"
 
 enum {
     GRACE_MS = 5000, /* an orderly end takes two seconds */
     SIGNALS = 3,     /* mpirun takes a repeated signal as an order to leave at once */
     SIGNAL_GAP_MS = 300,
 };
-
-static bool is_launcher(pid_t pid)
-{
-    static const char *const names[] = {"orterun", "orted", "prte", "prted"};
-    char *link = alloc_format("/proc/%d/exe", (int)pid), *program = path_resolve(link);
-    bool found = false;
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        found |= strcmp(basename(program), names[i]) == 0;
-    free(program);
-    free(link);
-    return found;
-}
 
 /* The child of a threaded process, so it makes only system calls. */
 static _Noreturn void stand_by(int launcher)
@@ -43,8 +28,8 @@ static _Noreturn void stand_by(int launcher)
 
 void last_resort_arm(void)
 {
-    pid_t parent = getppid();
-    int launcher = pidfd_open(parent, 0);
-    if (launcher >= 0 && is_launcher(parent) && _Fork() == 0)
+    pid_t mpirun = process_find_mpirun();
+    int launcher = mpirun ? pidfd_open(mpirun, 0) : -1;
+    if (launcher >= 0 && _Fork() == 0)
         stand_by(launcher);
 }

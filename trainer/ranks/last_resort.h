@@ -4,6 +4,6 @@
  * has lost its power or its network never does, and TCP takes a quarter of an hour to give up. */
 #pragma once
 
-/* Leaves a process behind that stops this one's parent, if that is Open MPI's launcher or daemon
- * and still runs a few seconds later. Call it just before exiting with a failure. */
+/* Leaves a process behind that stops Open MPI's launcher or daemon above this one, if that
+ * still runs a few seconds later. Call it just before exiting with a failure. */
 void last_resort_arm(void);

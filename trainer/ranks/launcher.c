@@ -13,6 +13,7 @@
 #include "common/base/log.h"
 #include "common/storage/path.h"
 #include "trainer/ranks/relay.h"
+#include "trainer/ranks/tasks.h"
 #include "trainer/stop.h"
 
 enum {
@@ -20,11 +21,12 @@ enum {
     ASK_AGAIN_NS = 250 * 1000 * 1000,
 };
 
+/* Without --oversubscribe, a hard limit on the slots, as under Slurm, would refuse the ranks. */
 static void build_command(uint32_t size, const struct flags *flags, struct string_list *argv)
 {
-    static const char *const words[] = {"mpirun",    "--quiet", "--allow-run-as-root",
-                                        "--bind-to", "none",    "--stdin",
-                                        "none",      "--host"};
+    static const char *const words[] = {
+        "mpirun", "--oversubscribe", "--allow-run-as-root", "--bind-to", "none", "--stdin",
+        "none",   "--host"};
     for (size_t i = 0; i < COUNT_OF(words); i++)
         string_list_add(argv, words[i]);
     string_list_adopt(argv, alloc_format("localhost:%u", size));
@@ -52,8 +54,9 @@ static _Noreturn void become_mpirun(char *const *argv, pid_t parent, int output)
     /* One host needs only shared memory, and looking for networks takes time. */
     setenv("OMPI_MCA_pml", "ob1", 0);
     setenv("OMPI_MCA_btl", "self,vader", 0);
-    /* Or a hard limit on the launcher's slots, as under Slurm, would refuse the ranks. */
-    setenv("OMPI_MCA_rmaps_base_oversubscribe", "1", 0);
+    /* The ranks say why they fail. Open MPI 5 has no --quiet. */
+    setenv("OMPI_MCA_orte_execute_quiet", "1", 0);
+    setenv("PRTE_MCA_prte_execute_quiet", "1", 0);
     execvp(argv[0], argv);
     log_error("--cluster_size needs Open MPI's mpirun (Debian's openmpi-bin): %s", strerror(errno));
     _exit(EXIT_FAILURE);
@@ -104,7 +107,7 @@ static int report(int status, bool asked)
         log_error("mpirun was killed: %s", strsignal(WTERMSIG(status)));
     else if (asked && WEXITSTATUS(status) == EXIT_BY_SIGNAL + SIGUSR1)
         log_error("stopped on request, before the ranks had started");
-    else if (WEXITSTATUS(status) > EXIT_BY_SIGNAL)
+    else if (WEXITSTATUS(status) > EXIT_BY_SIGNAL && WEXITSTATUS(status) < EXIT_BY_SIGNAL + NSIG)
         log_error("a rank died (%s), and the others were ended",
                   strsignal(WEXITSTATUS(status) - EXIT_BY_SIGNAL));
     else if (WEXITSTATUS(status) > EXIT_USAGE)
@@ -128,6 +131,11 @@ static pid_t start_mpirun(uint32_t size, const struct flags *flags, int output)
 
 int launcher_run(uint32_t size, const struct flags *flags)
 {
+    struct error err;
+    if (tasks_check_alone(&err) != STATUS_OK) {
+        log_error("%s", err.message);
+        return EXIT_FAILURE;
+    }
     sigset_t awaited = stop_signals();
     sigaddset(&awaited, SIGCHLD);
     sigaddset(&awaited, SIGTSTP);

@@ -8,6 +8,7 @@
 #include "common/base/minmax.h"
 #include "trainer/ranks/cores.h"
 #include "trainer/ranks/doze.h"
+#include "trainer/ranks/tasks.h"
 #include "trainer/ranks/watchdog.h"
 
 enum {
@@ -19,17 +20,12 @@ struct ranks_mpi {
     struct watchdog *watchdog;
 };
 
-bool ranks_were_launched(void)
-{
-    return getenv("OMPI_COMM_WORLD_SIZE") || getenv("PMIX_RANK") || getenv("PMI_RANK");
-}
-
 #ifdef __SANITIZE_ADDRESS__
 /* Open MPI leaks by design, from modules that it has unloaded by the time of the check. */
 __attribute__((visibility("default"))) int __lsan_is_turned_off(void);
 int __lsan_is_turned_off(void)
 {
-    return ranks_were_launched();
+    return tasks_use_mpi();
 }
 #endif
 
@@ -56,21 +52,35 @@ static void survey_hosts(struct ranks *ranks)
     free(all);
 }
 
+static void undo_default_binding(void)
+{
+    int asked = cores_binding_was_asked_for();
+    MPI_Allreduce(MPI_IN_PLACE, &asked, 1, MPI_INT, MPI_LOR, MPI_COMM_WORLD);
+    if (!asked)
+        cores_unbind();
+}
+
 enum status ranks_join(double timeout_s, struct ranks *ranks, struct error *err)
 {
     *ranks = (struct ranks){.size = 1, .local_size = 1, .hosts = 1};
-    if (!ranks_were_launched()) {
+    if (!tasks_use_mpi()) {
         ranks->cores = cores_share(NULL, NULL, 0);
-        return STATUS_OK;
+        return tasks_check_alone(err);
     }
-    cores_undo_default_binding();
+    /* Open MPI 4's library would not recognise the mpirun of 5, and each rank would run alone. */
+    if (getenv("PRTE_LAUNCHED"))
+        setenv("OMPI_MCA_schizo", "^orte", 0);
     /* Data workers often share the ranks' cores, and must run while a rank waits. */
     setenv("OMPI_MCA_mpi_yield_when_idle", "1", 0);
+    tasks_hint_at_plug_in();
     int threading;
     MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &threading);
     ranks->mpi = ALLOC(struct ranks_mpi);
     locate(MPI_COMM_WORLD, &ranks->rank, &ranks->size);
+    undo_default_binding();
     survey_hosts(ranks);
+    if (ranks->size == 1 && tasks_check_alone(err) != STATUS_OK)
+        return error_status(err);
     if (threading < MPI_THREAD_MULTIPLE)
         return error_set(err, STATUS_UNAVAILABLE, "this MPI lacks MPI_THREAD_MULTIPLE");
     return ranks_agree(ranks, watchdog_start(timeout_s, &ranks->mpi->watchdog, err), err);

@@ -21,9 +21,6 @@ struct ranks {
     struct ranks_mpi *mpi;
 };
 
-/* Whether mpirun or the like started this process. */
-bool ranks_were_launched(void);
-
 /* Call it before starting threads. A rank that is silent for `timeout_s` ends the job, unless that
  * is 0. */
 MUST_USE enum status ranks_join(double timeout_s, struct ranks *ranks, struct error *err);

@@ -131,7 +131,7 @@ class Launcher:
         if isinstance(mpirun_args, str):
             raise InvalidArgumentError("mpirun_args must be a list of words, as no shell splits it")
         command = [_mpirun.find(mpirun, "install Open MPI (Debian's openmpi-bin)")]
-        command += [*_mpirun.options(N, hosts, hostfile), *mpirun_args, _find_trainer(trainer)]
+        command += [*_mpirun.options(N, hosts, hostfile, mpirun_args), _find_trainer(trainer)]
         folder = os.path.abspath(working_dir)
         os.makedirs(folder, exist_ok=True)
         with self._new_cache(folder) as cache:

@@ -22,6 +22,7 @@ _LINES_QUOTED = 20
 _ASK_AGAIN_S = 0.25
 _HOST = re.compile(r"[\w\[][\w.@:\[\]-]*")
 _TRAINER_ERROR = re.compile(r"millrace-trainer[^:]*: error: (.*)")
+_TRAINER_FINISHED = re.compile(r"wrote .*_history\.json")
 _TRAINER_WARNING = re.compile(r"millrace-trainer[^:]*: warning: ")
 
 
@@ -40,10 +41,15 @@ def _host_list(hosts: str | Iterable[str]) -> str:
 
 
 def options(
-    ranks: int | None, hosts: str | Iterable[str] | None, hostfile: Path | None
+    ranks: int | None,
+    hosts: str | Iterable[str] | None,
+    hostfile: Path | None,
+    more: Sequence[str],
 ) -> list[str]:
     """The trainer shares a host's cores among its ranks itself, so mpirun must not bind them."""
-    words = ["--bind-to", "none", "--stdin", "none"]
+    words = ["--stdin", "none"]
+    if not any(str(word).lstrip("-").startswith("bind-to") for word in more):
+        words += ["--bind-to", "none"]  # Open MPI 5 refuses a second one
     if os.geteuid() == 0:
         words.append("--allow-run-as-root")
     if hosts is not None:
@@ -58,7 +64,7 @@ def options(
         words += ["-n", str(whole("N", ranks, 1, _RANKS_MAX))]
     elif hosts is None and hostfile is None:
         words += ["-n", "1"]
-    return words
+    return [*words, *more]
 
 
 def _relay(output: IO[bytes], lines: deque[str], quiet: bool) -> None:
@@ -115,7 +121,8 @@ def run(command: Sequence[str], folder: str, quiet: bool) -> None:
         finally:
             _stop(process)
             relay.join()
-    if process.returncode != 0:
+    # Open MPI 5's mpirun exits 0 when it has lost a host.
+    if process.returncode != 0 or not any(map(_TRAINER_FINISHED.search, lines)):
         error = TrainingError(f"training failed (status {process.returncode}): {_cause(lines)}")
         error.returncode = process.returncode
         raise error

@@ -133,6 +133,7 @@ def run(job: plan.Job, index: int, held: contextlib.ExitStack) -> int:
     if not (line := sys.stdin.readline()):
         return 1
     offers = json.loads(line)
+    os.environ.update(plan.mpi_variables(offers))
     if index == 0:
         place = f"{socket.gethostname()}:{os.getcwd()}"
         driver.send(line=f"millrace-spark: rank 0 writes its results from {place}")

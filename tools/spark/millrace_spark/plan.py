@@ -168,11 +168,15 @@ def host_names(offers: Sequence[Offer]) -> list[str]:
     return [offers[0]["address"], *(f"millrace-task-{i}" for i in range(1, len(offers)))]
 
 
+def mpi_variables(offers: Sequence[Offer]) -> dict[str, str]:
+    """Not as flags, which Open MPI 5 would refuse: its daemons cannot keep to loopback."""
+    if all(offer["address"].startswith("127.") for offer in offers):
+        return {"OMPI_MCA_oob_tcp_if_include": "lo", "OMPI_MCA_btl_tcp_if_include": "lo"}
+    return {}
+
+
 def launch_flags(job: Job, offers: Sequence[Offer], index: int) -> list[str]:
     lead, here = offers[0], offers[index]
-    mpirun_flags = job["mpirun_flags"]
-    if all(offer["address"].startswith("127.") for offer in offers):
-        mpirun_flags += " --mca oob_tcp_if_include lo --mca btl_tcp_if_include lo"
     return [
         *job["launch_flags"],
         f"--current_host={host_names(offers)[index]}",
@@ -181,7 +185,7 @@ def launch_flags(job: Job, offers: Sequence[Offer], index: int) -> list[str]:
         f"--dispatcher_port={lead['first_port'] + 1}",
         f"--port={here['first_port'] + 1}",
         "--shutdown_port=0",
-        f"--mpirun_flags=--leave-session-attached {mpirun_flags}",
+        f"--mpirun_flags=--leave-session-attached {job['mpirun_flags']}",
         "--",
         *job["trainer_flags"],
     ]

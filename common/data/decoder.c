@@ -103,7 +103,7 @@ void decoder_only_find(struct decoder *decoder, size_t field, struct feature *fo
 }
 
 /* Gives the entry to each field that names it. False if none does. */
-static bool assign_entry(const struct index *index, const struct example_entry *entry)
+static inline bool assign_entry(const struct index *index, const struct example_entry *entry)
 {
     size_t low = 0;
     for (size_t high = index->count; low < high;) {
@@ -197,7 +197,7 @@ static enum status find_entries(const struct decoder *decoder, struct span paylo
     if ((has_unread || decoder->features.count == 0) &&
         check_all_read(&decoder->features, example_open(payload), false, err) != STATUS_OK)
         return error_status(err);
-    return has_unread || decoder->lists.count == 0
+    return has_unread || (decoder->lists.count == 0 && example_may_have_lists(payload))
                ? check_all_read(&decoder->lists, example_open_lists(payload), true, err)
                : STATUS_OK;
 }

@@ -51,6 +51,12 @@ static inline bool is_one_field(struct span message, struct wire_field *field)
     return wire_take_short(&message, field) && message.size == 0;
 }
 
+bool example_may_have_lists(struct span payload)
+{
+    struct wire_field field;
+    return !is_one_field(payload, &field) || field.tag != TAG_FEATURES;
+}
+
 static inline bool read_usual_entry(struct span body, struct example_entry *entry)
 {
     struct wire_field key, value, list, run;

@@ -50,6 +50,9 @@ struct example example_open(struct span payload);
 /* The feature lists of a tf.train.SequenceExample, whose entries hold steps. */
 struct example example_open_lists(struct span payload);
 
+/* Quick, and false for a record that is nothing but its features. */
+bool example_may_have_lists(struct span payload);
+
 /* False at the end, and then `malformed` tells which end. Of entries with one name, the last
  * counts. */
 bool example_next(struct example *example, struct example_entry *entry);

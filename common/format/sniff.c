@@ -31,6 +31,7 @@ static const struct {
     {MAGIC(0, "SEQ\6"), "a Hadoop SequenceFile"},
     {MAGIC(0, "crc\0"), "a Hadoop checksum file"},
     {MAGIC(0, "\x89HDF\r\n"), "an HDF5 file"},
+    {MAGIC(0, "MATLAB 5.0 MAT"), "a MATLAB file of before version 7.3; save it again with -v7.3"},
     {MAGIC(0, "\x93NUMPY"), "a NumPy array"},
     {MAGIC(0, "\x89PNG"), "a PNG image"},
     {MAGIC(0, "\xff\xd8\xff"), "a JPEG image"},

@@ -20,6 +20,7 @@ enum {
     ALLOW_TRUNCATED = 16,
     BARE_CROP = 32,
     PAD = 64, /* small JPEGs are otherwise left to libjpeg */
+    AS_TENSORFLOW = 128,
 };
 
 enum {
@@ -40,7 +41,9 @@ static struct decode_options read_options(uint8_t flags, struct span *input)
                                      .fast_dct = flags & FAST_DCT,
                                      .plain_upsampling = flags & PLAIN_UPSAMPLING,
                                      .allow_truncated = flags & ALLOW_TRUNCATED,
-                                     .bare_crop = flags & BARE_CROP};
+                                     .bare_crop = flags & BARE_CROP,
+                                     .as_tensorflow = flags & AS_TENSORFLOW};
+    options.indices = options.channels == 1 && options.fast_dct;
     options.crop.top = input_byte(input);
     options.crop.left = input_byte(input);
     options.crop.height = input_byte(input);
@@ -77,7 +80,8 @@ static bool check(struct span file, const struct decode_options *options)
     struct image_header header;
     struct image_window window;
     struct error err;
-    if (image_read_header(file, &header, &err) != STATUS_OK ||
+    if ((options->as_tensorflow ? image_read_header_as_tensorflow
+                                : image_read_header)(file, &header, &err) != STATUS_OK ||
         image_decoded_window(&header, options, &window, &err) != STATUS_OK ||
         (uint64_t)header.height * header.width * header.frames > PIXELS_MAX)
         return false;
@@ -126,4 +130,13 @@ void target_seeds(target_seed_fn *add)
         add(&seed);
     }
     encoded_samples_free(&samples);
+    /* No options, and then a BMP of 2 by 4 with two colours, in each kind of run. */
+    static const uint8_t runs[] = {[6] = 'B', 'M',      [16] = 62, [20] = 40, [24] = 4, [28] = 2,
+                                   [32] = 1,  [34] = 8, [36] = 1,  [64] = 9,  8,        7,
+                                   0,         4,        1,         0,         0,        0,
+                                   2,         1,        0,         0,         3,        1,
+                                   0,         1,        0,         0,         1};
+    struct bytes seed = {0};
+    bytes_append(&seed, runs, sizeof runs);
+    add(&seed);
 }

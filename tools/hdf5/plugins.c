@@ -1,7 +1,6 @@
 #include "tools/hdf5/plugins.h"
 
 #include <blosc.h>
-#include <endian.h>
 #include <hdf5.h>
 #include <lz4.h>
 #include <string.h>
@@ -9,6 +8,7 @@
 
 #include "common/base/minmax.h"
 #include "common/format/hdf5/filters.h"
+#include "common/image/codecs/fields.h"
 
 enum {
     LZ4_HEADER_BYTES = 12, /* the size of the chunk, and of a block */
@@ -42,22 +42,15 @@ static size_t decode_blosc(struct span data, uint8_t *out, size_t room)
     return (size_t)max_i64(0, blosc_decompress_ctx(data.data, out, room, 1));
 }
 
-static uint32_t big_endian_at(const uint8_t *at)
-{
-    uint32_t value;
-    memcpy(&value, at, sizeof value);
-    return be32toh(value);
-}
-
 /* Each block has its stored size before it. One that did not shrink is stored as it is. */
 static size_t decode_lz4(struct span data, uint8_t *out, size_t room)
 {
-    size_t block = big_endian_at(data.data + sizeof(uint64_t)), at = LZ4_HEADER_BYTES;
+    size_t block = big_32(data.data + sizeof(uint64_t)), at = LZ4_HEADER_BYTES;
     for (size_t done = 0; done < room; done += block) {
         block = min_u64(block, room - done);
         if (block == 0 || data.size - at < sizeof(uint32_t))
             return 0;
-        size_t stored = big_endian_at(data.data + at);
+        size_t stored = big_32(data.data + at);
         at += sizeof(uint32_t);
         if (stored > data.size - at)
             return 0;
@@ -93,9 +86,9 @@ static size_t filter_lz4(unsigned flags, size_t count, const unsigned values[], 
 {
     (void)flags, (void)count, (void)values;
     const uint8_t *header = *buffer;
-    if (size < LZ4_HEADER_BYTES || big_endian_at(header) != 0)
+    if (size < LZ4_HEADER_BYTES || big_32(header) != 0)
         return 0;
-    return run(decode_lz4, big_endian_at(header + sizeof(uint32_t)), size, capacity, buffer);
+    return run(decode_lz4, big_32(header + sizeof(uint32_t)), size, capacity, buffer);
 }
 
 /* h5py does not always note the size of a chunk. Room that is not written to costs nothing. */

@@ -91,6 +91,9 @@ static enum status bind_input(const struct settings *settings, size_t index,
     struct bound_feature *bound = &binding->inputs[index];
     *bound = bind(feature);
     bool by_flags = binding->input_count == 1 && settings->image.image_type != IMAGE_STORAGE_AUTO;
+    if (binding->is_hdf5 && feature->source == MILLRACE_STRINGS)
+        return error_set(err, STATUS_BAD_DATA, "dataset '%s' holds strings, expected numbers",
+                         feature->name);
     if (binding->is_hdf5)
         bound->source = bound->is_float ? MILLRACE_FLOAT_LIST : MILLRACE_INT64_LIST;
     else if (is_number_list(feature) && !by_flags)

@@ -144,7 +144,9 @@ static enum status bind_file(const struct checking *checking, size_t index,
     if (st == STATUS_OK && binding != &survey->binding)
         st = binding_match(&survey->binding, survey->files.items[checking->first], binding, err);
     millrace_schema_free(schema);
-    return st == STATUS_BAD_DATA ? error_wrap(err, "%s", survey->files.items[index]) : st;
+    const char *path = survey->files.items[index];
+    /* Why a dataset is unreadable comes with its path. */
+    return st == STATUS_BAD_DATA && !strstr(err->message, path) ? error_wrap(err, "%s", path) : st;
 }
 
 /* One file at a time, so that a signal can end the wait for a tier that does not answer. */

@@ -5,6 +5,7 @@
 
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
+#include "common/format/data_set.h"
 #include "common/rpc/protocol.h"
 #include "common/storage/fingerprint.h"
 #include "dispatcher/tier_messages.h"
@@ -111,7 +112,7 @@ static void list_for(struct openings *openings, const struct listing *listing, s
     struct manifest manifest = {0};
     struct job_fingerprint fingerprint;
     struct error err;
-    if (manifest_expand(patterns, openings->roots, &manifest, &err) != STATUS_OK ||
+    if (data_set_list(patterns, openings->roots, &manifest, &err) != STATUS_OK ||
         fingerprint_job(&manifest, openings->roots, listing->fingerprint_version, &fingerprint,
                         &err) != STATUS_OK)
         answer(waiters, NULL, NULL, &err);

@@ -4,7 +4,7 @@
 #include "common/base/error.h"
 #include "common/base/string_list.h"
 
-/* Adds absolute patterns for manifest_expand. A list is read here, on the caller's host; the data
+/* Adds absolute patterns for manifest_list. A list is read here, on the caller's host; the data
  * itself need not be visible from it. */
 MUST_USE enum status data_argument_patterns(const char *argument, struct string_list *patterns,
                                             struct error *err);

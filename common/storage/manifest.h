@@ -24,9 +24,13 @@ struct manifest {
     size_t count;
 };
 
-/* Each pattern is an absolute file, folder or glob, and must match a file. A file named twice is
- * listed once. */
-MUST_USE enum status manifest_expand(const struct string_list *patterns,
-                                     const struct data_roots *roots, struct manifest *out,
-                                     struct error *err);
+/* Each pattern is an absolute file, folder or glob, and must match a file. A path is listed once.
+ * Unless `globs` is NULL it gets pattern_glob_for each file, in an array that the caller frees. */
+MUST_USE enum status manifest_list(const struct string_list *patterns,
+                                   const struct data_roots *roots, bool is_tolerant,
+                                   struct manifest *out, const char ***globs, struct error *err);
+struct manifest manifest_copy(const struct manifest *manifest);
+/* Of the paths that lead to one local file, keeps the first that is no symlink, or else the first.
+ */
+void manifest_drop_aliases(struct manifest *manifest);
 void manifest_free(struct manifest *manifest);

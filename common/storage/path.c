@@ -36,6 +36,12 @@ static bool cut_last_name(char *path)
     return true;
 }
 
+const char *path_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
 char *path_parent(const char *path)
 {
     if (!strchr(path, '/'))

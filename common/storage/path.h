@@ -11,6 +11,9 @@
 /* `name` is `length` bytes, and need not end there. */
 char *path_join(const char *folder, const char *name, size_t length);
 
+/* What follows the last slash. It points into `path`. */
+const char *path_name(const char *path);
+
 /* "." for a bare name. */
 char *path_parent(const char *path);
 

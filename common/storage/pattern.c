@@ -16,6 +16,9 @@ enum {
     NAMES_MAX = 10000000,
 };
 
+/* Spark and Hadoop write parts here, and move them up once all are done. */
+#define TEMPORARY "_temporary"
+
 /* A place reached, and the part of the pattern that is left to match below it. */
 struct branch {
     char *path;
@@ -26,6 +29,9 @@ struct branch {
 struct walk {
     const struct pattern_visitor *visitor;
     bool is_remote;
+    bool in_temporary;  /* where Spark nests more folders of that name */
+    bool takes_folders; /* or else only the names that the pattern's last part matches */
+    struct string_list temporaries;
     struct branch *pending;
     size_t pending_count, pending_capacity;
     size_t files, names;
@@ -142,13 +148,37 @@ static enum status refuse_splits(const struct listing *listing, const char *name
                      folder, folder);
 }
 
-static bool selects(const char *glob, const char *name)
+static bool glob_selects(const char *glob, const char *name)
 {
     if (!glob)
         return !pattern_skips(name);
     if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
         return false;
     return (!pattern_skips(name) || pattern_skips(glob)) && fnmatch(glob, name, 0) == 0;
+}
+
+static void note_temporary(struct walk *walk, const struct listing *listing)
+{
+    if (!walk->visitor->is_tolerant)
+        string_list_adopt(&walk->temporaries,
+                          path_join(listing->branch->path, TEMPORARY, strlen(TEMPORARY)));
+}
+
+static bool selects(struct walk *walk, const struct listing *listing, const char *name)
+{
+    bool selected = glob_selects(listing->glob, name);
+    if (selected || strcmp(name, TEMPORARY) != 0)
+        return selected;
+    if (!walk->in_temporary)
+        note_temporary(walk, listing);
+    return walk->in_temporary;
+}
+
+/* A limit or a store that is down is no fault of one entry. */
+static enum status tolerate(const struct walk *walk, enum status st)
+{
+    bool is_the_entrys = st == STATUS_INVALID || st == STATUS_NOT_FOUND || st == STATUS_DENIED;
+    return walk->visitor->is_tolerant && is_the_entrys ? STATUS_OK : st;
 }
 
 /* Admitting a folder does not admit what is hidden in it. A refusal keeps the name back too. */
@@ -203,10 +233,10 @@ static enum status take_object(void *context, const char *name, const struct sto
     struct walk *walk = ((const struct remote_listing *)context)->walk;
     const struct listing *listing = ((const struct remote_listing *)context)->listing;
     enum status st = count_name(walk, listing->branch->path, err);
-    if (st != STATUS_OK || !*name || !selects(listing->glob, name))
+    if (st != STATUS_OK || !*name || !selects(walk, listing, name))
         return st;
     if (refuse_splits(listing, name, err) != STATUS_OK)
-        return error_status(err);
+        return tolerate(walk, error_status(err));
     char *path = path_join(listing->branch->path, name, strlen(name));
     st = admit_if_hidden(walk, listing, path, name, err);
     if (st == STATUS_OK && object->is_folder)
@@ -214,7 +244,7 @@ static enum status take_object(void *context, const char *name, const struct sto
     else if (st == STATUS_OK && listing->takes_files)
         st = take_found(walk, path, file_info_from_object(object), err);
     free(path);
-    return st;
+    return tolerate(walk, st);
 }
 
 static enum status list_remote(struct walk *walk, const struct listing *listing, struct error *err)
@@ -223,6 +253,8 @@ static enum status list_remote(struct walk *walk, const struct listing *listing,
     char *prefix = alloc_format("%.*s", (int)strcspn(glob, "*?[\\"), glob);
     enum status st = remote_list(listing->branch->path, prefix, take_object,
                                  &(struct remote_listing){walk, listing}, err);
+    if (strncmp(TEMPORARY, prefix, strlen(prefix)) != 0) /* so it could not have been listed */
+        note_temporary(walk, listing);
     free(prefix);
     return st == STATUS_NOT_FOUND && listing->branch->depth > 0 ? STATUS_OK : st;
 }
@@ -244,8 +276,8 @@ static enum status list(struct walk *walk, const struct listing *listing, struct
             break;
         }
         st = count_name(walk, path, err);
-        if (st == STATUS_OK && selects(listing->glob, entry->d_name))
-            st = take_entry(walk, listing, folder, entry->d_name, err);
+        if (st == STATUS_OK && selects(walk, listing, entry->d_name))
+            st = tolerate(walk, take_entry(walk, listing, folder, entry->d_name, err));
     }
     closedir(folder);
     return st;
@@ -337,6 +369,7 @@ static enum status explore(struct walk *walk, struct branch *branch, struct erro
         st = (walk->is_remote ? arrive_remote : arrive_local)(walk, branch, &is_folder, err);
     if (st != STATUS_OK || !is_folder)
         return st;
+    walk->takes_folders |= !*branch->rest;
     if (!*branch->rest)
         return list(walk, &(struct listing){branch, NULL, "", true}, err);
 
@@ -369,19 +402,78 @@ static enum status begin(struct walk *walk, const char *pattern, struct url *url
     return STATUS_OK;
 }
 
+static enum status explore_pending(struct walk *walk, struct error *err)
+{
+    enum status st = STATUS_OK;
+    while (walk->pending_count > 0) {
+        struct branch branch = walk->pending[--walk->pending_count];
+        if (st == STATUS_OK)
+            st = explore(walk, &branch, err);
+        st = branch.depth > 0 ? tolerate(walk, st) : st;
+        free(branch.path);
+    }
+    free(walk->pending);
+    return st;
+}
+
+const char *pattern_glob_for(const char *pattern, const char *path)
+{
+    const char *last = path_name(pattern), *name = path_name(path);
+    if (strcmp(last, name) == 0)
+        return NULL;
+    return fnmatch(last, name, 0) == 0 ? last : "*";
+}
+
+struct part_search {
+    const struct walk *walk;
+    const char *pattern;
+};
+
+static enum status admit_part(void *context, const char *path, struct error *err)
+{
+    return admit(((const struct part_search *)context)->walk, path, err);
+}
+
+static enum status refuse_part(void *context, const char *path, struct file_info info,
+                               struct error *err)
+{
+    (void)info;
+    const struct part_search *search = context;
+    if (!search->walk->takes_folders &&
+        fnmatch(path_name(search->pattern), path_name(path), 0) != 0)
+        return STATUS_OK;
+    return error_set(err, STATUS_BAD_DATA,
+                     "%s: is a part that was never committed, so the job that writes this folder "
+                     "is still running or has failed; let it finish, or remove " TEMPORARY,
+                     path);
+}
+
+static enum status refuse_uncommitted(const struct walk *walk, const char *pattern,
+                                      struct error *err)
+{
+    const struct pattern_visitor visitor = {admit_part, refuse_part,
+                                            &(struct part_search){walk, pattern}, true};
+    enum status st = STATUS_OK;
+    for (size_t i = 0; i < walk->temporaries.count && st == STATUS_OK; i++) {
+        struct walk inner = {
+            .visitor = &visitor, .is_remote = walk->is_remote, .in_temporary = true};
+        push(&inner, walk->temporaries.items[i], "**", 1);
+        st = explore_pending(&inner, err);
+    }
+    return st;
+}
+
 enum status pattern_walk(const char *pattern, const struct pattern_visitor *visitor,
                          struct error *err)
 {
     struct walk walk = {.visitor = visitor, .is_remote = remote_is_url(pattern)};
     struct url url = {0};
     enum status st = begin(&walk, pattern, &url, err);
-    while (walk.pending_count > 0) {
-        struct branch branch = walk.pending[--walk.pending_count];
-        if (st == STATUS_OK)
-            st = explore(&walk, &branch, err);
-        free(branch.path);
-    }
-    free(walk.pending);
+    if (st == STATUS_OK)
+        st = explore_pending(&walk, err);
+    if (st == STATUS_OK)
+        st = refuse_uncommitted(&walk, pattern, err);
+    string_list_free(&walk.temporaries);
     url_free(&url);
     if (st == STATUS_OK && walk.files == 0)
         return error_set(err, STATUS_NOT_FOUND,

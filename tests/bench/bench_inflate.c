@@ -14,6 +14,7 @@
 #include "common/base/log.h"
 #include "common/base/minmax.h"
 #include "common/data/decoder.h"
+#include "common/format/data_set.h"
 #include "common/format/record_frame.h"
 #include "common/format/record_reader.h"
 #include "common/format/stream.h"
@@ -200,7 +201,7 @@ static void measure(const struct string_list *data, int64_t rounds, int64_t pixe
     struct manifest manifest;
     for (size_t i = 0; i < data->count; i++)
         check(data_argument_patterns(data->items[i], &patterns, &err));
-    check(manifest_expand(&patterns, NULL, &manifest, &err));
+    check(data_set_list(&patterns, NULL, &manifest, &err));
     const struct field fields[] = {
         {.feature = "image", .source = FIELD_INT64, .elements = (uint32_t)pixels},
         {.feature = "label", .source = FIELD_INT64, .elements = 1, .bounded = true, .max = 255},

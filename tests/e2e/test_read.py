@@ -122,9 +122,9 @@ def test_a_folder_as_spark_leaves_it_and_a_list_as_windows_saves_it(tier, tmp_pa
     members = (records.compress(half, "GZIP") for half in (content[:5000], content[5000:]))
     (folder / "_temporary/0").mkdir(parents=True)
     (folder / "part-0.gz").write_bytes(b"".join(members) + bytes(512))
-    (folder / "part-1").touch()
+    records.write_records(folder / "part-1", [])
     records.write_records(folder / "part-2.gz", [records.numbered_example(20)], "ZLIB")
-    for name in ("_SUCCESS", ".part-0.gz.crc", "_temporary/0/part-9"):
+    for name in ("_SUCCESS", ".part-0.gz.crc"):
         (folder / name).write_bytes(b"crc\0")
     lines = [f"{folder.name}/part-{part}" for part in ("2.gz", "0.gz", "1")]
     (tmp_path / "files.txt").write_bytes("\r\n\r\n".join(lines).encode("utf-8-sig"))

@@ -18,7 +18,7 @@ static const uint64_t *file_sizes;
 
 /* The linker's --wrap puts these two in the place of those that read the disk. */
 enum status list_files(const struct string_list *patterns, const struct data_roots *roots,
-                       struct manifest *out, struct error *err) __asm__("__wrap_manifest_expand");
+                       struct manifest *out, struct error *err) __asm__("__wrap_data_set_list");
 enum status fingerprint_files(struct manifest *manifest, const struct data_roots *roots,
                               uint32_t wanted, struct job_fingerprint *out,
                               struct error *err) __asm__("__wrap_fingerprint_job");

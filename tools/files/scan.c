@@ -1,5 +1,6 @@
 #include "tools/files/scan.h"
 
+#include "common/format/data_set.h"
 #include "common/storage/data_argument.h"
 
 void scan_declare(struct scan_options *options, struct flags *flags)
@@ -18,7 +19,7 @@ enum status scan_expand(char *const *arguments, size_t count, struct manifest *o
     for (size_t i = 0; i < count && st == STATUS_OK; i++)
         st = data_argument_patterns(arguments[i], &patterns, err);
     if (st == STATUS_OK)
-        st = manifest_expand(&patterns, NULL, out, err);
+        st = data_set_list(&patterns, NULL, out, err);
     string_list_free(&patterns);
     return st;
 }

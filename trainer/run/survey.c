@@ -7,6 +7,7 @@
 #include "common/base/log.h"
 #include "common/base/minmax.h"
 #include "common/base/parallel.h"
+#include "common/format/data_set.h"
 #include "common/storage/data_argument.h"
 #include "common/storage/manifest.h"
 #include "common/storage/path.h"
@@ -51,7 +52,7 @@ bool survey_suspects_hdf5(const char *data)
     bool usual = false;
     if (data_argument_patterns(data, &patterns, &unused) == STATUS_OK) {
         const char *first = patterns.items[0];
-        const struct pattern_visitor visitor = {admit_any, judge_first, &usual};
+        const struct pattern_visitor visitor = {admit_any, judge_first, &usual, true};
         if (place_is_remote(first) || pattern_walk(first, &visitor, &unused) != STATUS_STOPPED)
             usual = hdf5_name_is_usual(first);
     }
@@ -77,7 +78,7 @@ static enum status list_pattern(struct survey *survey, const struct settings *se
     struct manifest manifest = {0};
     bool look = !settings->service || !place_is_remote(pattern);
     enum status st =
-        look ? manifest_expand(&(struct string_list){&pattern, 1, 1}, NULL, &manifest, err)
+        look ? data_set_list(&(struct string_list){&pattern, 1, 1}, NULL, &manifest, err)
              : STATUS_NOT_FOUND;
     for (size_t i = 0; i < manifest.count; i++)
         string_list_add(&survey->files, manifest.files[i].path);

@@ -12,7 +12,7 @@ static struct job_fingerprint fingerprint_of(const char *folder, uint32_t wanted
     struct job_fingerprint fingerprint;
     struct error err;
     string_list_add(&patterns, scratch_path(folder));
-    assert_ok(manifest_expand(&patterns, NULL, &manifest, &err), &err);
+    assert_ok(data_set_list(&patterns, NULL, &manifest, &err), &err);
     assert_ok(fingerprint_job(&manifest, NULL, wanted, &fingerprint, &err), &err);
     manifest_free(&manifest);
     string_list_free(&patterns);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "common/format/data_set.h"
 #include "common/storage/data_argument.h"
 #include "common/storage/fingerprint.h"
 #include "common/storage/output_file.h"
@@ -33,7 +34,7 @@ static enum status expand(const char *data, const struct data_roots *roots, stru
     struct string_list patterns = {0};
     enum status st = data_argument_patterns(data, &patterns, &err);
     if (st == STATUS_OK)
-        st = manifest_expand(&patterns, roots, out, &err);
+        st = data_set_list(&patterns, roots, out, &err);
     string_list_free(&patterns);
     return st;
 }
@@ -59,13 +60,13 @@ static enum status list(const char *data, const struct data_roots *roots)
 
 UNIT_TEST(side_files_are_skipped_unless_named)
 {
-    touch("d/b d/a d/Z d/_SUCCESS d/.a.crc d/b.crc d/_temporary/0/c d/empty/.keep");
+    touch("d/b d/a d/Z d/_SUCCESS d/.a.crc d/b.crc d/_tempting/0/c d/empty/.keep");
     assert_lists("d", NULL, "d/Z d/a d/b");
     assert_lists("./d//", NULL, "d/Z d/a d/b");
     assert_lists("d/*", NULL, "d/Z d/a d/b");
     assert_lists("d/../d/[ab]", NULL, "d/a d/b");
     assert_lists("d/_SUCCESS", NULL, "d/_SUCCESS");
-    assert_lists("d/_temp*/*/c", NULL, "d/_temporary/0/c");
+    assert_lists("d/_temp*/*/c", NULL, "d/_tempting/0/c");
     assert_fails(list("d/*.gz", NULL), &err, STATUS_NOT_FOUND, "d/*.gz: matches no file");
     assert_fails(list("d/empty", NULL), &err, STATUS_NOT_FOUND, "matches no file");
     assert_fails(list("nothing", NULL), &err, STATUS_NOT_FOUND, "No such file");

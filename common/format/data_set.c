@@ -1,0 +1,122 @@
+#include "common/format/data_set.h"
+
+#include <string.h>
+
+#include "common/base/alloc.h"
+#include "common/format/sniff.h"
+#include "common/storage/numbered_sets.h"
+#include "common/storage/path.h"
+
+static const char *const compressed_endings[] = {".gz", ".gzip", ".GZ",     ".z",
+                                                 ".zz", ".zlib", ".deflate"};
+
+/* The length of `path` without an ending of compressed files. */
+static size_t stem_length(const char *path)
+{
+    const char *ending = strrchr(path, '.');
+    for (size_t i = 0; ending && i < COUNT_OF(compressed_endings); i++)
+        if (strcmp(ending, compressed_endings[i]) == 0)
+            return (size_t)(ending - path);
+    return strlen(path);
+}
+
+static int compare_stems(const void *left, const void *right)
+{
+    const char *a = *(const char *const *)left, *b = *(const char *const *)right;
+    size_t a_length = stem_length(a), b_length = stem_length(b);
+    int order = memcmp(a, b, a_length < b_length ? a_length : b_length);
+    return order ? order : (a_length > b_length) - (a_length < b_length);
+}
+
+static enum status refuse_twins(const struct manifest *manifest, const char *const *globs,
+                                struct error *err)
+{
+    const char **paths = ALLOC_ARRAY(const char *, manifest->count);
+    size_t count = 0;
+    for (size_t i = 0; i < manifest->count; i++)
+        if (globs[i])
+            paths[count++] = manifest->files[i].path;
+    qsort(paths, count, sizeof *paths, compare_stems);
+    enum status st = STATUS_OK;
+    for (size_t i = 1; i < count && st == STATUS_OK; i++)
+        if (compare_stems(&paths[i - 1], &paths[i]) == 0)
+            st = error_set(err, STATUS_BAD_DATA,
+                           "%s: lies beside %s, so the same records would be read twice; remove "
+                           "one, or use a glob that takes only one kind",
+                           paths[i - 1], path_name(paths[i]));
+    free(paths);
+    return st;
+}
+
+static bool is_compressed(const char *path, const struct data_roots *roots)
+{
+    if (stem_length(path) < strlen(path))
+        return true;
+    struct file *file = NULL;
+    struct error ignored; /* reading the file will say so */
+    uint8_t head[SNIFF_BYTES];
+    size_t size = 0;
+    bool is_read = file_open(path, roots, &file, &ignored) == STATUS_OK &&
+                   file_read_at(file, 0, head, sizeof head, &size, &ignored) == STATUS_OK;
+    file_close(file);
+    return is_read && sniff_compression((struct span){head, size}) != COMPRESSION_NONE;
+}
+
+static bool is_beside(const char *path, const char *other)
+{
+    size_t length = (size_t)(path_name(path) - path);
+    return other + length == path_name(other) && memcmp(path, other, length) == 0;
+}
+
+/* Even a compressed file of no records has a header, so one of 0 bytes was never written. An empty
+ * file is judged by its name, and by the nearest file with content. */
+static enum status refuse_unwritten(const struct manifest *manifest, const char *const *globs,
+                                    const struct data_roots *roots, struct error *err)
+{
+    const struct manifest_file *files = manifest->files;
+    const char *plain = NULL; /* the last neighbour that proved so */
+    for (size_t i = 0, before = SIZE_MAX, after = 0; i < manifest->count; i++) {
+        if (files[i].info.size > 0)
+            before = i;
+        if (files[i].info.size > 0 || !globs[i] ||
+            (plain && is_beside(plain, files[i].path) &&
+             !files[i].path[stem_length(files[i].path)]))
+            continue;
+        while (after < manifest->count && (after < i || files[after].info.size == 0))
+            after++;
+        bool looks_ahead = after < manifest->count &&
+                           (before == SIZE_MAX || !is_beside(files[before].path, files[i].path));
+        size_t nearest = looks_ahead ? after : before;
+        if (nearest == SIZE_MAX)
+            return STATUS_OK; /* no records at all, which has an error of its own */
+        if (files[i].path[stem_length(files[i].path)] || is_compressed(files[nearest].path, roots))
+            return error_set(err, STATUS_BAD_DATA,
+                             "%s: has 0 bytes, which no compressed file has: its writer or a copy "
+                             "failed; write it again, or remove it",
+                             files[i].path);
+        plain = files[nearest].path;
+    }
+    return STATUS_OK;
+}
+
+enum status data_set_list(const struct string_list *patterns, const struct data_roots *roots,
+                          struct manifest *out, struct error *err)
+{
+    struct manifest manifest;
+    const char **globs;
+    if (manifest_list(patterns, roots, false, &manifest, &globs, err) != STATUS_OK)
+        return error_status(err);
+    enum status st = refuse_twins(&manifest, globs, err);
+    if (st == STATUS_OK)
+        st = numbered_sets_check(&manifest, globs, err);
+    if (st == STATUS_OK)
+        st = refuse_unwritten(&manifest, globs, roots, err);
+    free(globs);
+    if (st != STATUS_OK) {
+        manifest_free(&manifest);
+        return st;
+    }
+    manifest_drop_aliases(&manifest);
+    *out = manifest;
+    return STATUS_OK;
+}

@@ -113,7 +113,8 @@ def test_files_of_other_software(tier, shared):
     mnist = flags(image_feature="image_floats", image_type="float", label_feature="image_class")
     assert tier.read(public / "tfx_mnist.tfrecord", *mnist, "--json").json()["records"] == 1000
     assert len(tier.read(public / "tfx_taxi.gz", "--print=fare").stdout.split()) == 826
-    assert len(tier.read(public / "hadoop_part-m-*", "--print=data").stdout.split()) == 20
+    for name in ("hadoop_part-m-00000", "hadoop_part-m-00000.gz"):
+        assert len(tier.read(public / name, "--print=data").stdout.split()) == 10
 
 
 def test_a_folder_as_spark_leaves_it_and_a_list_as_windows_saves_it(tier, tmp_path):

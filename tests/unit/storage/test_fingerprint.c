@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "common/format/data_set.h"
 #include "common/storage/fingerprint.h"
 #include "tests/support/scratch.h"
 

@@ -55,7 +55,7 @@ def test_open_mpi_5_takes_the_place_of_debians(only_5, tmp_path):
         "e2e/test_python_launcher.py",
         "interop/test_launch_hosts.py",
         "interop/test_sagemaker.py -k one_group|sigterm|interface",
-        "interop/test_spark.py -k cancelled",
+        "interop/test_spark.py -k cancelled|failure_is",
     ],
 )
 def test_open_mpi_5_passes(tests, only_5, tmp_path):

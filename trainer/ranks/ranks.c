@@ -38,10 +38,28 @@ static void locate(MPI_Comm comm, uint32_t *rank, uint32_t *size)
     *size = (uint32_t)number;
 }
 
+static bool on_any_rank(bool mine)
+{
+    int any = mine;
+    MPI_Allreduce(MPI_IN_PLACE, &any, 1, MPI_INT, MPI_LOR, MPI_COMM_WORLD);
+    return any;
+}
+
+/* Where each rank has a daemon of its own and some share a host's name, as on Spark's executors,
+ * Open MPI 5's ranks disagree about who is local, and would wait in the split for ever. */
+static void split_by_host(MPI_Comm *host)
+{
+    const char *local_size = getenv("OMPI_COMM_WORLD_LOCAL_SIZE");
+    if (on_any_rank(!local_size || strcmp(local_size, "1") != 0))
+        MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, host);
+    else
+        MPI_Comm_dup(MPI_COMM_SELF, host);
+}
+
 static void survey_hosts(struct ranks *ranks)
 {
     MPI_Comm *host = &ranks->mpi->host;
-    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, host);
+    split_by_host(host);
     locate(*host, &ranks->local_rank, &ranks->local_size);
     ranks->hosts = ranks->local_rank == 0;
     MPI_Allreduce(MPI_IN_PLACE, &ranks->hosts, 1, MPI_UINT32_T, MPI_SUM, MPI_COMM_WORLD);
@@ -50,14 +68,6 @@ static void survey_hosts(struct ranks *ranks)
     MPI_Allgather(&mine, sizeof mine, MPI_BYTE, all, sizeof mine, MPI_BYTE, *host);
     ranks->cores = cores_share(&mine, all, ranks->local_size);
     free(all);
-}
-
-static void undo_default_binding(void)
-{
-    int asked = cores_binding_was_asked_for();
-    MPI_Allreduce(MPI_IN_PLACE, &asked, 1, MPI_INT, MPI_LOR, MPI_COMM_WORLD);
-    if (!asked)
-        cores_unbind();
 }
 
 enum status ranks_join(double timeout_s, struct ranks *ranks, struct error *err)
@@ -77,7 +87,8 @@ enum status ranks_join(double timeout_s, struct ranks *ranks, struct error *err)
     MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &threading);
     ranks->mpi = ALLOC(struct ranks_mpi);
     locate(MPI_COMM_WORLD, &ranks->rank, &ranks->size);
-    undo_default_binding();
+    if (!on_any_rank(cores_binding_was_asked_for()))
+        cores_unbind();
     survey_hosts(ranks);
     if (ranks->size == 1 && tasks_check_alone(err) != STATUS_OK)
         return error_status(err);

@@ -169,10 +169,12 @@ def host_names(offers: Sequence[Offer]) -> list[str]:
 
 
 def mpi_variables(offers: Sequence[Offer]) -> dict[str, str]:
-    """Not as flags, which Open MPI 5 would refuse: its daemons cannot keep to loopback."""
+    # Open MPI 5 mistakes executors that share a host for one node, but only on some ranks.
+    variables = {"OMPI_MCA_coll": "^han", "OMPI_MCA_btl_sm_exclusivity": "0"}
     if all(offer["address"].startswith("127.") for offer in offers):
-        return {"OMPI_MCA_oob_tcp_if_include": "lo", "OMPI_MCA_btl_tcp_if_include": "lo"}
-    return {}
+        # Not as flags, which Open MPI 5 would refuse: its daemons cannot keep to loopback.
+        variables |= {"OMPI_MCA_oob_tcp_if_include": "lo", "OMPI_MCA_btl_tcp_if_include": "lo"}
+    return variables
 
 
 def launch_flags(job: Job, offers: Sequence[Offer], index: int) -> list[str]:

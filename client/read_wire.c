@@ -3,6 +3,7 @@
 #include <search.h>
 
 #include "common/base/alloc.h"
+#include "common/base/clock.h"
 #include "common/data/row.h"
 
 /* Starts with the call's tag, so a bare tag serves as a key. */
@@ -52,6 +53,8 @@ void read_wire_send(struct read_wire *wire, const struct fetch_call *call)
     message.skip_corrupt = wire->program->skip_corrupt;
     message.all_features = wire->program->all_features;
     message.seed = wire->seed;
+    wire->started_ms = wire->started_ms ? wire->started_ms : clock_now_ms();
+    message.uptime_ms = clock_now_ms() - wire->started_ms;
     message.no_augment = wire->no_augment;
     message.reads = protocol_message_list(call->count, sizeof(Millrace__FileRead));
     message.n_reads = sent->count = call->count;
@@ -172,12 +175,13 @@ static enum read_outcome deliver(const struct read_wire *wire, const struct sent
             outcome = READ_FAILED;
             break;
         }
-        fetch_on_reply(fetch, now_ms, sent->tags[*answered],
-                       &(struct fetch_reply){.length = {file->counted, file->ended},
-                                             .parcel = parcel,
-                                             .stalled = file->stalled,
-                                             .breakage = *file->breakage ? file->breakage : NULL});
-        outcome = file->stalled ? outcome : READ_PROGRESS;
+        bool is_progress = fetch_on_reply(
+            fetch, now_ms, sent->tags[*answered],
+            &(struct fetch_reply){.length = {file->counted, file->ended},
+                                  .parcel = parcel,
+                                  .stalled = file->stalled,
+                                  .breakage = *file->breakage ? file->breakage : NULL});
+        outcome = is_progress ? READ_PROGRESS : outcome;
     }
     crate_release(crate);
     return outcome;
@@ -193,6 +197,9 @@ enum read_outcome read_wire_receive(struct read_wire *wire, struct rpc_result *r
 
     size_t done = 0;
     enum read_outcome outcome = READ_FAILED;
+    const Millrace__ReadReply *reply = (const void *)result->reply.body;
+    if (result->error.status == STATUS_OK && *reply->io_error)
+        error_format(&result->error, STATUS_IO, "%s", reply->io_error);
     if (result->error.status == STATUS_OK)
         outcome = deliver(wire, sent, &result->reply, fetch, now_ms, &done);
     if (outcome == READ_FAILED) {

@@ -17,6 +17,7 @@ struct read_wire {
     bool no_augment;
 
     void *calls; /* those in flight, by tag */
+    int64_t started_ms;
 };
 
 enum read_outcome {

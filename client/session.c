@@ -146,7 +146,7 @@ static enum status start_fetch(struct session *session, const Millrace__OpenJobR
     if (protocol_manifest(reply->files, reply->n_files, &session->manifest, err) != STATUS_OK)
         return error_status(err);
     const struct plan_settings plan = {.job = {spec->order, (uint32_t)session->manifest.count,
-                                               reply->fingerprint, reply->fingerprint_version},
+                                               reply->fingerprint_version, reply->fingerprint},
                                        .manifest = &session->manifest,
                                        .batch_size = spec->options.batch_size,
                                        .rank = spec->options.rank,

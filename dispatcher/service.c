@@ -7,8 +7,8 @@
 #include "common/base/log.h"
 #include "common/net/notify.h"
 #include "common/rpc/protocol.h"
-#include "common/storage/digest.h"
 #include "common/watch/site.h"
+#include "dispatcher/digest_service.h"
 #include "dispatcher/length_saver.h"
 #include "dispatcher/openings.h"
 #include "dispatcher/tf/tf_service.h"
@@ -16,8 +16,9 @@
 #include "dispatcher/tier_status.h"
 
 enum {
-    /* Listing files and checking graphs block, and must leave threads for heartbeats. */
-    HANDLERS = OPENINGS_LISTINGS_MAX + TF_SERVICE_VETTINGS_MAX + 2,
+    /* Listing and reading files and checking graphs block, and must leave threads for heartbeats.
+     */
+    HANDLERS = OPENINGS_LISTINGS_MAX + DIGEST_SERVICE_THREADS_MAX + TF_SERVICE_VETTINGS_MAX + 2,
     OWN_ROUTES = 7,
     REQUEST_BYTES_MAX = 256 << 20,
     SPARE_FILES_MAX = 250000,
@@ -29,6 +30,7 @@ struct service {
     struct catalog *catalog;
     struct keeper *keeper;
     struct openings *openings;
+    struct digest_service *digests;
     struct length_saver *saver;
     struct tf_service *tf;
     struct rpc_route routes[OWN_ROUTES + TF_SERVICE_ROUTES];
@@ -110,7 +112,8 @@ static struct worker_report worker_report_of(const Millrace__WorkerHeartbeatRequ
     struct worker_report report = {.address = address,
                                    .incarnation = request->incarnation,
                                    .uptime_ms = request->uptime_ms,
-                                   .threads = request->threads};
+                                   .threads = request->threads,
+                                   .trouble = request->trouble};
     report.counters = figures_of_worker(request->uptime_ms, request->counters);
     if (request->counters) {
         report.cache_bytes = request->counters->cache_bytes;
@@ -150,28 +153,9 @@ static void on_worker_heartbeat(void *context, struct rpc_call *call, const Prot
     keeper_unlock(keeper);
 }
 
-static void on_sample_file(void *context, struct rpc_call *call, const ProtobufCMessage *body)
+static void on_digest_file(void *context, struct rpc_call *call, const ProtobufCMessage *body)
 {
-    const struct service *service = context;
-    Millrace__SampleFileReply reply = MILLRACE__SAMPLE_FILE_REPLY__INIT;
-    struct manifest_file wanted;
-    struct file *file = NULL;
-    struct error err;
-
-    enum status st = protocol_file((const void *)body, &wanted, &err);
-    if (st == STATUS_OK)
-        st = file_open(wanted.path, service->settings.roots, &file, &err);
-    if (st == STATUS_OK && (file_info(file).size != wanted.info.size ||
-                            file_info(file).mtime_ns != wanted.info.mtime_ns))
-        st = error_set(&err, STATUS_CHANGED, "%s: the file has changed since the job began",
-                       wanted.path);
-    if (st == STATUS_OK)
-        st = digest_take(file, digest_scope_of(DIGEST_SAMPLE), &reply.sample, &err);
-    file_close(file);
-    if (st == STATUS_OK)
-        rpc_call_reply(call, &reply.base);
-    else
-        rpc_call_fail(call, &err);
+    digest_service_handle(((struct service *)context)->digests, call, (const void *)body);
 }
 
 static void on_get_status(void *context, struct rpc_call *call, const ProtobufCMessage *body)
@@ -224,7 +208,7 @@ static const struct rpc_route routes[OWN_ROUTES] = {
     {.method = &protocol_open_job, .handle = on_open_job},
     {.method = &protocol_reader_heartbeat, .handle = on_reader_heartbeat},
     {.method = &protocol_worker_heartbeat, .handle = on_worker_heartbeat},
-    {.method = &protocol_sample_file, .handle = on_sample_file},
+    {.method = &protocol_digest_file, .handle = on_digest_file},
     {.method = &protocol_get_status, .handle = on_get_status},
     {.method = &protocol_shutdown, .handle = on_shutdown},
     {.method = &protocol_watch_tier, .handle = on_watch_tier},
@@ -260,6 +244,7 @@ enum status service_start(const struct service_settings *settings, struct servic
     service->catalog = catalog_create(SPARE_FILES_MAX);
     service->keeper = keeper_create(service->catalog, settings->on_exit, settings->context);
     service->openings = openings_create(service->keeper, settings->roots);
+    service->digests = digest_service_create(settings->roots);
     service->tf = tf_service_create(service->keeper, settings->roots, settings->tf_timeout_ms);
     memcpy(service->routes, routes, sizeof routes);
     tf_service_routes(service->tf, service->routes + OWN_ROUTES);
@@ -294,6 +279,7 @@ void service_stop(struct service *service)
     rpc_server_stop(service->server);
     length_saver_stop(service->saver);
     tf_service_destroy(service->tf);
+    digest_service_destroy(service->digests);
     openings_destroy(service->openings);
     keeper_destroy(service->keeper);
     catalog_destroy(service->catalog);

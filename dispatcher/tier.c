@@ -135,6 +135,7 @@ static void remove_worker(struct tier *tier, size_t index, const char *what_happ
     note(tier, "worker %s %s, leaving %zu", worker->report.address, what_happened,
          tier->worker_count - 1);
     free((char *)worker->report.address);
+    free(worker->set_aside);
     memmove(worker, worker + 1, (--tier->worker_count - index) * sizeof *worker);
     tier->version++;
 }
@@ -144,6 +145,23 @@ static void count_work(struct tier *tier, struct tier_worker *worker,
 {
     const struct meter_sample gain = meter_note(&worker->meter, &report->counters);
     meter_sample_add(&tier->served, &gain);
+}
+
+/* It keeps its leases: the trouble may be with one job's files only, and that job's readers pass
+ * over it by themselves. */
+static void note_trouble(struct tier *tier, struct tier_worker *worker, const char *trouble)
+{
+    bool is_troubled = trouble && *trouble;
+    if (is_troubled && !worker->set_aside) {
+        note(tier, "worker %s is set aside: %.*s", worker->report.address, ERROR_MESSAGE_BYTES,
+             trouble);
+    } else if (!is_troubled && worker->set_aside) {
+        note(tier, "worker %s is no longer set aside", worker->report.address);
+        worker->recoveries++;
+        tier->version++; /* so that TensorFlow's jobs take it back */
+    }
+    free(worker->set_aside);
+    worker->set_aside = is_troubled ? alloc_format("%.*s", ERROR_MESSAGE_BYTES, trouble) : NULL;
 }
 
 enum status tier_watch(const struct tier *tier, int64_t now_ms, int64_t uptime_ms,
@@ -175,6 +193,8 @@ enum status tier_worker_heartbeat(struct tier *tier, int64_t now_ms,
     const char *address = worker->report.address;
     worker->report = *report;
     worker->report.address = address;
+    worker->report.trouble = NULL;
+    note_trouble(tier, worker, report->trouble);
     worker->seen_ms = now_ms;
     if (!known)
         deal_all_due(tier, now_ms);
@@ -446,8 +466,10 @@ void tier_destroy(struct tier *tier)
         return;
     remove_silent_readers(tier, INT64_MAX);
     remove_idle_jobs(tier, INT64_MAX, SIZE_MAX);
-    for (size_t i = 0; i < tier->worker_count; i++)
+    for (size_t i = 0; i < tier->worker_count; i++) {
         free((char *)tier->workers[i].report.address);
+        free(tier->workers[i].set_aside);
+    }
     string_list_free(&tier->actions.notes);
     roster_release(tier->roster);
     free(tier->workers);

@@ -32,6 +32,7 @@ struct worker_report {
     uint32_t threads;
     uint64_t cache_bytes, window_bytes;
     struct meter_sample counters;
+    const char *trouble; /* why it is set aside; NULL or empty if it is not */
 };
 
 struct tier_worker {
@@ -39,6 +40,8 @@ struct tier_worker {
     struct worker_report report;
     struct meter meter;
     int64_t seen_ms;
+    char *set_aside; /* why, or NULL */
+    uint64_t recoveries;
 };
 
 struct reader_report {

@@ -1,5 +1,7 @@
 #include "dispatcher/tier_status.h"
 
+#include <math.h>
+
 #include "common/base/alloc.h"
 #include "common/base/version.h"
 #include "common/rpc/protocol.h"
@@ -33,10 +35,16 @@ struct tier_status {
     struct advice advice;
 };
 
+/* Those set aside come before any other. */
+static double urgency(const Millrace__WorkerStatus *worker)
+{
+    return *worker->set_aside ? INFINITY : worker->rates->busy_share;
+}
+
 static int compare_busiest_first(const void *left, const void *right)
 {
-    double a = (*(Millrace__WorkerStatus *const *)left)->rates->busy_share;
-    double b = (*(Millrace__WorkerStatus *const *)right)->rates->busy_share;
+    double a = urgency(*(Millrace__WorkerStatus *const *)left);
+    double b = urgency(*(Millrace__WorkerStatus *const *)right);
     return (a < b) - (a > b);
 }
 
@@ -69,6 +77,8 @@ static void describe_worker(struct worker_status *status, const struct tier_work
     status->message.threads = worker->report.threads;
     status->message.counters = &status->counters;
     status->message.rates = &status->rates;
+    if (worker->set_aside)
+        status->message.set_aside = worker->set_aside;
 }
 
 static void describe_reader(struct reader_status *status, const struct tier_reader *reader)
@@ -183,8 +193,10 @@ Millrace__StatusReply *tier_status_create(const struct tier *tier, const struct 
     }
     describe_whole(status, tier);
     reply->workers = protocol_message_list(tier->worker_count, sizeof(struct worker_status));
-    for (size_t i = 0; i < tier->worker_count; i++)
+    for (size_t i = 0; i < tier->worker_count; i++) {
         describe_worker((struct worker_status *)reply->workers[i], &tier->workers[i]);
+        reply->set_aside_count += tier->workers[i].set_aside != NULL;
+    }
     reply->jobs = protocol_message_list(tier->job_count, sizeof(struct job_status));
     LIST_EACH (link, &tier->jobs) {
         const struct tier_job *job = LIST_ITEM(link, struct tier_job, link);

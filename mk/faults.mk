@@ -9,6 +9,13 @@ $(SIM_PROGRAMS): $(BUILD)/%: $(BUILD)/obj/%.o $(SIM_OBJECTS) \
 	$(call link,$(addprefix -Xlinker --wrap=,clock_gettime data_set_list fingerprint_job))
 test-programs: $(SIM_PROGRAMS)
 
+FAILING_DISK := $(BUILD)/tests/preload/failing_disk.so
+# Without sanitizers, whose runtime must not be loaded by a library.
+$(FAILING_DISK): tests/preload/failing_disk.c
+	@mkdir -p $(@D)
+	@$(CC) -D_GNU_SOURCE -O2 -shared -fPIC -o $@ $<
+test-programs: $(FAILING_DISK)
+
 SEEDS ?= 100000
 .PHONY: simulate
 simulate: setup ## run the seeded simulation of faults, for SEEDS=100000
@@ -17,5 +24,5 @@ simulate: setup ## run the seeded simulation of faults, for SEEDS=100000
 
 .PHONY: chaos
 chaos: setup-test ## cause 200 faults among real processes; CHAOS_FLAGS=--help lists the options
-	@$(MAKE) $(REMAKE_FLAGS) all $(TEST_DRIVERS)
+	@$(MAKE) $(REMAKE_FLAGS) all $(TEST_DRIVERS) $(FAILING_DISK)
 	@$(VENV)/bin/python -m tests.chaos $(CHAOS_FLAGS)

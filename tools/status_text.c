@@ -102,6 +102,15 @@ static void write_worker(FILE *out, const json_t *worker)
     free(address);
 }
 
+static void write_set_aside(FILE *out, const json_t *worker)
+{
+    char *address = text(worker, "address"), *cause = text(worker, "set_aside");
+    if (*cause)
+        fprintf(out, "Worker %s is set aside: %s\n", address, cause);
+    free(cause);
+    free(address);
+}
+
 static void write_workers(FILE *out, const json_t *status)
 {
     const json_t *list = json_object_get(status, "workers");
@@ -113,10 +122,12 @@ static void write_workers(FILE *out, const json_t *status)
     const json_t **workers = sorted(list, compare_addresses);
     for (size_t i = 0; i < listed; i++)
         write_worker(out, workers[i]);
-    free(workers);
     if (number(status, "worker_count") > (double)listed)
         fprintf(out, "and %.0f more, none of them busier (--all lists them)\n",
                 number(status, "worker_count") - (double)listed);
+    for (size_t i = 0; i < listed; i++)
+        write_set_aside(out, workers[i]);
+    free(workers);
 }
 
 static void write_progress(FILE *out, const json_t *job)

@@ -107,35 +107,6 @@ static void note_busy(const struct reading *reading, int change)
         add_busy_threads(reading->engine, change);
 }
 
-/* Hosts may each have a copy of the data, so another time alone is no proof of a change. */
-static enum status check_unchanged(struct reading *reading, struct error *err)
-{
-    const struct manifest_file *listed = &reading->request->file;
-    struct file_info found = file_info(reading->scan.file);
-    if (found.size != listed->info.size)
-        return error_set(err, STATUS_CHANGED,
-                         "%s: the file has changed since the job began: it had %" PRIu64
-                         " bytes, and has %" PRIu64,
-                         listed->path, listed->info.size, found.size);
-    struct shard_facts facts = shard_facts(reading->shard);
-    if (found.mtime_ns == (facts.is_copy ? facts.copy_mtime_ns : listed->info.mtime_ns))
-        return STATUS_OK;
-
-    const struct engine_settings *settings = &reading->engine->settings;
-    uint64_t original, here;
-    enum status st = settings->sample_original(settings->context, listed, &original, err);
-    if (st == STATUS_OK)
-        st = digest_take(reading->scan.file, digest_scope_of(DIGEST_SAMPLE), &here, err);
-    if (st != STATUS_OK)
-        return st;
-    if (here != original)
-        return error_set(err, STATUS_CHANGED,
-                         "%s: the worker's copy of the file differs from the dispatcher's",
-                         listed->path);
-    shard_note_copy(reading->shard, found.mtime_ns);
-    return STATUS_OK;
-}
-
 static bool take_turn(struct reading *reading)
 {
     if (!reading->claimed) {
@@ -338,14 +309,19 @@ static void describe_shard(const struct reading *reading, const struct shard_fac
                       (counting ? !is_counted(reading) : reading->pick_count == 0);
 }
 
+static void discard(struct read_result *result)
+{
+    read_result_free(result);
+    *result = (struct read_result){0};
+}
+
 /* Other reads have the shard meanwhile. */
 static enum status make_result(const struct reading *reading, const struct shard_facts *before,
                                struct read_result *result, struct error *err)
 {
-    *result = (struct read_result){0};
     gather(reading->picks, reading->pick_count, result);
     if (augment(reading->request, reading->deadline_ms, result, err) != STATUS_OK) {
-        read_result_free(result);
+        discard(result);
         return error_status(err);
     }
     describe_shard(reading, before, result);
@@ -379,25 +355,79 @@ static enum status read_open_shard(struct reading *reading, struct read_result *
     return st;
 }
 
+/* What is kept of a file goes by the stamp that it has here, and nothing is read from it that has
+ * not been shown to be the job's. */
+static enum status read_copy(struct reading *reading, struct read_result *result, struct error *err)
+{
+    const struct read_request *request = reading->request;
+    struct scan *scan = &reading->scan;
+    bool is_as_listed = file_has_stamp(scan->file, request->file.info);
+    if (!is_as_listed)
+        scan->shard = shard_id_variant(scan->shard, file_stamp_hash(file_info(scan->file)));
+    reading->shard = shard_open(reading->engine->shards, scan->shard);
+    struct copy_check check = {scan->file, &request->file,
+                               request->for_pipeline ? NULL : &reading->engine->settings.originals,
+                               shard_copy_proof(reading->shard)};
+    file_set_guard(scan->file, is_as_listed ? NULL : copy_check_guard, &check);
+    enum status st = read_open_shard(reading, result, err);
+    file_set_guard(scan->file, NULL, NULL);
+    shard_close(reading->shard);
+    return st;
+}
+
+static enum status read_from_disk(struct reading *reading, struct read_result *result,
+                                  struct error *err)
+{
+    enum status st = read_copy(reading, result, err);
+    /* What seemed to be damage may have been a writer at work. */
+    if ((st == STATUS_OK || st == STATUS_BAD_DATA) &&
+        copy_check_again(reading->scan.file, &reading->request->file, err) != STATUS_OK) {
+        discard(result);
+        return error_status(err);
+    }
+    return st;
+}
+
+static enum status read_from_store(struct reading *reading, struct read_result *result,
+                                   struct error *err)
+{
+    struct scan *scan = &reading->scan;
+    struct shard *first = shard_open(reading->engine->shards, scan->shard);
+    uint64_t attempt = shard_attempt(first, reading->request->reader_started_ms);
+    if (attempt) {
+        scan->shard = shard_id_variant(scan->shard, attempt);
+        file_fetch_twice(scan->file, attempt);
+    }
+    scan->doubts_damage = attempt == 0;
+    enum status st = read_copy(reading, result, err);
+    if (scan->met_damage)
+        shard_note_damage(first, attempt, clock_now_ms());
+    shard_close(first);
+    if (!scan->met_damage || attempt)
+        return st;
+    discard(result); /* the client will come again */
+    return STATUS_OK;
+}
+
 static enum status read_file(struct reading *reading, struct read_result *result, struct error *err)
 {
-    const struct engine *engine = reading->engine;
     /* Opened even when every block is in memory: that checks the roots, and for changes. */
     const struct manifest_file *listed = &reading->request->file;
-    enum status st = file_reopen(listed->path, engine->settings.roots, listed->info,
+    *result = (struct read_result){0};
+    enum status st = file_reopen(listed->path, reading->engine->settings.roots, listed->info,
                                  reading->deadline_ms, &reading->scan.file, err);
-    if (st != STATUS_OK)
+    struct file *file = reading->scan.file;
+    if (!file) /* if its store has only been asked, the client will come again */
         return st;
-    if (!reading->scan.file) { /* its store has been asked, and the client will come again */
-        *result = (struct read_result){0};
-        return STATUS_OK;
-    }
-    reading->shard = shard_open(engine->shards, reading->scan.shard);
-    st = check_unchanged(reading, err);
+    st = copy_check_size(file, listed, err);
     if (st == STATUS_OK)
-        st = read_open_shard(reading, result, err);
-    shard_close(reading->shard);
-    file_close(reading->scan.file);
+        st = file_is_remote(file) ? read_from_store(reading, result, err)
+                                  : read_from_disk(reading, result, err);
+    if (st != STATUS_OK) {
+        *result = (struct read_result){.failed_offset = file_last_offset(file)};
+        file_forget(file);
+    }
+    file_close(file);
     return st;
 }
 
@@ -448,6 +478,33 @@ void read_result_free(struct read_result *result)
     bytes_free(&result->data);
     flaws_free(&result->flaws);
     free(result->breakage);
+}
+
+enum status engine_probe(const struct engine *engine, const struct manifest_file *listed,
+                         uint64_t offset, struct error *err)
+{
+    struct file *file;
+    enum status st = file_open_once(listed->path, engine->settings.roots, &file, err);
+    if (st != STATUS_OK)
+        return st;
+    struct copy_proof proof = {0};
+    struct copy_check check = {file, listed, &engine->settings.originals, &proof};
+    uint64_t start = min_u64(offset, listed->info.size), unused;
+    const struct digest_scope scope = {DIGEST_WHOLE, start,
+                                       min_u64(ENGINE_PROBE_BYTES, listed->info.size - start)};
+    st = copy_check_size(file, listed, err);
+    if (st == STATUS_OK && !file_has_stamp(file, listed->info))
+        st = copy_check_guard(&check, scope.offset, scope.size, err);
+    if (st == STATUS_OK)
+        st = digest_take(file, scope, &unused, err);
+    copy_proof_free(&proof);
+    file_close(file);
+    return st;
+}
+
+const struct originals *engine_originals(const struct engine *engine)
+{
+    return &engine->settings.originals;
 }
 
 const struct data_roots *engine_roots(const struct engine *engine)

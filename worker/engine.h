@@ -6,9 +6,11 @@
 #include "common/data/order.h"
 #include "common/transform/transform_set.h"
 #include "worker/blocks.h"
+#include "worker/copy_check.h"
 
 enum {
-    ENGINE_REPLY_BYTES = 4 << 20 /* a result ends with the block that takes it past this */
+    ENGINE_REPLY_BYTES = 4 << 20, /* a result ends with the block that takes it past this */
+    ENGINE_PROBE_BYTES = 1 << 20,
 };
 
 /* As a FileRead and its ReadRequest in proto/millrace.proto, checked. */
@@ -20,6 +22,7 @@ struct read_request {
     size_t record_count;
     bool may_end;      /* before the last of them, which is then no error */
     bool for_pipeline; /* whose work is counted by engine_count_element */
+    int64_t reader_started_ms;
     uint64_t count_to;
     uint64_t keep_from;
     uint32_t lanes, lane;
@@ -39,6 +42,7 @@ struct read_result {
     struct shard_length length;
     char *breakage; /* why the file ends early, or NULL */
     bool length_is_news, stalled;
+    uint64_t failed_offset; /* in the file; all that is set on failure */
 };
 
 struct engine_counters {
@@ -52,10 +56,7 @@ struct engine_settings {
     uint64_t cache_bytes, window_bytes, record_bytes_max;
     uint64_t held_bytes_max; /* of blocks, past which a read picks no more; 0 for no limit */
     int64_t slice_ms;        /* a read returns what it has after about this long */
-    /* Gives file_sample of the file as the job knows it, or STATUS_CHANGED if that is gone. */
-    enum status (*sample_original)(void *context, const struct manifest_file *file,
-                                   uint64_t *sample, struct error *err);
-    void *context;
+    struct originals originals;
 };
 
 struct engine;
@@ -66,6 +67,11 @@ void engine_destroy(struct engine *engine);
 MUST_USE enum status engine_read(struct engine *engine, const struct read_request *request,
                                  struct read_result *result, struct error *err);
 void read_result_free(struct read_result *result);
+
+/* Whether a read could now get the job's bytes at that place in the file. */
+MUST_USE enum status engine_probe(const struct engine *engine, const struct manifest_file *listed,
+                                  uint64_t offset, struct error *err);
+const struct originals *engine_originals(const struct engine *engine);
 
 /* For those who open files themselves. */
 const struct data_roots *engine_roots(const struct engine *engine);

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -51,6 +52,8 @@ struct heartbeat {
     pthread_mutex_t lock;
     struct length_note *notes;
     size_t note_count, note_capacity;
+    char trouble[ERROR_MESSAGE_BYTES];
+    bool trouble_is_news;
 };
 
 struct heartbeat *heartbeat_create(const struct credentials *credentials)
@@ -96,6 +99,14 @@ void heartbeat_note_length(struct heartbeat *heartbeat, const struct manifest_fi
     pthread_mutex_unlock(&heartbeat->lock);
 }
 
+void heartbeat_note_trouble(struct heartbeat *heartbeat, const char *cause)
+{
+    pthread_mutex_lock(&heartbeat->lock);
+    heartbeat->trouble_is_news |= strcmp(heartbeat->trouble, cause) != 0;
+    snprintf(heartbeat->trouble, sizeof heartbeat->trouble, "%s", cause);
+    pthread_mutex_unlock(&heartbeat->lock);
+}
+
 /* Lengths that go down with a failed call are not sent again: they only save counting. */
 static void send_beat(struct heartbeat *heartbeat, enum beat beat)
 {
@@ -117,10 +128,12 @@ static void send_beat(struct heartbeat *heartbeat, enum beat beat)
         request.lengths[i] = &heartbeat->notes[i].message;
         request.lengths[i]->file = &heartbeat->notes[i].file;
     }
-    if (beat != BEAT_NEWS || request.n_lengths > 0)
+    request.trouble = heartbeat->trouble;
+    if (beat != BEAT_NEWS || request.n_lengths > 0 || heartbeat->trouble_is_news)
         rpc_client_start(heartbeat->rpc, heartbeat->settings.dispatcher, &protocol_worker_heartbeat,
                          &request.base, request.leaving ? FAREWELL_TIMEOUT_MS : CALL_TIMEOUT_MS,
                          beat);
+    heartbeat->trouble_is_news = false;
     if (heartbeat->joined)
         forget_notes(heartbeat);
     pthread_mutex_unlock(&heartbeat->lock);

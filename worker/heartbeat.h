@@ -33,3 +33,5 @@ void heartbeat_stop(struct heartbeat *heartbeat);
 /* From any thread. */
 void heartbeat_note_length(struct heartbeat *heartbeat, const struct manifest_file *file,
                            uint64_t records);
+/* Why the worker is set aside, or "" once it is not. */
+void heartbeat_note_trouble(struct heartbeat *heartbeat, const char *cause);

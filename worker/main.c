@@ -9,18 +9,17 @@
 #include "common/net/daemon_flags.h"
 #include "common/net/daemon_loop.h"
 #include "common/net/stop_guard.h"
-#include "common/rpc/rpc_client.h"
 #include "common/storage/ahead/read_ahead.h"
 #include "common/storage/remote/retry.h"
 #include "common/watch/site.h"
 #include "worker/memory_plan.h"
 #include "worker/monitor.h"
+#include "worker/originals.h"
 #include "worker/read_service.h"
 #include "worker/tf/tasks.h"
 
 enum {
     HUGE_PAGES_FROM_BYTES = 1 << 30,
-    SAMPLE_TIMEOUT_MS = 1000
 };
 
 struct worker {
@@ -35,6 +34,7 @@ struct worker {
     struct memory_plan plan;
     struct data_roots *roots;
     struct credentials *credentials;
+    struct originals_source originals;
     bool refused;             /* by the dispatcher */
     atomic_bool told_to_exit; /* likewise */
     struct daemon_loop *loop;
@@ -79,23 +79,6 @@ static enum status resolve_settings(struct worker *worker, struct error *err)
     if (!advertise && !address_is_wildcard(worker->daemon.bind))
         snprintf(worker->advertised.host, ADDRESS_HOST_BYTES, "%s", worker->daemon.bind);
     return daemon_settings_load_credentials(&worker->daemon, &worker->credentials, err);
-}
-
-static enum status sample_original(void *context, const struct manifest_file *file,
-                                   uint64_t *sample, struct error *err)
-{
-    const struct worker *worker = context;
-    Millrace__File request = protocol_file_message(file);
-    struct rpc_message reply;
-    enum status st = rpc_call_once(worker->credentials, worker->dispatcher, &protocol_sample_file,
-                                   &request.base, SAMPLE_TIMEOUT_MS, &reply, err);
-    if (st == STATUS_UNAVAILABLE || st == STATUS_TIMEOUT)
-        return error_wrap(err, "compare %s with the dispatcher's copy", file->path);
-    if (st != STATUS_OK)
-        return st;
-    *sample = ((const Millrace__SampleFileReply *)reply.body)->sample;
-    rpc_message_free(&reply);
-    return STATUS_OK;
 }
 
 static void on_told_to_exit(void *context, bool refused)
@@ -149,11 +132,14 @@ static void stop_tasks(struct worker *worker)
 static enum status serve(struct worker *worker, struct error *err)
 {
     struct rpc_server *server;
+    worker->service.self_check =
+        self_check_start(worker->service.engine, worker->service.heartbeat);
     start_tasks(worker);
     enum status st = read_service_start(&worker->service, worker->daemon.bind, (int)worker->port,
                                         worker->plan.threads, &server, err);
     if (st != STATUS_OK) {
         stop_tasks(worker);
+        self_check_stop(worker->service.self_check);
         return st;
     }
     const struct address *address = rpc_server_address(server);
@@ -176,6 +162,7 @@ static enum status serve(struct worker *worker, struct error *err)
     retry_stop();
     stop_tasks(worker);
     rpc_server_stop(server);
+    self_check_stop(worker->service.self_check);
     stop_guard_end(guard);
     return STATUS_OK;
 }
@@ -205,14 +192,14 @@ static enum status run(struct worker *worker, struct error *err)
     worker->service.heartbeat = heartbeat_create(worker->credentials);
     worker->service.credentials = worker->credentials;
     worker->service.connections_max = (int)worker->daemon.max_connections;
+    worker->originals = (struct originals_source){worker->dispatcher, worker->credentials};
     worker->service.engine =
         engine_create(&(struct engine_settings){.roots = worker->roots,
                                                 .cache_bytes = worker->plan.cache,
                                                 .window_bytes = worker->plan.windows,
                                                 .record_bytes_max = worker->plan.record,
                                                 .slice_ms = READ_SERVICE_SLICE_MS,
-                                                .sample_original = sample_original,
-                                                .context = worker});
+                                                .originals = originals_from(&worker->originals)});
     st = start_site(worker, err);
     if (st == STATUS_OK)
         st = serve(worker, err);

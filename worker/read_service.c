@@ -2,6 +2,7 @@
 
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
+#include "common/base/minmax.h"
 #include "common/net/access_log.h"
 
 enum {
@@ -43,8 +44,8 @@ static enum status read_one(const struct read_service *service, struct read_requ
     enum status st = protocol_file(message->file, &request.file, err);
     if (st == STATUS_OK)
         st = take_records(message, &request, err);
-    if (st == STATUS_OK)
-        st = engine_read(service->engine, &request, result, err);
+    if (st == STATUS_OK && (st = engine_read(service->engine, &request, result, err)) != STATUS_OK)
+        self_check_note_failure(service->self_check, &request.file, result->failed_offset, err);
     if (st == STATUS_OK && result->length_is_news)
         heartbeat_note_length(service->heartbeat, &request.file, result->length.records);
     free((void *)request.records);
@@ -57,6 +58,7 @@ static size_t read_some(const struct read_service *service, const Millrace__Read
 {
     struct read_request common = {
         .pass.job = request->job, .seed = request->seed, .no_augment = request->no_augment};
+    common.reader_started_ms = clock_now_ms() - max_i64(request->uptime_ms, 0);
     if (request->n_reads < 1 || request->n_reads > PROTOCOL_READ_FILES_MAX) {
         error_format(err, STATUS_LIMIT, "a call reads from 1 to %d files", PROTOCOL_READ_FILES_MAX);
         return 0;
@@ -149,6 +151,16 @@ static void send_reply(struct rpc_call *call, struct read_result *results, size_
     free(reply.files);
 }
 
+static void send_failure(struct rpc_call *call, struct error *err)
+{
+    Millrace__ReadReply reply = MILLRACE__READ_REPLY__INIT;
+    reply.io_error = err->message;
+    if (err->status == STATUS_IO)
+        rpc_call_reply(call, &reply.base);
+    else
+        rpc_call_fail(call, err);
+}
+
 static void on_read(void *context, struct rpc_call *call, const ProtobufCMessage *body)
 {
     struct read_result results[PROTOCOL_READ_FILES_MAX];
@@ -162,7 +174,7 @@ static void on_read(void *context, struct rpc_call *call, const ProtobufCMessage
         send_reply(call, results, count);
     } else {
         access_log_refused(&caller, err.message);
-        rpc_call_fail(call, &err);
+        send_failure(call, &err);
     }
 }
 

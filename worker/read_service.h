@@ -3,7 +3,7 @@
 
 #include "common/rpc/rpc_server.h"
 #include "worker/engine.h"
-#include "worker/heartbeat.h"
+#include "worker/self_check.h"
 
 enum {
     READ_SERVICE_SLICE_MS = 250 /* after which a call returns what it has */
@@ -12,6 +12,7 @@ enum {
 struct read_service {
     struct engine *engine;
     struct heartbeat *heartbeat;
+    struct self_check *self_check;
     const struct credentials *credentials;
     int connections_max;
     struct rpc_route other_route; /* served too, if it has a method */

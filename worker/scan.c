@@ -123,6 +123,8 @@ static enum status read_record(struct scan *scan, struct decoder *decoder, uint3
         st = record_error_wrap(err, file_path(scan->file), record);
         return st == STATUS_BAD_DATA ? tolerate(scan, row, err) : st;
     }
+    if (st == STATUS_BAD_DATA && !scan_believes_damage(scan))
+        return st;
     if (record->damage == RECORD_DAMAGE_PAYLOAD)
         return tolerate(scan, row, err);
     if (record->damage == RECORD_DAMAGE_NONE || scan->request->program.skip_corrupt == 0)
@@ -162,8 +164,10 @@ static bool seeks_cheaply(const struct scan *scan)
 static enum status read_block(struct scan *scan, struct decoder *decoder, struct error *err)
 {
     if (!scan->reader && record_reader_open(scan->file, NULL, scan->record_bytes_max, &scan->reader,
-                                            err) != STATUS_OK)
+                                            err) != STATUS_OK) {
+        scan->met_damage |= err->status == STATUS_BAD_DATA;
         return error_status(err);
+    }
     bool can_seek = seeks_cheaply(scan), ends_large = false;
     struct restart start = can_seek ? place_reached(scan) : (struct restart){0};
     enum status st = read_records(scan, decoder, &ends_large, err);

@@ -17,10 +17,12 @@ struct scan {
     struct restarts *restarts;
     struct bookmarks *bookmarks;
     struct tables *tables;
+    bool doubts_damage; /* so tolerates none, and leaves no trace of it */
 
     struct shard_length reached; /* `records` is the next to be read */
     char *breakage;              /* why that is the end, if it is early */
     uint64_t inflated_bytes;
+    bool met_damage; /* to the bytes, and not just a record that does not fit the program */
 
     struct record_reader *reader;
     struct table *table; /* in place of a reader; see table_scan.h */
@@ -31,6 +33,13 @@ struct scan {
     struct flaws flaws;
     bool is_bookmarked;
 };
+
+/* Notes the damage. False if the scan must end with it, whatever the job tolerates. */
+static inline bool scan_believes_damage(struct scan *scan)
+{
+    scan->met_damage = true;
+    return !scan->doubts_damage;
+}
 
 /* Moves to the best place at or before `record`. */
 MUST_USE enum status scan_seek(struct scan *scan, uint64_t record, struct error *err);

@@ -5,6 +5,7 @@
 
 #include "common/base/alloc.h"
 #include "common/base/list.h"
+#include "common/base/unique.h"
 
 struct shard {
     struct shard_id id; /* first, so that a bare id serves as a key */
@@ -15,6 +16,9 @@ struct shard {
     struct pass opening_pass;
     uint64_t openings;
     struct shard_facts facts;
+    struct copy_proof proof;
+    uint64_t attempt;
+    int64_t damaged_ms; /* when that attempt first found damage, or 0 */
 };
 
 struct shards {
@@ -34,6 +38,7 @@ static void shard_free(void *item)
 {
     struct shard *shard = item;
     free((char *)shard->facts.breakage);
+    copy_proof_free(&shard->proof);
     free(shard);
 }
 
@@ -129,11 +134,34 @@ uint64_t shard_note_opening(struct shard *shard, struct pass pass)
     return ++shard->openings;
 }
 
-void shard_note_copy(struct shard *shard, int64_t mtime_ns)
+struct copy_proof *shard_copy_proof(struct shard *shard)
+{
+    return &shard->proof;
+}
+
+static void begin_attempt(struct shard *shard)
+{
+    shard->attempt = unique_id() | 1;
+    shard->damaged_ms = 0;
+}
+
+uint64_t shard_attempt(struct shard *shard, int64_t reader_started_ms)
 {
     pthread_mutex_lock(&shard->owner->lock);
-    shard->facts.is_copy = true;
-    shard->facts.copy_mtime_ns = mtime_ns;
+    if (shard->damaged_ms && shard->damaged_ms < reader_started_ms)
+        begin_attempt(shard);
+    uint64_t attempt = shard->attempt;
+    pthread_mutex_unlock(&shard->owner->lock);
+    return attempt;
+}
+
+void shard_note_damage(struct shard *shard, uint64_t attempt, int64_t now_ms)
+{
+    pthread_mutex_lock(&shard->owner->lock);
+    if (shard->attempt == 0)
+        begin_attempt(shard);
+    else if (shard->attempt == attempt && !shard->damaged_ms)
+        shard->damaged_ms = now_ms;
     pthread_mutex_unlock(&shard->owner->lock);
 }
 

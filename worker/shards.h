@@ -4,6 +4,7 @@
 
 #include "common/data/order.h"
 #include "worker/blocks.h"
+#include "worker/copy_check.h"
 #include "worker/shard_id.h"
 
 enum shard_format {
@@ -17,8 +18,6 @@ struct shard_facts {
     struct shard_length length;
     const char *breakage; /* why it ends early, or NULL; holds while the shard is open */
     uint64_t blocks_read; /* so far, by any read */
-    bool is_copy;         /* this host's file has another time than the job's, and the same bytes */
-    int64_t copy_mtime_ns;
 };
 
 struct shards;
@@ -37,7 +36,14 @@ void shard_note_progress(struct shard *shard, struct shard_length reached, const
 void shard_note_format(struct shard *shard, enum shard_format format);
 /* Counts how often a pass has had to open the shard's table. The caller holds the claim. */
 uint64_t shard_note_opening(struct shard *shard, struct pass pass);
-void shard_note_copy(struct shard *shard, int64_t mtime_ns);
+/* For copy_check.h, by whoever holds the claim. */
+struct copy_proof *shard_copy_proof(struct shard *shard);
+
+/* A store's bytes may be spoilt on their way, so a shard that seems damaged is read again, as a
+ * variant of itself. This gives the attempt to use, or 0 for the shard itself. What one attempt
+ * has found does not hold for a reader that started later. */
+uint64_t shard_attempt(struct shard *shard, int64_t reader_started_ms);
+void shard_note_damage(struct shard *shard, uint64_t attempt, int64_t now_ms);
 
 /* One thread inflates a shard at a time; the others wait for its blocks instead of repeating its
  * work. False if the turn has not come by the deadline, on clock_now_ms's clock. */

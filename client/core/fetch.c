@@ -1,5 +1,6 @@
 #include "client/core/fetch.h"
 
+#include "client/core/dispute.h"
 #include "common/base/alloc.h"
 #include "common/base/minmax.h"
 #include "common/rpc/protocol.h"
@@ -26,6 +27,7 @@ struct piece {
     struct list link;
     struct haul *haul;
     size_t begin, end;
+    struct dispute *dispute; /* since it last got rows */
 };
 
 /* A request in flight: for a piece, or else for a length. */
@@ -38,6 +40,7 @@ struct flight {
 
 struct shard_state {
     bool being_counted, is_broken;
+    struct dispute *dispute; /* of counting */
     struct error *failure;
     uint64_t flaws, flaws_epoch; /* among the steps taken */
 };
@@ -66,6 +69,7 @@ struct fetch {
     const struct error *first_count_failure;
     struct string_list breakages;
     struct error *too_many_flaws;
+    struct error refusal; /* the last, until a refused request has been answered */
 };
 
 struct fetch *fetch_create(const struct fetch_settings *settings)
@@ -82,18 +86,27 @@ struct fetch *fetch_create(const struct fetch_settings *settings)
     return fetch;
 }
 
+static void piece_destroy(struct piece *piece)
+{
+    if (piece)
+        dispute_clear(&piece->dispute);
+    free(piece);
+}
+
 void fetch_destroy(struct fetch *fetch)
 {
     if (!fetch)
         return;
     for (size_t i = 0; i < FLIGHTS_MAX; i++)
-        free(fetch->flights[i].piece);
+        piece_destroy(fetch->flights[i].piece);
     LIST_EACH (link, &fetch->unsent)
-        free(LIST_ITEM(link, struct piece, link));
+        piece_destroy(LIST_ITEM(link, struct piece, link));
     LIST_EACH (link, &fetch->hauls)
         haul_destroy(LIST_ITEM(link, struct haul, link));
-    for (uint32_t i = 0; i < fetch->settings.plan.job.shard_count; i++)
+    for (uint32_t i = 0; i < fetch->settings.plan.job.shard_count; i++) {
+        dispute_clear(&fetch->shards[i].dispute);
         free(fetch->shards[i].failure);
+    }
     free(fetch->shards);
     free(fetch->too_many_flaws);
     string_list_free(&fetch->breakages);
@@ -265,6 +278,21 @@ static uint32_t lane_of(const struct fetch *fetch, uint64_t record)
     return (uint32_t)(record / PROTOCOL_STRIPE_RECORDS % fetch->routes.lanes);
 }
 
+/* NULL if there is nobody to ask just now, or if the request has failed, which sets *failure. */
+static struct route_worker *pick(const struct fetch *fetch, uint32_t shard, uint32_t lane,
+                                 struct dispute *dispute, int64_t now_ms, struct error **failure)
+{
+    bool agreed = false;
+    struct route_worker *worker =
+        dispute ? dispute_choose(dispute, &fetch->routes, shard, lane, now_ms, &agreed)
+                : routes_choose(&fetch->routes, shard, lane, NULL, now_ms);
+    if (agreed && !*failure) {
+        *failure = ALLOC(struct error);
+        dispute_describe(dispute, *failure);
+    }
+    return worker && routes_has_room(worker) ? worker : NULL;
+}
+
 static void send_pieces(struct fetch *fetch, int64_t now_ms)
 {
     struct list *link = fetch->unsent.next;
@@ -272,9 +300,12 @@ static void send_pieces(struct fetch *fetch, int64_t now_ms)
         struct piece *piece = LIST_ITEM(link, struct piece, link);
         split_piece(fetch, piece);
         link = link->next;
+        if (piece->haul->failure)
+            continue;
         const uint64_t *records = piece->haul->records + piece->begin;
         uint32_t shard = haul_shard(piece->haul, piece->begin), lane = lane_of(fetch, records[0]);
-        struct route_worker *worker = routes_pick(&fetch->routes, shard, lane, now_ms);
+        struct route_worker *worker =
+            pick(fetch, shard, lane, piece->dispute, now_ms, &piece->haul->failure);
         if (!worker)
             continue;
         list_remove(&piece->link);
@@ -294,7 +325,10 @@ static void ask_length(struct fetch *fetch, int64_t now_ms, struct plan_need nee
     struct shard_length known = plan_length(fetch->plan, need.shard);
     if (shard->being_counted || shard->failure || known.exact || fetch->flight_count == FLIGHTS_MAX)
         return;
-    struct route_worker *worker = routes_pick(&fetch->routes, need.shard, 0, now_ms);
+    struct route_worker *worker =
+        pick(fetch, need.shard, 0, shard->dispute, now_ms, &shard->failure);
+    if (!fetch->first_count_failure)
+        fetch->first_count_failure = shard->failure;
     if (!worker)
         return;
     shard->being_counted = true;
@@ -335,7 +369,7 @@ static void land(struct fetch *fetch, struct flight *flight)
     else if (piece->begin < piece->end)
         list_move_last(fetch->unsent.next, &piece->link);
     else
-        free(piece);
+        piece_destroy(piece);
     flight->worker->in_flight -= flight->load;
     *flight = (struct flight){0};
     fetch->flight_count--;
@@ -398,18 +432,22 @@ static struct flight *find_flight(struct fetch *fetch, uint64_t tag)
     return flight->tag == tag ? flight : NULL;
 }
 
-static void give_up(struct fetch *fetch, struct flight *flight, const struct error *cause)
+static struct dispute **dispute_of(struct fetch *fetch, const struct flight *flight)
 {
-    struct piece *piece = flight->piece;
-    struct error **failure = piece ? &piece->haul->failure : &fetch->shards[flight->shard].failure;
-    if (!*failure) {
-        *failure = alloc_copy(cause, sizeof *cause);
-        error_append(*failure, " (worker %s)", flight->worker->address);
-    }
-    if (piece)
-        piece->begin = piece->end;
-    else if (!fetch->first_count_failure)
-        fetch->first_count_failure = *failure;
+    return flight->piece ? &flight->piece->dispute : &fetch->shards[flight->shard].dispute;
+}
+
+static void note_refusal(struct fetch *fetch, const struct flight *flight, int64_t now_ms,
+                         const struct error *cause)
+{
+    dispute_add_refusal(dispute_of(fetch, flight), flight->worker->address, cause,
+                        fetch->rows_seen > 0, now_ms);
+    routes_note_progress(&fetch->routes, flight->worker, now_ms); /* it does answer */
+    if (dispute_blames_worker(cause->status))
+        routes_set_aside(flight->worker, now_ms);
+    fetch->refusal = *cause;
+    error_prefix(&fetch->refusal, "a worker that can do what the one at %s cannot",
+                 flight->worker->address);
 }
 
 static void deliver(struct fetch *fetch, struct piece *piece, struct parcel *parcel)
@@ -426,14 +464,14 @@ static void deliver(struct fetch *fetch, struct piece *piece, struct parcel *par
     piece->begin += parcel->rows;
 }
 
-void fetch_on_reply(struct fetch *fetch, int64_t now_ms, uint64_t tag,
+bool fetch_on_reply(struct fetch *fetch, int64_t now_ms, uint64_t tag,
                     const struct fetch_reply *reply)
 {
     struct parcel *parcel = reply->parcel;
     struct flight *flight = find_flight(fetch, tag);
     if (!flight) {
         parcel_destroy(parcel);
-        return;
+        return !reply->stalled;
     }
     if (!reply->stalled)
         routes_note_progress(&fetch->routes, flight->worker, now_ms);
@@ -442,17 +480,28 @@ void fetch_on_reply(struct fetch *fetch, int64_t now_ms, uint64_t tag,
         string_list_add(&fetch->breakages, reply->breakage);
     }
     struct piece *piece = flight->piece;
+    struct dispute **dispute = dispute_of(fetch, flight);
+    struct shard_length known = plan_length(fetch->plan, flight->shard);
+    bool is_news =
+        piece ? parcel != NULL : reply->length.records > known.records || reply->length.exact;
     struct error err;
     enum status st = plan_learn(fetch->plan, flight->shard, reply->length, &err);
     if (st == STATUS_OK && parcel && (!piece || parcel->rows > piece->end - piece->begin))
         st = error_set(&err, STATUS_INVALID, "the reply has more rows than were asked for");
     if (st != STATUS_OK) {
         parcel_destroy(parcel);
-        give_up(fetch, flight, &err);
+        note_refusal(fetch, flight, now_ms, &err);
     } else if (parcel) {
         deliver(fetch, piece, parcel);
     }
+    if (st == STATUS_OK && is_news && *dispute) {
+        dispute_clear(dispute);
+        fetch->refusal.status = STATUS_OK;
+    }
+    /* Or a store that is down would be waited for by one worker after another, without end. */
+    bool is_progress = !reply->stalled && !*dispute;
     land(fetch, flight);
+    return is_progress;
 }
 
 void fetch_on_unanswered(struct fetch *fetch, uint64_t tag)
@@ -472,7 +521,7 @@ void fetch_on_failure(struct fetch *fetch, int64_t now_ms, uint64_t tag, const s
         cause->status == STATUS_STOPPED)
         routes_note_failure(&fetch->routes, flight->worker, now_ms, cause->message);
     else
-        give_up(fetch, flight, cause);
+        note_refusal(fetch, flight, now_ms, cause);
     land(fetch, flight);
 }
 
@@ -589,7 +638,9 @@ bool fetch_describe_wait(const struct fetch *fetch, struct error *out)
     for (const struct flight *each = fetch->flights; each < fetch->flights + FLIGHTS_MAX; each++)
         if (each->tag && (!oldest || each->tag < oldest->tag))
             oldest = each;
-    if (fetch->routes.trouble.status != STATUS_OK)
+    if (fetch->refusal.status != STATUS_OK)
+        *out = fetch->refusal;
+    else if (fetch->routes.trouble.status != STATUS_OK)
         *out = fetch->routes.trouble;
     else
         error_format(out, STATUS_TIMEOUT, "the worker at %s: no answer yet",

@@ -19,6 +19,8 @@ enum {
     SHUN_MS = 15000,
     SHUN_MAX_MS = 480000,
     PARDON_AFTER_MS = 60000,
+    ASIDE_FIRST_MS = 500,
+    ASIDE_MAX_MS = 8000,
     /* A longer gap between two readings of the clock was our own pause, not the worker's. */
     TIMING_STEP_MS = 20,
     TIMING_STEP_MAX_MS = 250,
@@ -70,40 +72,52 @@ struct route_worker *routes_find(const struct routes *routes, const char *addres
     return find_from(routes, address, &(size_t){0});
 }
 
-static bool is_well(const struct route_worker *worker, int64_t now_ms)
+bool routes_is_well(const struct route_worker *worker, int64_t now_ms)
 {
-    return worker->down_until_ms <= now_ms && worker->shunned_until_ms <= now_ms;
+    return worker->down_until_ms <= now_ms && worker->shunned_until_ms <= now_ms &&
+           worker->aside_until_ms <= now_ms;
 }
 
-/* A lost worker's shards are spread over the others. If all are shunned, the one that has gone
- * longest without a strike is tried. */
-static struct route_worker *stand_in(const struct routes *routes, size_t holder, uint32_t shard,
-                                     int64_t now_ms)
+static bool is_among(const struct route_worker *worker, const struct string_list *addresses)
 {
+    for (size_t i = 0; addresses && i < addresses->count; i++)
+        if (strcmp(addresses->items[i], worker->address) == 0)
+            return true;
+    return false;
+}
+
+bool routes_are_all_among(const struct routes *routes, const struct string_list *addresses)
+{
+    for (size_t i = 0; i < routes->worker_count; i++)
+        if (!is_among(&routes->workers[i], addresses))
+            return false;
+    return true;
+}
+
+/* A lost worker's shards are spread over the others. If none is well, the one that has gone
+ * longest without a strike is tried. */
+struct route_worker *routes_choose(const struct routes *routes, uint32_t shard, uint32_t lane,
+                                   const struct string_list *barred, int64_t now_ms)
+{
+    size_t holder = routes->holders[(size_t)shard * routes->lanes + lane];
     size_t others = routes->worker_count - 1;
-    struct route_worker *best =
-        routes->workers[holder].down_until_ms <= now_ms ? &routes->workers[holder] : NULL;
-    for (size_t i = 0; i < others; i++) {
-        struct route_worker *worker =
-            &routes->workers[(holder + 1 + (shard + i) % others) % routes->worker_count];
-        if (is_well(worker, now_ms))
+    struct route_worker *best = NULL;
+    for (size_t i = 0; i <= others; i++) {
+        size_t offset = i == 0 ? 0 : 1 + (shard + i - 1) % others;
+        struct route_worker *worker = &routes->workers[(holder + offset) % routes->worker_count];
+        if (worker->down_until_ms > now_ms || is_among(worker, barred))
+            continue;
+        if (routes_is_well(worker, now_ms))
             return worker;
-        if (worker->down_until_ms <= now_ms && (!best || worker->pardon_ms < best->pardon_ms))
+        if (!best || worker->pardon_ms < best->pardon_ms)
             best = worker;
     }
     return best;
 }
 
-struct route_worker *routes_pick(const struct routes *routes, uint32_t shard, uint32_t lane,
-                                 int64_t now_ms)
+bool routes_has_room(const struct route_worker *worker)
 {
-    if (routes->worker_count == 0)
-        return NULL;
-    size_t holder = routes->holders[(size_t)shard * routes->lanes + lane];
-    struct route_worker *worker = &routes->workers[holder];
-    if (!is_well(worker, now_ms))
-        worker = stand_in(routes, holder, shard, now_ms);
-    return worker && worker->in_flight < IN_FLIGHT_MAX * ROUTES_CALL_LOAD ? worker : NULL;
+    return worker->in_flight < IN_FLIGHT_MAX * ROUTES_CALL_LOAD;
 }
 
 static int64_t patience_ms(const struct route_worker *worker)
@@ -133,7 +147,7 @@ bool routes_is_overdue(const struct routes *routes, const struct route_worker *w
     if (worker->in_flight == 0 || worker->silent_ms < patience_ms(worker))
         return false;
     for (size_t i = 0; i < routes->worker_count; i++)
-        if (&routes->workers[i] != worker && is_well(&routes->workers[i], now_ms))
+        if (&routes->workers[i] != worker && routes_is_well(&routes->workers[i], now_ms))
             return true;
     return worker->silent_ms >= LONE_PATIENCE_TIMES * patience_ms(worker);
 }
@@ -176,4 +190,14 @@ void routes_note_failure(struct routes *routes, struct route_worker *worker, int
         return;
     worker->retry_ms = min_i64(max_i64(2 * worker->retry_ms, RETRY_FIRST_MS), RETRY_MAX_MS);
     worker->down_until_ms = now_ms + worker->retry_ms;
+}
+
+void routes_set_aside(struct route_worker *worker, int64_t now_ms)
+{
+    if (worker->aside_until_ms > now_ms)
+        return;
+    bool is_again = now_ms - worker->aside_until_ms < PARDON_AFTER_MS;
+    worker->aside_ms =
+        min_i64(max_i64(is_again ? 2 * worker->aside_ms : 0, ASIDE_FIRST_MS), ASIDE_MAX_MS);
+    worker->aside_until_ms = now_ms + worker->aside_ms;
 }

@@ -1,6 +1,6 @@
-/* routes.h: which worker to ask. The dispatcher's leases come first; while a holder is down or
- * shows no progress, every rank turns to the same stand-in, without waiting for the dispatcher.
- * Pure. */
+/* routes.h: which worker to ask. The dispatcher's leases come first; while a holder is down, shows
+ * no progress or is set aside, every rank turns to the same stand-in, without waiting for the
+ * dispatcher. Pure. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 #include "common/base/error.h"
+#include "common/base/string_list.h"
 
 enum {
     ROUTES_CALL_LOAD = 16 /* of a full call; a request for a small file is a part of that */
@@ -33,6 +34,7 @@ struct route_worker {
     uint32_t
         doublings; /* of its patience: fewer than its strikes if others have managed with less */
     int64_t shunned_until_ms, pardon_ms;
+    int64_t aside_ms, aside_until_ms; /* it could not read one of the job's files */
 };
 
 /* Zeroed, it has no workers. */
@@ -50,9 +52,12 @@ struct routes routes_make(const struct lease_table *table, const struct routes *
 void routes_free(struct routes *routes);
 
 struct route_worker *routes_find(const struct routes *routes, const char *address);
-/* NULL if there is nobody to ask just now. */
-struct route_worker *routes_pick(const struct routes *routes, uint32_t shard, uint32_t lane,
-                                 int64_t now_ms);
+/* NULL if all are down, or `barred`, which may be NULL. */
+struct route_worker *routes_choose(const struct routes *routes, uint32_t shard, uint32_t lane,
+                                   const struct string_list *barred, int64_t now_ms);
+bool routes_has_room(const struct route_worker *worker);
+bool routes_is_well(const struct route_worker *worker, int64_t now_ms);
+bool routes_are_all_among(const struct routes *routes, const struct string_list *addresses);
 /* Only a last resort: silence ends a call long before. */
 int64_t routes_call_timeout_ms(const struct route_worker *worker);
 
@@ -66,3 +71,5 @@ void routes_note_progress(struct routes *routes, struct route_worker *worker, in
 void routes_note_advance(struct routes *routes);
 void routes_note_failure(struct routes *routes, struct route_worker *worker, int64_t now_ms,
                          const char *cause);
+/* Others are preferred for a time, which doubles if it happens again soon. */
+void routes_set_aside(struct route_worker *worker, int64_t now_ms);

@@ -19,8 +19,8 @@ enum {
 struct position_job {
     struct order_settings order;
     uint32_t shard_count;
-    uint64_t fingerprint;
     uint32_t fingerprint_version; /* see common/storage/fingerprint.h */
+    uint64_t fingerprint;
 };
 
 struct position {

@@ -15,8 +15,8 @@ const struct rpc_method protocol_reader_heartbeat = {
     METHOD("Dispatcher/ReaderHeartbeat", reader_heartbeat_request, reader_heartbeat_reply)};
 const struct rpc_method protocol_worker_heartbeat = {
     METHOD("Dispatcher/WorkerHeartbeat", worker_heartbeat_request, worker_heartbeat_reply)};
-const struct rpc_method protocol_sample_file = {
-    METHOD("Dispatcher/SampleFile", file, sample_file_reply)};
+const struct rpc_method protocol_digest_file = {
+    METHOD("Dispatcher/DigestFile", digest_request, digest_reply)};
 const struct rpc_method protocol_get_status = {
     METHOD("Dispatcher/GetStatus", status_request, status_reply)};
 const struct rpc_method protocol_shutdown = {

@@ -22,7 +22,7 @@ enum {
 };
 
 extern const struct rpc_method protocol_open_job, protocol_reader_heartbeat,
-    protocol_worker_heartbeat, protocol_sample_file, protocol_get_status, protocol_shutdown,
+    protocol_worker_heartbeat, protocol_digest_file, protocol_get_status, protocol_shutdown,
     protocol_watch_tier, protocol_read;
 
 /* Results borrow their strings from the argument. */

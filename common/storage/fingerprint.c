@@ -19,7 +19,7 @@ static const struct {
 } versions[] = {
     [FINGERPRINT_FIRST] = {16, 0},
     [FINGERPRINT_DISK] = {1 << 17, 256 << 20},
-    [FINGERPRINT_STORE] = {1 << 10, 32 << 20},
+    [FINGERPRINT_STORE] = {1 << 10, 4 << 20},
 };
 
 /* The files whose digests are not remembered. */

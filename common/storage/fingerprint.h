@@ -10,7 +10,7 @@
 enum fingerprint_version {
     FINGERPRINT_FIRST = 1, /* 16 files, sampled; for positions of version 1 */
     FINGERPRINT_DISK,      /* 131,072 files, 256 MiB */
-    FINGERPRINT_STORE,     /* 1,024 files, 32 MiB */
+    FINGERPRINT_STORE,     /* 1,024 files, 4 MiB */
     FINGERPRINT_VERSION_MAX = FINGERPRINT_STORE,
 };
 

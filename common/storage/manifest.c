@@ -55,7 +55,11 @@ static enum status expand_one(void *context, size_t index, struct error *err)
     struct collector *collector = context;
     struct pattern_context own = {collector, collector->patterns->items[index]};
     const struct pattern_visitor visitor = {admit, collect, &own, collector->is_tolerant};
-    enum status st = pattern_walk(own.pattern, &visitor, err);
+    struct retry retry = {0};
+    enum status st;
+    do /* a file that is found twice is listed once */
+        st = pattern_walk(own.pattern, &visitor, err);
+    while (!remote_is_url(own.pattern) && file_retry_again(&retry, st, err));
     return collector->is_tolerant && (st == STATUS_NOT_FOUND || st == STATUS_DENIED) ? STATUS_OK
                                                                                      : st;
 }

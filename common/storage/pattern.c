@@ -112,10 +112,11 @@ static bool holds_nothing(const char *path)
     DIR *folder = opendir(path);
     if (!folder)
         return false;
+    errno = 0;
     const struct dirent *entry = readdir(folder);
     while (entry && pattern_skips(entry->d_name))
         entry = readdir(folder);
-    bool empty = !entry;
+    bool empty = !entry && errno == 0;
     closedir(folder);
     return empty;
 }

@@ -188,6 +188,8 @@ void metrics_write_tier(FILE *out, const Millrace__StatusReply *status)
     const Millrace__ReaderCounters *taken = status->taken;
     const struct metric metrics[] = {
         {"workers", "Live workers.", (double)status->worker_count},
+        {"set_aside_workers", "Those of them that cannot read a file that the dispatcher can.",
+         (double)status->set_aside_count},
         {"more_workers", "About how many more workers would help.", status->advice->more_workers},
         {"jobs", "Jobs that have ranks.", (double)active},
         {"ranks", "Ranks reading.", (double)status->reader_count},

@@ -84,6 +84,9 @@ static void put_worker(json_t *object, const Millrace__WorkerStatus *worker, con
     free(address);
     put_count(object, "threads", worker->threads);
     put_count(object, "leases", worker->leases);
+    json_object_set_new(object, "set_aside",
+                        *worker->set_aside ? shown_name(shown_span(worker->set_aside))
+                                           : json_null());
     put_served(object, worker->counters);
     put_rates(object, worker->rates);
 }
@@ -173,6 +176,7 @@ json_t *status_json(const Millrace__StatusReply *status, const char *dispatcher)
     put_real(object, "uptime_seconds", (double)status->uptime_ms / 1000);
     json_object_set_new(object, "advice", advice_json(status->advice));
     put_count(object, "worker_count", status->worker_count);
+    put_count(object, "set_aside_count", status->set_aside_count);
     put_count(object, "threads", status->threads);
     put_served(object, status->served);
     put_rates(object, status->rates);

@@ -1,19 +1,16 @@
 """The daemons as they start, die and return around a job."""
 
-import os
 import signal
 import socket
-import subprocess
 
 import pytest
 
 from tests.harness import records
-from tests.harness.order import epoch_order, steps
-from tests.harness.paths import program
+from tests.harness.order import epoch_order
+from tests.harness.paced_reader import PacedReader
 from tests.harness.waiting import wait_until
 
 LENGTHS = [900, 1100, 0, 1000, 700, 1300]
-EPOCHS = 12
 
 
 @pytest.fixture
@@ -21,32 +18,10 @@ def data(tmp_path):
     return records.write_shards(tmp_path / "data", LENGTHS, pixels=1)
 
 
-class PacedReader:
-    """`millrace read` into a pipe, so that it cannot finish before the test lets it."""
-
-    def __init__(self, tier, folder):
-        command = [program("millrace"), "read", f"--service={tier.address}", "--print=id"]
-        command += [f"--images_labels={folder}", f"--epochs={EPOCHS}", "--timeout=30"]
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        self.process = subprocess.Popen(command, text=True, **pipes)
-        self.lines = [self.process.stdout.readline()]
-
-    def finish(self):
-        with self.process:
-            self.lines += self.process.stdout
-            return self.process.stderr.read()
-
-    def assert_undisturbed(self):
-        errors = self.finish()
-        assert self.process.returncode == 0, errors
-        expected = [s for epoch in range(EPOCHS) for s in steps(epoch_order(LENGTHS, epoch), 64)]
-        assert [[int(word) for word in line.split()] for line in self.lines] == expected
-
-
 @pytest.fixture
 def paced(tmp_path, data):
     readers = []
-    yield lambda tier: readers.append(PacedReader(tier, tmp_path / "data")) or readers[-1]
+    yield lambda tier: readers.append(PacedReader(tier, tmp_path / "data", LENGTHS)) or readers[-1]
     for reader in readers:
         reader.process.kill()
         reader.process.wait()
@@ -147,37 +122,6 @@ def test_more_workers_than_shards_all_serve(new_tier, tmp_path):
     reader = tier.read("data", "--print=id")
     assert [int(word) for word in reader.stdout.split()] == epoch_order([3072])
     wait_until(lambda: [w["records_served"] for w in tier.status()["workers"]] == [1024] * 3)
-
-
-@pytest.mark.parametrize("change", ["grown", "touched", "removed"])
-def test_a_file_that_changes_under_a_job_is_an_error(tier, data, paced, change):
-    reader = paced(tier)
-    if change == "grown":
-        data[1].write_bytes(data[1].read_bytes() * 2)
-    elif change == "touched":
-        os.utime(data[1], (1, 1))
-    else:
-        data[1].unlink()
-    errors = reader.finish()
-    assert reader.process.returncode == 1 and str(data[1]) in errors
-    assert ("No such file" if change == "removed" else "has changed") in errors
-
-
-@pytest.mark.parametrize("same", [True, False])
-def test_a_host_may_have_its_own_copy_of_the_data(new_tier, processes, tmp_path, same):
-    if subprocess.run(["unshare", "--mount", "true"], check=False).returncode != 0:
-        pytest.skip("cannot make a mount namespace")
-    for folder, number, time in (("data", 1, 100), ("copy", 1 if same else 2, 200)):
-        path = tmp_path / folder / "part"
-        records.write_records(path, [records.example({"id": [number]})], "NONE")
-        os.utime(path, (time, time))
-    tier = new_tier()
-    tier.start_dispatcher()
-    own_view = ["unshare", "--mount", "sh", "-c", 'mount --bind copy data && exec "$@"', "sh"]
-    joining = [f"--dispatcher={tier.address}", "--bind=127.0.0.1", "--port=0"]
-    processes.start("millrace-worker", *joining, "--data_root=.", prefix=own_view)
-    reader = tier.read("data", "--print=id", expect=0 if same else 1)
-    assert reader.stdout == "1\n" if same else "copy of the file differs" in reader.stderr
 
 
 def test_status_shows_workers_jobs_and_readers(tier, paced, run, tmp_path):

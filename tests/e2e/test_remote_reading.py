@@ -15,7 +15,7 @@ from tests.harness.waiting import wait_until
 
 DATA = "s3://bucket/data"
 IDS = ("--print=id", "--epochs=1")
-LARGER_THAN_A_SAMPLE = 4097
+LARGER_THAN_A_LOOK = 2  # asking about an object fetches its first byte
 
 
 @pytest.fixture
@@ -31,6 +31,17 @@ def bucket(tmp_path, monkeypatch):
 
 def ids(process):
     return sorted(map(int, process.stdout.split()))
+
+
+def tier_that_has_listed(new_tier, *worker_flags):
+    """Its dispatcher remembers the digests, so only the worker will fetch anything."""
+    tier = new_tier([DATA])
+    tier.start_dispatcher()
+    reader = tier.start_read(DATA, *IDS)
+    tier.dispatcher.wait_for("opened: ")
+    reader.kill()
+    tier.start_worker(*worker_flags)
+    return tier
 
 
 def test_every_form_of_data_names_what_it_does_locally(bucket, run):
@@ -89,23 +100,24 @@ def test_reads_outlast_cuts_and_refusals(bucket, new_tier, monkeypatch):
 
 
 def test_a_slow_store_is_not_a_stuck_worker(bucket, new_tier):
-    bucket.before_read = lambda key, size: time.sleep(3 if size >= LARGER_THAN_A_SAMPLE else 0)
-    result = new_tier([DATA]).start(worker_flags=["--threads=1"]).read(DATA, *IDS)
+    tier = tier_that_has_listed(new_tier, "--threads=1")
+    bucket.before_read = lambda key, size: time.sleep(3 if size >= LARGER_THAN_A_LOOK else 0)
+    result = tier.read(DATA, *IDS)
     assert ids(result) == list(range(501))
     assert "waiting" not in result.stderr
 
 
 def test_a_store_that_stays_down_ends_the_job(bucket, new_tier, monkeypatch):
     monkeypatch.setenv("MILLRACE_STORAGE_RETRY_SECONDS", "0.2")
-    bucket.before_read = lambda key, size: 503 if size >= LARGER_THAN_A_SAMPLE else None
+    bucket.before_read = lambda key, size: 503 if size >= LARGER_THAN_A_LOOK else None
     failure = new_tier([DATA]).start().read(DATA, *IDS, expect=1).stderr
     assert f"{DATA}/part-r-0000" in failure and "gave up after" in failure
 
 
 def test_a_worker_stops_in_the_middle_of_its_retries(bucket, new_tier):
+    tier = tier_that_has_listed(new_tier)
     refused = threading.Event()
-    bucket.before_read = lambda _, size: size >= LARGER_THAN_A_SAMPLE and (refused.set() or 503)
-    tier = new_tier([DATA]).start()
+    bucket.before_read = lambda _, size: size >= LARGER_THAN_A_LOOK and (refused.set() or 503)
     tier.start_read(DATA, *IDS)
     wait_until(refused.is_set, "a refused read")
     assert tier.workers[0].stop() == 0
@@ -116,3 +128,44 @@ def test_a_new_job_sees_a_replaced_object(bucket, new_tier):
     assert ids(tier.read(DATA, *IDS)) == list(range(501))
     write_shards(bucket.folder / "data", [3, 2, 1], pixels=16, compression="NONE")
     assert ids(tier.read(DATA, *IDS)) == list(range(6))
+
+
+def spoil_next(bucket, count):
+    """Flips a bit in so many of the replies with data."""
+    turns = itertools.count()
+    bucket.spoils = lambda key, size: (
+        key.endswith("00000") and size >= LARGER_THAN_A_LOOK and next(turns) < count
+    )
+    return turns
+
+
+@pytest.mark.parametrize("flags", [[], ["--skip_corrupt=5"]])
+@pytest.mark.parametrize("compression", ["NONE", "ZLIB"])
+@pytest.mark.parametrize("times", [1, 2])
+def test_bytes_that_fail_a_checksum_are_fetched_again(bucket, new_tier, flags, compression, times):
+    write_shards(bucket.folder / "data", [300, 200, 1], pixels=16, compression=compression)
+    tier = tier_that_has_listed(new_tier)
+    turns = spoil_next(bucket, times)
+    reader = tier.read(DATA, *IDS, *flags)
+    assert ids(reader) == list(range(501)) and "skipping" not in reader.stderr
+    assert next(turns) > times
+
+
+@pytest.mark.parametrize("flags", [[], ["--skip_corrupt=5"]])
+def test_damage_is_not_remembered_for_the_next_job(bucket, new_tier, flags):
+    tier = tier_that_has_listed(new_tier)
+    spoil_next(bucket, 1000)
+    spoilt = tier.read(DATA, *IDS, *flags, expect=0 if flags else 1)
+    assert "part-r-00000: record" in spoilt.stderr and len(ids(spoilt)) < 501
+    spoil_next(bucket, 0)
+    assert ids(tier.read(DATA, *IDS, *flags)) == list(range(501))
+
+
+def test_a_worker_without_credentials_is_passed_over(bucket, new_tier, monkeypatch):
+    tier = new_tier([DATA]).start()
+    bucket.refused_key = "stranger"
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "stranger")
+    tier.start_worker()
+    tier.wait_for_workers(2)
+    assert ids(tier.read(DATA, *IDS)) == list(range(501))
+    wait_until(lambda: tier.status()["set_aside_count"] == 1, "it to be set aside")

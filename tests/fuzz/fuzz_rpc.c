@@ -233,13 +233,16 @@ static void send_worker_heartbeat(uint8_t choices)
 static void send_other_call(uint8_t choice)
 {
     static const struct rpc_method *const methods[] = {
-        &protocol_get_status, &protocol_sample_file,      &protocol_watch_tier, &protocol_open_job,
+        &protocol_get_status, &protocol_digest_file,      &protocol_watch_tier, &protocol_open_job,
         &protocol_read,       &protocol_reader_heartbeat, &protocol_shutdown};
     const struct rpc_method *method = methods[choice % COUNT_OF(methods)];
     const struct manifest_file listed = small_tier_file();
     Millrace__File file = protocol_file_message(&listed);
+    Millrace__DigestRequest digest = MILLRACE__DIGEST_REQUEST__INIT;
+    digest.file = &file;
+    digest.size = choice;
     Millrace__Empty empty = MILLRACE__EMPTY__INIT;
-    call(method, method == &protocol_sample_file ? &file.base : &empty.base);
+    call(method, method == &protocol_digest_file ? &digest.base : &empty.base);
     reader.misled |= method == &protocol_shutdown;
 }
 

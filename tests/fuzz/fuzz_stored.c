@@ -42,7 +42,7 @@ static struct {
     struct checkpoint checkpoint;
 } sample;
 
-static const struct position_job sample_job = {{true, 1, 12, 3}, 5, 0x1234, 2};
+static const struct position_job sample_job = {{true, 1, 12, 3}, 5, 2, 0x1234};
 
 static uint64_t shard_records(uint32_t shard)
 {

@@ -15,7 +15,10 @@ def _etag(content: bytes) -> str:
 
 
 class BucketMock(ThreadingHTTPServer):
-    """`before_read(key, size)` may block, and may return an HTTP code to answer with."""
+    """`before_read(key, size)` may block, and may return an HTTP code to answer with.
+
+    `spoils(key, size)` may ask for a bit of the reply to be flipped.
+    """
 
     request_queue_size = 128
 
@@ -24,6 +27,8 @@ class BucketMock(ThreadingHTTPServer):
         self.folder = folder
         self.requests: list[str] = []
         self.before_read: Callable[[str, int], int | None] = lambda key, size: None
+        self.spoils: Callable[[str, int], bool] = lambda key, size: False
+        self.refused_key: str | None = None
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def handle_error(self, *_: object) -> None:
@@ -41,7 +46,9 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         self.server.requests.append(self.path)
         url = urlsplit(self.path)
-        if key := unquote(url.path).lstrip("/").partition("/")[2]:
+        if f"={self.server.refused_key}/" in self.headers.get("Authorization", ""):
+            self._reply(403, b"<Error><Code>InvalidAccessKeyId</Code></Error>")
+        elif key := unquote(url.path).lstrip("/").partition("/")[2]:
             self._read(key)
         else:
             self._list(dict(parse_qsl(url.query)))
@@ -61,9 +68,12 @@ class _Handler(BaseHTTPRequestHandler):
         if code := self.server.before_read(key, last + 1 - first):
             return self._reply(code)
         content = path.read_bytes()
+        sent = bytearray(content[first : last + 1])
+        if self.server.spoils(key, len(sent)):
+            sent[len(sent) // 2] ^= 1
         return self._reply(
             206,
-            content[first : last + 1],
+            bytes(sent),
             ("Content-Range", f"bytes {first}-{last}/{len(content)}"),
             ("ETag", _etag(content)),
             ("Last-Modified", "Wed, 01 Jan 2020 00:00:00 GMT"),

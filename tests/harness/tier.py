@@ -36,19 +36,19 @@ class Tier:
         self.wait_for_workers(workers)
         return self
 
-    def start_dispatcher(self, *flags: object) -> Process:
+    def start_dispatcher(self, *flags: object, **options: Any) -> Process:
         ports = [f"--port={self.port}", f"--shutdown_port={self.shutdown_port}"]
-        self.dispatcher = self._start_daemon("millrace-dispatcher", *ports, *flags)
+        self.dispatcher = self._start_daemon("millrace-dispatcher", *ports, *flags, **options)
         return self.dispatcher
 
-    def start_worker(self, *flags: object) -> Process:
+    def start_worker(self, *flags: object, **options: Any) -> Process:
         """Its wait_listening() gives its port."""
         ports = ["--port=0", f"--dispatcher={self.address}"]
-        self.workers.append(self._start_daemon("millrace-worker", *ports, *flags))
+        self.workers.append(self._start_daemon("millrace-worker", *ports, *flags, **options))
         return self.workers[-1]
 
-    def _start_daemon(self, name: str, *flags: object) -> Process:
-        daemon = self.processes.start(name, *self._common_flags, *flags)
+    def _start_daemon(self, name: str, *flags: object, **options: Any) -> Process:
+        daemon = self.processes.start(name, *self._common_flags, *flags, **options)
         daemon.wait_listening()
         return daemon
 
@@ -58,6 +58,10 @@ class Tier:
 
     def status(self) -> Any:
         return self.processes.run("millrace", "status", "--service", self.address, "--json").json()
+
+    def set_aside(self) -> list[str]:
+        """Why, for each worker that is."""
+        return [worker["set_aside"] for worker in self.status()["workers"] if worker["set_aside"]]
 
     def wait_for_workers(self, count: int) -> None:
         wait_until(lambda: len(self.status()["workers"]) == count, f"{count} live workers")

@@ -1,6 +1,7 @@
 #include "tests/sim/rank_node.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include "common/base/minmax.h"
 #include "tests/sim/dispatcher_node.h"
@@ -42,6 +43,23 @@ static void fail(const struct error *err)
     error_abort(err->message, __FILE__, __LINE__);
 }
 
+static bool has_refused(const struct expected_job *job, const char *address)
+{
+    for (size_t i = 0; i < job->worker_count; i++)
+        if (strcmp(job->workers[i].node.address, address) == 0)
+            return job->workers[i].has_refused;
+    return false;
+}
+
+static bool have_all_refused(const struct rank_node *rank)
+{
+    const Millrace__ReaderHeartbeatReply *reply = (const void *)rank->session->leased.body;
+    for (size_t i = 0; reply && i < reply->leases->n_workers; i++)
+        if (!has_refused(rank->job, reply->leases->workers[i]))
+            return false;
+    return reply;
+}
+
 /* False if it must wait. */
 static bool take_step(struct rank_node *rank)
 {
@@ -52,6 +70,9 @@ static bool take_step(struct rank_node *rank)
     struct error err;
     const struct millrace_batch *batch;
     enum fetch_outcome outcome = fetch ? fetch_next(fetch, now_ms, &step, &err) : FETCH_WAIT;
+    rank->has_failed = outcome == FETCH_FAILED && rank->may_fail;
+    if (rank->has_failed)
+        return false;
     if (outcome == FETCH_FAILED ||
         (outcome == FETCH_STEP && assembly_build(rank->assembly, &step, &batch, &err) != STATUS_OK))
         fail(&err);
@@ -85,6 +106,7 @@ static void attend(void *context)
     }
     if (rank->session->failure.status != STATUS_OK)
         fail(&rank->session->failure);
+    rank->may_fail = rank->may_fail || have_all_refused(rank);
     session_poll(rank->session, timeline_now_ms());
     while (!rank->finished && rank->busy_until_ms <= timeline_now_ms() && take_step(rank))
         continue;
@@ -139,7 +161,7 @@ void rank_node_start(struct rank_node *rank, struct millrace_options options,
     rank->assembly = assembly_create(&rank->spec);
     rank->reached = *from;
     rank->steps = 0;
-    rank->finished = false;
+    rank->finished = rank->may_fail = rank->has_failed = false;
     rank->busy_until_ms = timeline_now_ms();
     if (!rank->timer_is_set)
         on_timer(rank);

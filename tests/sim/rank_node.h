@@ -13,6 +13,8 @@ struct expected_job {
     uint64_t epochs, records;
     struct record_address **addresses; /* for each epoch, in order */
     int64_t step_ms;                   /* that a step's training takes */
+    const struct worker_node *workers;
+    size_t worker_count;
 };
 
 /* A place that a rank has reached, and a position from which to go on there. */
@@ -31,6 +33,7 @@ struct rank_node {
     struct bookmark reached;
     uint64_t steps; /* since it started */
     bool finished, timer_is_set;
+    bool may_fail, has_failed; /* it may once it has known only workers that refused a read */
     int64_t busy_until_ms, longest_stall_ms;
 };
 

@@ -18,6 +18,8 @@ enum {
     RECOVERY_MS = 300000,
     CRASH_STALL_MS = 1000,
     SILENCE_STALL_MS = 5000,
+    LONE_FAULT_MS_MAX = 8000,
+    AGREEMENT_MS = 20000,
 };
 
 /* A lone fault, which must not stall a rank for long. */
@@ -29,6 +31,8 @@ enum lone_fault {
     WORKER_FROZEN_DISPATCHER_DEAD,
     DISPATCHER_RESTARTED,
     DISPATCHER_FROZEN,
+    WORKER_CANNOT_READ,
+    ALL_DISKS_FAIL_BRIEFLY,
     LONE_FAULTS
 };
 
@@ -43,6 +47,8 @@ static const struct {
     {"worker frozen, dispatcher dead", SILENCE_STALL_MS},
     {"dispatcher restarted", CRASH_STALL_MS},
     {"dispatcher frozen", CRASH_STALL_MS},
+    {"worker cannot read", CRASH_STALL_MS},
+    {"all disks fail briefly", LONE_FAULT_MS_MAX + CRASH_STALL_MS},
 };
 
 static struct {
@@ -61,6 +67,24 @@ static void on_abort(int number)
 static struct worker_node *any_worker(struct world *world)
 {
     return &world->workers[timeline_random(WORLD_WORKERS_MAX)];
+}
+
+/* It has no mount, other roots, another copy, a bad disk or a lower limit. */
+static void make_odd(const struct world *world, struct worker_node *worker)
+{
+    static const enum status causes[] = {STATUS_NOT_FOUND, STATUS_DENIED, STATUS_CHANGED, STATUS_IO,
+                                         STATUS_LIMIT};
+    worker->refusal = causes[timeline_random(COUNT_OF(causes))];
+    worker->refused_shard =
+        timeline_random(2) ? -1 : timeline_random(world->random_job.shard_count);
+}
+
+static void set_all_refusing(struct world *world, enum status refusal)
+{
+    for (int i = 0; i < WORLD_WORKERS_MAX; i++) {
+        world->workers[i].refusal = refusal;
+        world->workers[i].refused_shard = -1;
+    }
 }
 
 static const char *cause_crash(struct world *world)
@@ -93,7 +117,7 @@ static const char *cause_crash(struct world *world)
 static const char *cause_fault(struct world *world)
 {
     struct node *node = world_any_node(world);
-    switch (timeline_random(12)) {
+    switch (timeline_random(14)) {
     case 0:
         node->frozen = node->alive && !node->frozen;
         return "a process freezes or thaws";
@@ -116,6 +140,10 @@ static const char *cause_fault(struct world *world)
     case 7:
         worker_node_start(any_worker(world));
         return "a worker joins";
+    case 8:
+    case 9:
+        make_odd(world, any_worker(world));
+        return "a worker cannot read";
     default:
         return cause_crash(world);
     }
@@ -136,11 +164,16 @@ static void run_storm(uint64_t seed)
         world_run_for(world, timeline_random(timeline_random(8) ? 1500 : 15000));
         if (world_is_finished(world))
             break;
+        if (world_has_failed(world))
+            world_start_ranks(world);
         const char *what = cause_fault(world);
         log_info("at %" PRId64 " ms: %s", timeline_now_ms(), what);
         totals.faults++;
     }
     world_heal(world);
+    world_run_for(world, RECOVERY_MS);
+    if (world_has_failed(world)) /* on refusals from before the healing */
+        world_start_ranks(world);
     finish(world);
     world_destroy(world);
 }
@@ -157,7 +190,13 @@ static void cause_lone_fault(struct world *world, enum lone_fault fault)
     if (fault == WORKER_FROZEN_DISPATCHER_DEAD || fault == DISPATCHER_RESTARTED)
         dispatcher_node_kill(&world->dispatcher);
     world->dispatcher.node.frozen = fault == DISPATCHER_FROZEN;
-    world_run_for(world, timeline_random(8000));
+    if (fault == WORKER_CANNOT_READ)
+        make_odd(world, worker);
+    if (fault == ALL_DISKS_FAIL_BRIEFLY)
+        set_all_refusing(world, STATUS_IO);
+    world_run_for(world, timeline_random(LONE_FAULT_MS_MAX));
+    if (fault == ALL_DISKS_FAIL_BRIEFLY)
+        set_all_refusing(world, STATUS_OK);
     world->dispatcher.node.frozen = false;
     if (fault == DISPATCHER_RESTARTED)
         dispatcher_node_start(&world->dispatcher);
@@ -180,6 +219,21 @@ static void run_lone_fault(uint64_t seed)
         ASSERT(stall_ms < lone_faults[fault].stall_ms_max);
         totals.longest_stall_ms[fault] = max_i64(totals.longest_stall_ms[fault], stall_ms);
     }
+    world_destroy(world);
+}
+
+/* When every worker refuses for good, the ranks must stop. */
+static void run_agreement(uint64_t seed)
+{
+    struct world *world = world_create(seed, 1 + seed % WORLD_WORKERS_MAX);
+    for (int i = 0; i < WORLD_WORKERS_MAX; i++) {
+        make_odd(world, &world->workers[i]);
+        world->workers[i].refused_shard = -1;
+    }
+    world_start_ranks(world);
+    world_run_for(world, AGREEMENT_MS);
+    ASSERT(world_has_failed(world));
+    totals.faults++;
     world_destroy(world);
 }
 
@@ -210,7 +264,9 @@ int main(int argc, char **argv)
             snprintf(replay_advice, sizeof replay_advice,
                      "seed %" PRId64 " failed; replay it with --seed %" PRId64 " --verbose\n", seed,
                      seed);
-            (seed % 4 ? run_storm : run_lone_fault)((uint64_t)seed);
+            (seed % 4 == 0    ? run_lone_fault
+             : seed % 32 == 1 ? run_agreement
+                              : run_storm)((uint64_t)seed);
         }
         print_totals(seeds);
     }

@@ -26,6 +26,7 @@ static void send_beat(struct worker_node *worker, Millrace__WorkerHeartbeatReque
 {
     request->port = PORT;
     request->incarnation = worker->incarnation;
+    request->trouble = worker->refusal != STATUS_OK ? "it cannot read" : "";
     request->uptime_ms = timeline_now_ms() - worker->started_ms;
     net_call(&worker->node, DISPATCHER_ADDRESS, &protocol_worker_heartbeat, &request->base,
              BEAT_TIMEOUT_MS, done, worker);
@@ -125,6 +126,24 @@ static Millrace__FileReply read_file(struct worker_node *worker, const Millrace_
     return reply;
 }
 
+static bool refuses(const struct worker_node *worker, const Millrace__FileRead *read)
+{
+    return worker->refusal != STATUS_OK &&
+           (worker->refused_shard < 0 ||
+            worker->refused_shard == dispatcher_node_shard_of(read->file->path));
+}
+
+static void refuse(struct worker_node *worker, struct rpc_call *call)
+{
+    Millrace__ReadReply reply = MILLRACE__READ_REPLY__INIT;
+    reply.io_error = "its disk failed";
+    worker->has_refused = true;
+    if (worker->refusal == STATUS_IO)
+        rpc_call_reply(call, &reply.base);
+    else
+        rpc_call_fail(call, &(struct error){worker->refusal, "it cannot read"});
+}
+
 static void on_read(void *context, struct rpc_call *call, const ProtobufCMessage *body)
 {
     struct worker_node *worker = context;
@@ -133,11 +152,17 @@ static void on_read(void *context, struct rpc_call *call, const ProtobufCMessage
         timeline_after(SLICE_MS, answer_stalled, call);
         return;
     }
+    int64_t asked = 0;
+    while ((size_t)asked < request->n_reads && !refuses(worker, request->reads[asked]))
+        asked++;
+    if (asked == 0) {
+        refuse(worker, call);
+        return;
+    }
     Millrace__Column column = MILLRACE__COLUMN__INIT, *columns = &column;
     column.dtype = DTYPE_INT64;
     column.row_bytes = 2 * sizeof(int64_t);
     Millrace__ReadReply reply = MILLRACE__READ_REPLY__INIT;
-    int64_t asked = (int64_t)request->n_reads;
     reply.n_files = (size_t)(timeline_random(5) ? asked : 1 + timeline_random(asked));
     reply.files = protocol_message_list(reply.n_files, sizeof(Millrace__FileReply));
     struct bytes data = {0};

@@ -17,7 +17,10 @@ static inline bool model_record_is_bad(const struct model_files *files, uint64_t
 struct worker_node {
     struct node node;
     const struct model_files *files;
-    bool stuck; /* it answers, and gets nowhere */
+    bool stuck;          /* it answers, and gets nowhere */
+    enum status refusal; /* of reads of `refused_shard`, or of all if that is negative */
+    int64_t refused_shard;
+    bool has_refused;
     uint64_t incarnation;
     int64_t started_ms, retry_ms;
     bool joined, beat_is_due;

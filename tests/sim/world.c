@@ -25,7 +25,9 @@ static void make_job(struct world *world, uint64_t seed)
                                        .epochs = WORLD_EPOCHS,
                                        .records = job->total,
                                        .addresses = world->addresses,
-                                       .step_ms = 50 + timeline_random(500)};
+                                       .step_ms = 50 + timeline_random(500),
+                                       .workers = world->workers,
+                                       .worker_count = WORLD_WORKERS_MAX};
 }
 
 struct world *world_create(uint64_t seed, uint32_t worker_count)
@@ -90,6 +92,14 @@ bool world_is_finished(const struct world *world)
     return world->rank_count > 0;
 }
 
+bool world_has_failed(const struct world *world)
+{
+    for (uint32_t i = 0; i < world->rank_count; i++)
+        if (world->ranks[i].has_failed)
+            return true;
+    return false;
+}
+
 static void do_nothing(void *context)
 {
     (void)context;
@@ -99,7 +109,7 @@ void world_run_for(struct world *world, int64_t duration_ms)
 {
     int64_t until_ms = timeline_now_ms() + duration_ms;
     timeline_after(duration_ms, do_nothing, NULL);
-    while (timeline_now_ms() < until_ms && !world_is_finished(world))
+    while (timeline_now_ms() < until_ms && !world_is_finished(world) && !world_has_failed(world))
         timeline_step();
 }
 
@@ -129,6 +139,7 @@ void world_heal(struct world *world)
     for (uint32_t i = 0; i < WORLD_WORKERS_MAX; i++) {
         heal(&world->workers[i].node);
         world->workers[i].stuck = false;
+        world->workers[i].refusal = STATUS_OK;
     }
     worker_node_start(&world->workers[timeline_random(WORLD_WORKERS_MAX)]);
     for (uint32_t i = 0; i < WORLD_RANKS_MAX; i++)

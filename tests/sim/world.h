@@ -33,6 +33,8 @@ void world_start_ranks(struct world *world);
 /* Stops early once every rank has finished. */
 void world_run_for(struct world *world, int64_t duration_ms);
 bool world_is_finished(const struct world *world);
+/* Whether a rank has given up, which it does only when its workers agree. */
+bool world_has_failed(const struct world *world);
 
 /* Any node but a dead rank. */
 struct node *world_any_node(struct world *world);

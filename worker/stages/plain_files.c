@@ -113,6 +113,8 @@ static enum status next_piece(struct cutting *cutting, cutter *cut, struct eleme
         if (!cutting->stream && open_next_file(cutting, err) != STATUS_OK)
             return error_status(err);
         enum status st = cut(cutting, &piece, err);
+        if (st != STATUS_OK) /* so that a later pass does not get the same bytes from memory */
+            file_forget(cutting->file);
         if (!piece.data)
             close_file(cutting);
         if (st != STATUS_OK)

@@ -1,10 +1,13 @@
 /* The stage that reads TFRecord files, through the engine and its cache. A file that the cache
  * would not keep is streamed instead, which saves copying each record into a block and out again.
  */
+#include "common/base/clock.h"
 #include "common/base/unique.h"
 #include "common/format/record_frame.h"
 #include "common/format/record_reader.h"
 #include "common/ops/read_file.h"
+#include "common/storage/digest.h"
+#include "common/storage/remote/remote.h"
 #include "worker/stages/kinds.h"
 
 enum {
@@ -22,6 +25,7 @@ struct records {
     size_t next_file;
     struct manifest_file file; /* no path between files */
     uint64_t pass, next_record;
+    int64_t opened_ms;
     struct read_result run;
     size_t taken; /* of the run */
 
@@ -43,7 +47,7 @@ static void count_streamed(struct records *records)
     records->uncounted_bytes = 0;
 }
 
-static void close_file(struct records *records)
+static void stop_streaming(struct records *records)
 {
     count_streamed(records);
     records->stage.pipeline->streamed_files -= records->streamed != NULL;
@@ -51,8 +55,31 @@ static void close_file(struct records *records)
     file_close(records->streamed);
     records->reader = NULL;
     records->streamed = NULL;
+}
+
+static void close_file(struct records *records)
+{
+    stop_streaming(records);
     forget_run(records);
     records->file.path = NULL;
+}
+
+/* The engine opens the file again for each run, and by this knows it after a touch. */
+static enum status note_sample(struct file *file, struct file_info *info, struct error *err)
+{
+    if (file_is_remote(file))
+        return STATUS_OK;
+    info->digest_depth = DIGEST_SAMPLE;
+    return digest_take_once(file, digest_scope_of(DIGEST_SAMPLE), &info->digest, err);
+}
+
+/* The engine fetches a store's bytes again before it calls them damaged, so it takes over. */
+static enum status on_stream_failure(struct records *records, struct error *err)
+{
+    if (err->status != STATUS_BAD_DATA || !file_is_remote(records->streamed))
+        return error_status(err);
+    stop_streaming(records);
+    return STATUS_OK;
 }
 
 static enum status open_next_file(struct records *records, struct error *err)
@@ -65,16 +92,19 @@ static enum status open_next_file(struct records *records, struct error *err)
         return error_status(err);
     records->file = (struct manifest_file){(char *)path, file_info(file)};
     records->pass = unique_id();
+    records->opened_ms = clock_now_ms();
     records->next_record = 0;
     if (pipeline->streamed_files == STREAMED_FILES_MAX ||
         engine_may_cache(pipeline->engine, &records->file, &whole_records, pipeline->job)) {
+        enum status st = note_sample(file, &records->file.info, err);
         file_close(file);
-        return STATUS_OK;
+        return st;
     }
     records->streamed = file;
     pipeline->streamed_files++;
-    return record_reader_open(file, NULL, engine_record_bytes_max(pipeline->engine),
-                              &records->reader, err);
+    enum status st = record_reader_open(file, NULL, engine_record_bytes_max(pipeline->engine),
+                                        &records->reader, err);
+    return st == STATUS_OK ? st : on_stream_failure(records, err);
 }
 
 static enum status read_run(struct records *records, struct error *err)
@@ -91,12 +121,18 @@ static enum status read_run(struct records *records, struct error *err)
                                              RUN_RECORDS - records->next_record % RUN_RECORDS,
                                          .may_end = true,
                                          .for_pipeline = true,
+                                         .reader_started_ms = records->opened_ms,
                                          .keep_from = UINT64_MAX,
                                          .lanes = 1};
     forget_run(records);
     if (run_context_check(&pipeline->run, err) != STATUS_OK)
         return error_status(err);
-    return engine_read(pipeline->engine, &request, &records->run, err);
+    struct retry retry = {0};
+    enum status st;
+    do
+        st = engine_read(pipeline->engine, &request, &records->run, err);
+    while (!remote_is_url(records->file.path) && file_retry_again(&retry, st, err));
+    return st;
 }
 
 static enum status give(struct records *records, struct span payload, struct element **out,
@@ -125,7 +161,7 @@ static enum status stream_record(struct records *records, struct element **out, 
     struct record record;
     bool ended;
     if (record_reader_next(records->reader, &record, &ended, err) != STATUS_OK)
-        return error_status(err);
+        return on_stream_failure(records, err);
     if (ended) {
         close_file(records);
         return STATUS_OK;

@@ -84,7 +84,7 @@ static struct bytes make_records(uint8_t file, size_t count)
 /* With a fixed time, so that an input does the same whenever it is run. */
 static struct manifest_file write_file(const char *name, struct span content)
 {
-    const struct timespec times[] = {{1, 0}, {.size = 1, .mtime_ns = 0}};
+    const struct timespec times[] = {{1, 0}, {1, 0}};
     const char *path = workspace_write(name, content);
     ASSERT(utimensat(AT_FDCWD, path, times, 0) == 0);
     return (struct manifest_file){(char *)path, {.size = content.size, .mtime_ns = 1000000000}};
@@ -142,15 +142,18 @@ static void start_dispatcher(void)
     ASSERT(service_start(&settings, &dispatcher, &err) == STATUS_OK);
 }
 
-/* Every file that has another time passes for a copy. */
-static enum status sample_original(void *context, const struct manifest_file *listed,
-                                   uint64_t *sample, struct error *err)
+/* Every file that has another stamp passes for a copy. */
+static enum status ask_for_original(void *context, const struct manifest_file *listed,
+                                    uint64_t offset, uint64_t size, struct original *out,
+                                    struct error *err)
 {
     (void)context;
     struct file *file = NULL;
     enum status st = file_open(listed->path, roots, &file, err);
+    out->info = listed->info;
     if (st == STATUS_OK)
-        st = digest_take(file, digest_scope_of(DIGEST_SAMPLE), sample, err);
+        st =
+            digest_take(file, (struct digest_scope){DIGEST_WHOLE, offset, size}, &out->digest, err);
     file_close(file);
     return st;
 }
@@ -170,7 +173,7 @@ void small_tier_start(uint8_t memory)
                                              .window_bytes = budgets[memory >> 2 & 3],
                                              .record_bytes_max = 1 << 20,
                                              .slice_ms = memory & 16 ? 0 : 250,
-                                             .sample_original = sample_original};
+                                             .originals.ask = ask_for_original};
     worker = (struct read_service){.engine = engine_create(&settings),
                                    .heartbeat = heartbeat_create(NULL)};
     ASSERT(read_service_start(&worker, NULL, 0, 1, &worker_server, &err) == STATUS_OK);

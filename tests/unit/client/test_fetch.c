@@ -113,7 +113,7 @@ static struct rank *rank_create(struct world *world, uint32_t batch_size, uint32
 {
     struct rank *rank = ALLOC(struct rank);
     rank->world = world;
-    rank->settings = (struct plan_settings){{world->job.order, world->job.shard_count, 42},
+    rank->settings = (struct plan_settings){{world->job.order, world->job.shard_count, 2, 42},
                                             &world->manifest,
                                             batch_size,
                                             index,

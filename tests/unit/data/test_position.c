@@ -7,7 +7,7 @@
 static struct order_cursor cursors[] = {{4, 300}, {2, 0}};
 static bool finished[] = {true, false};
 static const struct position example = {
-    .job = {{true, 7, 10000, 2}, 10, 0x0123456789abcdef, 1},
+    .job = {{true, 7, 10000, 2}, 10, 1, 0x0123456789abcdef},
     .state =
         {.epoch = 3, .consumed = 1234, .next_visit = 5, .open = 2, .turn = 1, .cursors = cursors},
     .has_cursors = true,

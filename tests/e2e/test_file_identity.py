@@ -1,0 +1,165 @@
+"""The same name is not taken for the same data, nor another time for other data."""
+
+import os
+import shutil
+import threading
+
+import pytest
+
+from tests.harness import records
+from tests.harness.library import Reader, ReadError, field
+from tests.harness.own_view import own_view
+from tests.harness.paced_reader import PacedReader
+from tests.harness.python_client import needs_plain_library
+from tests.harness.waiting import wait_until
+
+LENGTHS = [900, 1100, 1000, 700]
+
+
+def ids(process):
+    return sorted(map(int, process.stdout.split()))
+
+
+def rewrite(path, content, by_renaming=False):
+    """Keeps the size and the time."""
+    before = path.stat()
+    assert len(content) == before.st_size
+    written = path.with_name(".new") if by_renaming else path
+    written.write_bytes(content)
+    os.utime(written, ns=(before.st_atime_ns, before.st_mtime_ns))
+    written.replace(path)
+
+
+def numbered(numbers, pad=0):
+    """Records of one size, while the numbers have as many digits."""
+    return records.frame(records.example({"id": [n], "pad": [bytes(pad)]}) for n in numbers)
+
+
+@pytest.mark.parametrize("by_renaming", [False, True])
+def test_a_replaced_file_gets_neither_the_old_records_nor_their_number(
+    new_tier, tmp_path, by_renaming
+):
+    path = tmp_path / "part"
+    path.write_bytes(numbered(range(10, 20), pad=10))
+    record_bytes = path.stat().st_size // 10
+    tier = new_tier().start(dispatcher_flags=["--state_dir=state"])
+    assert ids(tier.read("part", "--print=id")) == [*range(10, 20)]
+
+    rewrite(path, numbered(range(20, 30), pad=10), by_renaming)
+    assert ids(tier.read("part", "--print=id")) == [*range(20, 30)]
+    wait_until(lambda: all(job["shards_counted"] for job in tier.status()["jobs"]), "its length")
+    assert tier.dispatcher.stop() == 0
+    rewrite(path, numbered(range(30, 35), pad=10 + record_bytes), by_renaming)
+    tier.start_dispatcher("--state_dir=state")
+    assert ids(tier.read("part", "--print=id")) == [*range(30, 35)]
+
+
+def copy_again(path):
+    shutil.copy(path, path.with_name(".new"))
+    path.with_name(".new").replace(path)
+
+
+HARMLESS = {
+    "touch": lambda path: os.utime(path, (1, 1)),
+    "chmod": lambda path: path.chmod(0o444),
+    "link": lambda path: path.parent.with_name(path.name).hardlink_to(path),
+    "copy": copy_again,
+}
+
+
+@pytest.mark.parametrize("change", HARMLESS)
+def test_other_attributes_do_not_end_a_job(tier, tmp_path, change):
+    paths = records.write_shards(tmp_path / "data", LENGTHS, pixels=1)
+    with PacedReader(tier, tmp_path / "data", LENGTHS) as reader:
+        for path in paths:
+            HARMLESS[change](path)
+        reader.assert_undisturbed()
+    assert tier.status()["refused_reads"] == 0
+
+
+def test_nor_does_touching_without_pause(tier, tmp_path):
+    paths = records.write_shards(tmp_path / "data", LENGTHS, pixels=1)
+    done = threading.Event()
+
+    def touch():
+        while not done.wait(0.001):
+            for path in paths:
+                path.touch()
+
+    with PacedReader(tier, tmp_path / "data", LENGTHS) as reader:
+        threading.Thread(target=touch).start()
+        try:
+            reader.assert_undisturbed()
+        finally:
+            done.set()
+
+
+def test_a_file_that_is_rewritten_under_a_job_ends_it(tier, tmp_path):
+    path = records.write_shards(tmp_path / "data", LENGTHS, pixels=1, compression="NONE")[1]
+    with PacedReader(tier, tmp_path / "data", LENGTHS) as reader:
+        content = bytearray(path.read_bytes())
+        content[len(content) // 4] ^= 1
+        rewrite(path, content)
+        errors = reader.finish()
+    assert reader.process.returncode == 1 and f"{path}: the file has changed" in errors
+
+
+@pytest.fixture(params=["small", "large"])
+def copies(request, tmp_path):
+    """data/part and copy/part, in a set that is digested whole or in one that is only sampled."""
+    for folder in ("data", "copy"):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "part").write_bytes(numbered(range(1000, 3000), pad=100))
+        os.utime(tmp_path / folder / "part", (1, 1))
+        if request.param == "large":
+            with (tmp_path / folder / "unread").open("wb") as sparse:
+                sparse.truncate(1 << 40)
+    return tmp_path / "data", tmp_path / "copy"
+
+
+def first_ids(tier):
+    reader = tier.start_read("data", "--print=id", "--shuffle=none", "--batch_size=2000")
+    reader.wait()
+    return ids(reader), reader.stderr
+
+
+def test_a_host_may_have_its_own_copy(new_tier, copies):
+    data, copy = copies
+    tier = new_tier()
+    tier.start_dispatcher()
+    tier.start_worker(prefix=own_view(data, copy))
+    assert first_ids(tier)[0] == [*range(1000, 3000)]
+
+
+def test_a_copy_that_differs_by_one_record_is_never_served(new_tier, copies):
+    data, copy = copies
+    rewrite(copy / "part", numbered([*range(1000, 1500), 9999, *range(1501, 3000)], pad=100))
+    tier = new_tier()
+    tier.start_dispatcher()
+    tier.start_worker(prefix=own_view(data, copy))
+    reader = tier.start_read("data", "--print=id", "--shuffle=none", "--batch_size=2000")
+    wait_until(tier.set_aside, "it to be set aside")
+    assert "copy of the file differs" in tier.set_aside()[0]
+    tier.start_worker()
+    reader.wait()
+    assert ids(reader) == [*range(1000, 3000)]
+
+
+@needs_plain_library
+def test_a_position_refuses_a_rewritten_file_and_takes_a_touched_one(tier, tmp_path):
+    paths = records.write_shards(tmp_path / "data", [300] * 20, pixels=50, compression="NONE")
+
+    def position_after_a_batch(**start):
+        with Reader(tier.address, tmp_path / "data", [field("id")], **start) as reader:
+            next(iter(reader))
+            return reader.position()
+
+    position = position_after_a_batch()
+    following = position_after_a_batch(position=position)
+    for path in paths:
+        content = path.read_bytes()
+        rewrite(path, content[:5000] + bytes([content[5000] ^ 1]) + content[5001:])
+        with pytest.raises(ReadError, match="the position is for other data"):
+            position_after_a_batch(position=position)
+        path.write_bytes(content)
+    assert position_after_a_batch(position=position) == following

@@ -1,0 +1,99 @@
+#include "worker/copy_check.h"
+
+#include <inttypes.h>
+#include <time.h>
+
+#include "common/base/alloc.h"
+#include "common/storage/digest.h"
+
+#define DIFFERS                                                                                    \
+    "%s: the file has changed since the job began, or the worker's copy of the file differs from " \
+    "the dispatcher's"
+
+enum {
+    RANGE_BYTES = 16 << 20,
+    WRITER_PAUSE_S = 2, /* the longest between two writes of a file that is being copied */
+};
+
+void copy_proof_free(struct copy_proof *proof)
+{
+    free(proof->has_range);
+}
+
+enum status copy_check_size(const struct file *file, const struct manifest_file *listed,
+                            struct error *err)
+{
+    struct file_info found = file_info(file);
+    if (found.size == listed->info.size)
+        return STATUS_OK;
+    if (found.size < listed->info.size && !file_is_remote(file) &&
+        llabs(time(NULL) - found.ctime_ns / 1000000000) <= WRITER_PAUSE_S)
+        return error_set(err, STATUS_UNAVAILABLE, "%s: the file is being written again",
+                         listed->path);
+    return error_set(err, STATUS_CHANGED, DIFFERS ": it had %" PRIu64 " bytes, and has %" PRIu64,
+                     listed->path, listed->info.size, found.size);
+}
+
+static enum status compare(struct file *file, struct digest_scope scope, uint64_t expected,
+                           struct error *err)
+{
+    uint64_t found;
+    if (digest_take(file, scope, &found, err) != STATUS_OK)
+        return error_status(err);
+    return found == expected ? STATUS_OK : error_set(err, STATUS_CHANGED, DIFFERS, file_path(file));
+}
+
+static enum status check_digest(struct file *file, struct file_info listed, struct error *err)
+{
+    if (listed.digest_depth != DIGEST_NONE)
+        return compare(file, digest_scope_of(listed.digest_depth), listed.digest, err);
+    return digest_is_needless(file, listed)
+               ? STATUS_OK
+               : error_set(err, STATUS_CHANGED, DIFFERS, file_path(file));
+}
+
+static enum status check_range(const struct copy_check *check, uint64_t range, struct error *err)
+{
+    const struct digest_scope scope = {DIGEST_WHOLE, range * RANGE_BYTES, RANGE_BYTES};
+    struct original original;
+    if (check->originals->ask(check->originals->context, check->listed, scope.offset, scope.size,
+                              &original, err) != STATUS_OK)
+        return error_status(err);
+    check->proof->is_complete = file_has_stamp(check->file, original.info);
+    return check->proof->is_complete ? STATUS_OK
+                                     : compare(check->file, scope, original.digest, err);
+}
+
+enum status copy_check_guard(void *context, uint64_t offset, uint64_t size, struct error *err)
+{
+    const struct copy_check *check = context;
+    struct copy_proof *proof = check->proof;
+    struct file_info listed = check->listed->info;
+    if (!proof->has_digest && (listed.digest_depth != DIGEST_NONE || !check->originals) &&
+        check_digest(check->file, listed, err) != STATUS_OK)
+        return error_status(err);
+    proof->has_digest = true;
+    if (listed.digest_depth == DIGEST_WHOLE || !check->originals)
+        return STATUS_OK;
+
+    if (!proof->has_range)
+        proof->has_range = ALLOC_ARRAY(bool, listed.size / RANGE_BYTES + 1);
+    for (uint64_t range = offset / RANGE_BYTES;
+         size > 0 && range * RANGE_BYTES < offset + size && !proof->is_complete; range++) {
+        if (!proof->has_range[range] && check_range(check, range, err) != STATUS_OK)
+            return error_status(err);
+        proof->has_range[range] = true;
+    }
+    return STATUS_OK;
+}
+
+enum status copy_check_again(struct file *file, const struct manifest_file *listed,
+                             struct error *err)
+{
+    if (!file_was_touched(file))
+        return STATUS_OK;
+    if (listed->info.digest_depth != DIGEST_NONE)
+        return check_digest(file, listed->info, err);
+    return error_set(err, STATUS_UNAVAILABLE, "%s: the file was touched while it was being read",
+                     listed->path);
+}

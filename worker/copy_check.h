@@ -1,0 +1,46 @@
+/* copy_check.h: whether a file with another stamp than the job's still has the job's content. It
+ * may have been touched or replaced, or be this host's own copy. Calls block. */
+#pragma once
+
+#include "common/storage/manifest.h"
+
+/* The file as the dispatcher has it now, and its digest of one range. */
+struct original {
+    struct file_info info;
+    uint64_t digest;
+};
+
+/* STATUS_CHANGED if the dispatcher no longer has the job's file, and STATUS_UNAVAILABLE if it
+ * cannot say. */
+struct originals {
+    enum status (*ask)(void *context, const struct manifest_file *listed, uint64_t offset,
+                       uint64_t size, struct original *out, struct error *err);
+    void *context;
+};
+
+/* What has been shown of one stamp of the file. Zeroed, nothing. */
+struct copy_proof {
+    bool has_digest, is_complete;
+    bool *has_range; /* for each range, or NULL */
+};
+
+void copy_proof_free(struct copy_proof *proof);
+
+struct copy_check {
+    struct file *file;
+    const struct manifest_file *listed;
+    const struct originals *originals; /* NULL if the listing is this host's own */
+    struct copy_proof *proof;
+};
+
+MUST_USE enum status copy_check_size(const struct file *file, const struct manifest_file *listed,
+                                     struct error *err);
+
+/* A file_guard over a struct copy_check. Where the listing's digest is not of the whole file, each
+ * range is compared with the dispatcher's when it is first read. */
+MUST_USE enum status copy_check_guard(void *context, uint64_t offset, uint64_t size,
+                                      struct error *err);
+
+/* After reading, in case the file was written meanwhile. */
+MUST_USE enum status copy_check_again(struct file *file, const struct manifest_file *listed,
+                                      struct error *err);

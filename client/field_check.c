@@ -18,10 +18,9 @@ static void describe_row(const struct wanted *wanted, enum millrace_dtype *dtype
         shape[i] = result->shape[i];
 }
 
-enum millrace_status millrace_check_field(const struct millrace_field *field, size_t field_size,
-                                          enum millrace_dtype *dtype, uint32_t *rank,
-                                          uint64_t shape[MILLRACE_RANK_MAX],
-                                          struct millrace_error *error)
+static enum millrace_status check(const struct millrace_field *field, size_t field_size,
+                                  enum millrace_dtype *dtype, uint32_t *rank,
+                                  uint64_t shape[MILLRACE_RANK_MAX], struct millrace_error *error)
 {
     struct error err;
     if (job_spec_check_sizes(sizeof(struct millrace_options), field_size, &err) != STATUS_OK)
@@ -41,4 +40,13 @@ enum millrace_status millrace_check_field(const struct millrace_field *field, si
     transform_set_free(&transforms);
     wanted_free(&wanted);
     return st == STATUS_OK ? MILLRACE_OK : report(&err, error);
+}
+
+enum millrace_status millrace_check_field(const struct millrace_field *field, size_t field_size,
+                                          enum millrace_dtype *dtype, uint32_t *rank,
+                                          uint64_t shape[MILLRACE_RANK_MAX],
+                                          struct millrace_error *error)
+{
+    RETURN_TRAPPED(enum millrace_status, check(field, field_size, dtype, rank, shape, error),
+                   report(fatal, error));
 }

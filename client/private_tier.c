@@ -1,6 +1,5 @@
 #include "client/private_tier.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -12,6 +11,7 @@
 #include <unistd.h>
 
 #include "common/base/alloc.h"
+#include "common/base/environment.h"
 #include "common/base/log.h"
 #include "common/base/sibling.h"
 #include "common/net/address.h"
@@ -42,15 +42,6 @@ struct private_tier {
     int token_file; /* in memory, so that nothing is left behind; the daemons inherit it */
 };
 
-/* Loaded with RTLD_DEEPBIND, we may see an unused `environ`: the program may have its own copy. */
-static char **program_environment(void)
-{
-    void *program = dlopen(NULL, RTLD_LAZY);
-    char ***found = dlsym(program, "environ");
-    dlclose(program);
-    return found ? *found : environ;
-}
-
 /* In a process group of its own, so that Ctrl-C reaches only the caller, who stops it in order. */
 static int spawn(char *const *argv, int input, int output, int kept, pid_t *pid)
 {
@@ -66,7 +57,7 @@ static int spawn(char *const *argv, int input, int output, int kept, pid_t *pid)
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setsigmask(&attributes, &terminal);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
-    int failure = posix_spawnp(pid, argv[0], &actions, &attributes, argv, program_environment());
+    int failure = posix_spawnp(pid, argv[0], &actions, &attributes, argv, environment_get());
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     return failure;

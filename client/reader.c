@@ -1,6 +1,6 @@
 /* The functions of millrace.h: a session behind a lock, and the thread that drives it. */
+#include <errno.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
@@ -15,6 +15,7 @@
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/minmax.h"
+#include "common/base/thread.h"
 
 enum {
     WAKE_MS = 50, /* a signal handler cannot signal a condition variable, so waits look up */
@@ -44,6 +45,9 @@ struct millrace_reader {
     pthread_cond_t changed;
     struct session *session;
     bool closing;
+    /* What a trapped error has left half done is neither used again nor freed. */
+    bool session_is_broken, output_is_broken;
+    struct fetch *broken_fetch; /* for the position */
 
     /* The caller's thread alone uses the rest. */
     bool said_counting;
@@ -56,9 +60,27 @@ struct millrace_reader {
     struct sample *sample; /* if it was opened for one */
 };
 
-static void *drive(void *argument)
+/* Takes the lock, unless the error came with it held, and releases it. */
+static enum millrace_status break_down(struct millrace_reader *reader, const struct error *fatal,
+                                       struct millrace_error *error)
 {
-    struct millrace_reader *reader = argument;
+    struct session *session = reader->session;
+    if (pthread_mutex_lock(&reader->lock) != EDEADLK &&
+        !pthread_equal(pthread_self(), reader->thread)) {
+        reader->output_is_broken = true;
+        reader->failure = *fatal;
+    } else if (!reader->session_is_broken) {
+        reader->session_is_broken = reader->closing = true;
+        reader->broken_fetch = session->fetch;
+        session->fetch = NULL;
+        session->failure = *fatal;
+    }
+    pthread_mutex_unlock(&reader->lock);
+    return report(fatal, error);
+}
+
+static void *carry_calls(struct millrace_reader *reader)
+{
     struct rpc_result result;
     pthread_mutex_lock(&reader->lock);
     while (!reader->closing) {
@@ -74,6 +96,11 @@ static void *drive(void *argument)
     }
     pthread_mutex_unlock(&reader->lock);
     return NULL;
+}
+
+static void *drive(void *reader)
+{
+    RETURN_TRAPPED(void *, carry_calls(reader), (break_down(reader, fatal, NULL), NULL));
 }
 
 static enum millrace_status refuse_fork(struct millrace_error *error)
@@ -94,35 +121,76 @@ bool millrace_prepare_fork(void)
     return rpc_client_stop_library();
 }
 
+static bool free_parts(struct millrace_reader *reader)
+{
+    if (reader->session_is_broken)
+        rpc_client_destroy(reader->session->rpc);
+    else
+        session_destroy(reader->session);
+    if (!reader->output_is_broken) {
+        sample_destroy(reader->sample);
+        assembly_destroy(reader->assembly);
+    }
+    job_spec_free(&reader->spec);
+    pthread_cond_destroy(&reader->changed);
+    pthread_mutex_destroy(&reader->lock);
+    free(reader);
+    return true;
+}
+
+static bool free_reader(struct millrace_reader *reader)
+{
+    RETURN_TRAPPED(bool, free_parts(reader), fatal == NULL);
+}
+
+static enum millrace_status start_reader(const struct millrace_options *options, bool for_sample,
+                                         struct millrace_reader **reader,
+                                         struct millrace_error *error)
+{
+    struct millrace_reader *opened = ALLOC(struct millrace_reader);
+    opened->lock = (pthread_mutex_t)PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
+    pthread_cond_init(&opened->changed, NULL);
+    struct error err;
+    enum status st =
+        (for_sample ? job_spec_read_sample : job_spec_read)(options, &opened->spec, &err);
+    if (st == STATUS_OK)
+        st = rpc_client_check_resources(&err);
+    if (st == STATUS_OK) {
+        opened->sample = for_sample ? sample_create() : NULL;
+        opened->assembly = assembly_create(&opened->spec);
+        opened->session = session_create(&opened->spec);
+        pthread_mutex_lock(&opened->lock);
+        int failure = pthread_create(&opened->thread, NULL, drive, opened);
+        pthread_mutex_unlock(&opened->lock);
+        if (failure)
+            st = error_from_errno(&err, failure, "start a thread");
+    }
+    if (st != STATUS_OK) {
+        free_reader(opened);
+        return report(&err, error);
+    }
+    *reader = opened;
+    return MILLRACE_OK;
+}
+
+static enum millrace_status try_start_reader(const struct millrace_options *options,
+                                             bool for_sample, struct millrace_reader **reader,
+                                             struct millrace_error *error)
+{
+    RETURN_TRAPPED(enum millrace_status, start_reader(options, for_sample, reader, error),
+                   report(fatal, error));
+}
+
 static enum millrace_status open_reader(const struct millrace_options *options, bool for_sample,
                                         struct millrace_reader **reader,
                                         struct millrace_error *error)
 {
     if (rpc_client_is_forked())
         return refuse_fork(error);
-    struct millrace_reader *opened = ALLOC(struct millrace_reader);
-    struct error err;
-    if ((for_sample ? job_spec_read_sample : job_spec_read)(options, &opened->spec, &err) !=
-        STATUS_OK) {
-        job_spec_free(&opened->spec);
-        free(opened);
-        return report(&err, error);
-    }
-    opened->sample = for_sample ? sample_create() : NULL;
-    opened->assembly = assembly_create(&opened->spec);
-    pthread_mutex_init(&opened->lock, NULL);
-    pthread_cond_init(&opened->changed, NULL);
-
-    /* Our threads, and gRPC's, leave the program's signals to the program. */
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &before);
-    opened->session = session_create(&opened->spec);
-    int failure = pthread_create(&opened->thread, NULL, drive, opened);
+    sigset_t before = thread_block_signals(); /* for gRPC's threads too */
+    enum millrace_status status = try_start_reader(options, for_sample, reader, error);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    ASSERT(failure == 0);
-    *reader = opened;
-    return MILLRACE_OK;
+    return status;
 }
 
 enum millrace_status millrace_open(const struct millrace_options *options,
@@ -147,13 +215,7 @@ void millrace_close(struct millrace_reader *reader)
     rpc_client_cancel_all(reader->session->rpc);
     pthread_mutex_unlock(&reader->lock);
     pthread_join(reader->thread, NULL);
-    session_destroy(reader->session);
-    sample_destroy(reader->sample);
-    assembly_destroy(reader->assembly);
-    job_spec_free(&reader->spec);
-    pthread_cond_destroy(&reader->changed);
-    pthread_mutex_destroy(&reader->lock);
-    free(reader);
+    free_reader(reader);
 }
 
 /* Lets go of the lock meanwhile, so the caller looks at the session afresh afterwards. */
@@ -338,9 +400,9 @@ static enum millrace_status fetch_a_step(struct millrace_reader *reader,
     return status;
 }
 
-enum millrace_status millrace_next(struct millrace_reader *reader,
-                                   const struct millrace_batch **batch,
-                                   struct millrace_error *error)
+static enum millrace_status next_batch(struct millrace_reader *reader,
+                                       const struct millrace_batch **batch,
+                                       struct millrace_error *error)
 {
     if (rpc_client_is_forked())
         return refuse_fork(error);
@@ -365,6 +427,14 @@ enum millrace_status millrace_next(struct millrace_reader *reader,
     reader->place =
         (struct place){true, step->epoch + (status == MILLRACE_END_OF_EPOCH), step->consumed};
     return status;
+}
+
+enum millrace_status millrace_next(struct millrace_reader *reader,
+                                   const struct millrace_batch **batch,
+                                   struct millrace_error *error)
+{
+    RETURN_TRAPPED(enum millrace_status, next_batch(reader, batch, error),
+                   break_down(reader, fatal, error));
 }
 
 bool millrace_put_back(struct millrace_reader *reader)
@@ -396,9 +466,8 @@ static bool has_sampled_enough(struct millrace_reader *reader)
     return enough;
 }
 
-enum millrace_status millrace_describe(struct millrace_reader *reader,
-                                       struct millrace_schema **schema,
-                                       struct millrace_error *error)
+static enum millrace_status describe(struct millrace_reader *reader,
+                                     struct millrace_schema **schema, struct millrace_error *error)
 {
     if (!reader->sample) {
         struct error err;
@@ -420,8 +489,16 @@ enum millrace_status millrace_describe(struct millrace_reader *reader,
     return MILLRACE_OK;
 }
 
-enum millrace_status millrace_count(struct millrace_reader *reader, uint64_t *records,
-                                    struct millrace_error *error)
+enum millrace_status millrace_describe(struct millrace_reader *reader,
+                                       struct millrace_schema **schema,
+                                       struct millrace_error *error)
+{
+    RETURN_TRAPPED(enum millrace_status, describe(reader, schema, error),
+                   break_down(reader, fatal, error));
+}
+
+static enum millrace_status count_records(struct millrace_reader *reader, uint64_t *records,
+                                          struct millrace_error *error)
 {
     if (rpc_client_is_forked())
         return refuse_fork(error);
@@ -447,6 +524,13 @@ enum millrace_status millrace_count(struct millrace_reader *reader, uint64_t *re
     return status;
 }
 
+enum millrace_status millrace_count(struct millrace_reader *reader, uint64_t *records,
+                                    struct millrace_error *error)
+{
+    RETURN_TRAPPED(enum millrace_status, count_records(reader, records, error),
+                   break_down(reader, fatal, error));
+}
+
 bool millrace_estimate(struct millrace_reader *reader, uint64_t *records)
 {
     *records = 0;
@@ -456,6 +540,17 @@ bool millrace_estimate(struct millrace_reader *reader, uint64_t *records)
     bool exact = reader->session->fetch && plan_total(fetch_plan(reader->session->fetch), records);
     pthread_mutex_unlock(&reader->lock);
     return exact;
+}
+
+static size_t find_position(struct millrace_reader *reader,
+                            uint8_t position[MILLRACE_POSITION_BYTES_MAX])
+{
+    pthread_mutex_lock(&reader->lock);
+    struct fetch *fetch = reader->session_is_broken ? reader->broken_fetch : reader->session->fetch;
+    size_t size =
+        plan_position(fetch_plan(fetch), reader->place.epoch, reader->place.consumed, position);
+    pthread_mutex_unlock(&reader->lock);
+    return size;
 }
 
 size_t millrace_position(struct millrace_reader *reader,
@@ -470,15 +565,11 @@ size_t millrace_position(struct millrace_reader *reader,
             memcpy(position, given->data, given->size);
         return given->size;
     }
-    pthread_mutex_lock(&reader->lock);
-    size_t size = plan_position(fetch_plan(reader->session->fetch), reader->place.epoch,
-                                reader->place.consumed, position);
-    pthread_mutex_unlock(&reader->lock);
-    return size;
+    RETURN_TRAPPED(size_t, find_position(reader, position), (break_down(reader, fatal, NULL), 0));
 }
 
-enum millrace_status millrace_position_place(const void *position, size_t size, uint64_t *epoch,
-                                             uint64_t *consumed, struct millrace_error *error)
+static enum millrace_status decode_place(const void *position, size_t size, uint64_t *epoch,
+                                         uint64_t *consumed, struct millrace_error *error)
 {
     struct error err;
     struct position decoded;
@@ -488,6 +579,13 @@ enum millrace_status millrace_position_place(const void *position, size_t size, 
     *consumed = decoded.state.consumed;
     position_free(&decoded);
     return MILLRACE_OK;
+}
+
+enum millrace_status millrace_position_place(const void *position, size_t size, uint64_t *epoch,
+                                             uint64_t *consumed, struct millrace_error *error)
+{
+    RETURN_TRAPPED(enum millrace_status, decode_place(position, size, epoch, consumed, error),
+                   report(fatal, error));
 }
 
 void millrace_interrupt(struct millrace_reader *reader)

@@ -3,9 +3,8 @@
 #include "client/private_tier.h"
 #include "client/report.h"
 
-enum millrace_status millrace_tier_start(const char *const *data, size_t count,
-                                         const char *program_folder, struct millrace_tier **tier,
-                                         struct millrace_error *error)
+static enum millrace_status start(const char *const *data, size_t count, const char *program_folder,
+                                  struct millrace_tier **tier, struct millrace_error *error)
 {
     struct error err;
     struct private_tier *started;
@@ -13,6 +12,14 @@ enum millrace_status millrace_tier_start(const char *const *data, size_t count,
         return report(&err, error);
     *tier = (struct millrace_tier *)started;
     return MILLRACE_OK;
+}
+
+enum millrace_status millrace_tier_start(const char *const *data, size_t count,
+                                         const char *program_folder, struct millrace_tier **tier,
+                                         struct millrace_error *error)
+{
+    RETURN_TRAPPED(enum millrace_status, start(data, count, program_folder, tier, error),
+                   report(fatal, error));
 }
 
 void millrace_tier_stop(struct millrace_tier *tier)

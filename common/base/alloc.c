@@ -5,16 +5,13 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "common/base/log.h"
-
 enum {
     CACHE_LINE_BYTES = 64
 };
 
 static _Noreturn void out_of_memory(size_t count, size_t size)
 {
-    log_error("out of memory: cannot allocate %zu x %zu bytes", count, size);
-    abort();
+    error_fatal("out of memory: cannot allocate %zu x %zu bytes", count, size);
 }
 
 /* Never 0, so that success is never a null pointer. */

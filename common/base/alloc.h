@@ -1,4 +1,4 @@
-/* alloc.h: allocation that ends the process when memory runs out. Release with free().
+/* alloc.h: allocation that calls error_fatal when memory runs out. Release with free().
  * A size that comes from a file or a peer is checked against its limit before it gets here. */
 #pragma once
 

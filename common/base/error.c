@@ -95,10 +95,40 @@ void error_append(struct error *err, const char *format, ...)
     store(err, draft);
 }
 
+static _Thread_local struct error_trap *innermost;
+
+void error_trap_set(struct error_trap *trap)
+{
+    trap->outer = innermost;
+    innermost = trap;
+}
+
+void error_trap_clear(struct error_trap *trap)
+{
+    innermost = trap->outer;
+}
+
+void error_fatal(const char *format, ...)
+{
+    struct error untrapped;
+    struct error_trap *trap = innermost;
+    struct error *err = trap ? &trap->error : &untrapped;
+    va_list args;
+    va_start(args, format);
+    vsnprintf(err->message, sizeof err->message, format, args);
+    va_end(args);
+    err->status = STATUS_LIMIT;
+    if (trap) {
+        error_trap_clear(trap);
+        longjmp(trap->jump, 1);
+    }
+    log_error("%s", err->message);
+    abort();
+}
+
 void error_abort(const char *condition, const char *file, int line)
 {
-    log_error("internal error at %s:%d: expected %s", file, line, condition);
-    abort();
+    error_fatal("internal error at %s:%d: expected %s", file, line, condition);
 }
 
 enum status error_join(struct error *err, enum status so_far, const struct error *later)

@@ -2,6 +2,8 @@
  * Only the top of a call chain logs it: "job 7: open a.gz: permission denied". */
 #pragma once
 
+#include <setjmp.h>
+
 #define MUST_USE __attribute__((warn_unused_result))
 #define PRINTF_LIKE(format_at, arguments_at)                                                       \
     __attribute__((format(printf, format_at, arguments_at)))
@@ -55,6 +57,19 @@ void error_append(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);
  * is STATUS_OK. Yields the first failure's status. */
 MUST_USE enum status error_join(struct error *err, enum status so_far, const struct error *later);
 
+/* For code that is a guest in another program's process. While a thread has a trap set, a fatal
+ * error clears it, fills `error` and jumps to `jump`. What the code in between held stays held. */
+struct error_trap {
+    jmp_buf jump;
+    struct error error;
+    struct error_trap *outer;
+};
+
+void error_trap_set(struct error_trap *trap);
+void error_trap_clear(struct error_trap *trap);
+
+/* Springs this thread's trap, or else logs the message and aborts. */
+_Noreturn void error_fatal(const char *format, ...) PRINTF_LIKE(1, 2);
 _Noreturn void error_abort(const char *condition, const char *file, int line);
 
 static inline enum status error_status(const struct error *err)

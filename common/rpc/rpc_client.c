@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
@@ -125,28 +126,37 @@ static struct connection *find_connection(struct rpc_client *client, const char 
     return NULL;
 }
 
-static struct connection *connection_to(struct rpc_client *client, const char *address, bool urgent)
-{
-    struct connection *connection = find_connection(client, address);
-    if (connection)
-        return connection;
-    connection = ALLOC(struct connection);
-    connection->address = alloc_string(address);
-    connection->channel = open_channel(client->credentials, address, urgent);
-    connection->serial = ++client->last_serial;
-    connection->opened_ms = clock_now_ms();
-    list_init(&connection->link);
-    list_move_last(&client->connections, &connection->link);
-    return connection;
-}
-
 /* Calls in flight keep the channel alive until they end. */
 static void connection_drop(struct connection *connection)
 {
     list_remove(&connection->link);
-    grpc_channel_destroy(connection->channel);
+    glue_destroy_channel(connection->channel);
     free(connection->address);
     free(connection);
+}
+
+/* Takes the lock. Nothing is allocated under it, or a trapped failure would leave it held. */
+static struct connection *lock_connection_to(struct rpc_client *client, const char *address,
+                                             bool urgent)
+{
+    pthread_mutex_lock(&client->lock);
+    struct connection *found = find_connection(client, address);
+    if (found)
+        return found;
+    pthread_mutex_unlock(&client->lock);
+    struct connection *connection = ALLOC(struct connection);
+    connection->address = alloc_string(address);
+    connection->channel = open_channel(client->credentials, address, urgent);
+    connection->opened_ms = clock_now_ms();
+    list_init(&connection->link);
+    pthread_mutex_lock(&client->lock);
+    if ((found = find_connection(client, address))) {
+        connection_drop(connection);
+        return found;
+    }
+    connection->serial = ++client->last_serial;
+    list_move_last(&client->connections, &connection->link);
+    return connection;
 }
 
 static void start_batch(struct call *call, const char *bearer)
@@ -182,8 +192,7 @@ void rpc_client_start(struct rpc_client *client, const char *address,
     call->request = glue_pack(request, NULL, 0);
     list_init(&call->link);
 
-    pthread_mutex_lock(&client->lock);
-    struct connection *connection = connection_to(client, address, method->is_urgent);
+    struct connection *connection = lock_connection_to(client, address, method->is_urgent);
     call->connection_serial = connection->serial;
     call->connection_opened_ms = connection->opened_ms;
     call->call = grpc_channel_create_call(
@@ -281,7 +290,12 @@ static void finish(struct rpc_client *client, struct call *call)
 
 bool rpc_client_wait(struct rpc_client *client, int64_t timeout_ms, struct rpc_result *result)
 {
-    grpc_event event = grpc_completion_queue_next(client->queue, glue_deadline(timeout_ms), NULL);
+    gpr_timespec deadline = glue_deadline(timeout_ms);
+    grpc_event event;
+    while ((event = grpc_completion_queue_next(client->queue, deadline, NULL)).type ==
+               GRPC_QUEUE_TIMEOUT &&
+           gpr_time_cmp(gpr_now(GPR_CLOCK_MONOTONIC), deadline) < 0)
+        usleep(GLUE_RETRY_US);
     if (event.type != GRPC_OP_COMPLETE)
         return false;
     struct call *call = event.tag;
@@ -334,6 +348,11 @@ void rpc_client_destroy(struct rpc_client *client)
     free(client->bearer);
     free(client);
     glue_done();
+}
+
+enum status rpc_client_check_resources(struct error *err)
+{
+    return glue_check_resources(err);
 }
 
 void rpc_client_allow_fork(void)

@@ -16,6 +16,9 @@ struct rpc_result {
     struct error error;       /* its status is STATUS_OK on success */
 };
 
+/* gRPC aborts if it cannot have the descriptors and threads that it starts with. A library asks
+ * this before it makes a client. */
+MUST_USE enum status rpc_client_check_resources(struct error *err);
 /* Borrows the credentials. */
 struct rpc_client *rpc_client_create(const struct credentials *credentials);
 /* Cancels the calls in flight, and drops their results. */

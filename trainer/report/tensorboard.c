@@ -15,6 +15,7 @@
 
 #include "common/base/alloc.h"
 #include "common/base/log.h"
+#include "common/base/thread.h"
 #include "common/storage/path.h"
 
 enum {
@@ -97,11 +98,7 @@ static void start_reader(struct tensorboard *tensorboard, int socket)
     tensorboard->output = fdopen(socket, "r");
     ASSERT(tensorboard->output);
     /* A signal on that thread would cut its read short. */
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    ASSERT(pthread_create(&tensorboard->reader, NULL, read_output, tensorboard) == 0);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    ASSERT(thread_start(&tensorboard->reader, read_output, tensorboard) == 0);
 }
 
 static enum status launch(struct tensorboard *tensorboard, char *folder, struct error *err)

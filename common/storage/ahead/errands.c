@@ -2,9 +2,9 @@
 
 #include <openssl/crypto.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 
+#include "common/base/thread.h"
 #include "common/storage/remote/retry.h"
 
 enum {
@@ -71,11 +71,7 @@ static void join_all(void)
 
 static void start_thread(void)
 {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    pool.thread_count += pthread_create(&pool.threads[pool.thread_count], NULL, serve, NULL) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pool.thread_count += thread_start(&pool.threads[pool.thread_count], serve, NULL) == 0;
     ASSERT(pool.thread_count > 0);
 }
 

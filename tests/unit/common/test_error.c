@@ -1,5 +1,8 @@
 #include <errno.h>
+#include <stdbool.h>
+#include <string.h>
 
+#include "common/base/alloc.h"
 #include "tests/support/unit.h"
 
 UNIT_TEST(context_goes_in_front_and_remarks_behind)
@@ -56,6 +59,39 @@ UNIT_TEST(only_an_overlong_message_loses_its_middle)
     }
 }
 
+static bool is_trapped(void (*call)(void), struct error *err)
+{
+    struct error_trap trap;
+    if (setjmp(trap.jump)) {
+        *err = trap.error;
+        return true;
+    }
+    error_trap_set(&trap);
+    call();
+    error_trap_clear(&trap);
+    return false;
+}
+
+static void overflow(void)
+{
+    free(alloc_zeroed(SIZE_MAX, 2));
+}
+
+static void fail_after_an_inner_trap(void)
+{
+    struct error err = {0};
+    assert_true(is_trapped(overflow, &err));
+    assert_non_null(strstr(err.message, "out of memory"));
+    ASSERT(err.status == STATUS_OK);
+}
+
+UNIT_TEST(a_fatal_error_goes_to_the_innermost_trap)
+{
+    struct error err;
+    assert_true(is_trapped(fail_after_an_inner_trap, &err));
+    assert_non_null(strstr(err.message, "expected err.status == STATUS_OK"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -63,6 +99,7 @@ int main(void)
         cmocka_unit_test(a_message_may_quote_itself_and_stays_text),
         cmocka_unit_test(errno_gives_the_nearest_status),
         cmocka_unit_test(only_an_overlong_message_loses_its_middle),
+        cmocka_unit_test(a_fatal_error_goes_to_the_innermost_trap),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

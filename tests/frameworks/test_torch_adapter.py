@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import inspect
 import io
 import itertools
 import os
@@ -141,11 +142,84 @@ def test_a_state_resumes_on_other_ranks_and_workers(open_data, workers, steps):
         assert ids(batches) == expected(1, rank, 3, batch_size=2)
 
 
-def test_a_state_that_would_count_prefetched_batches_is_refused(open_data):
+def as_pair(batch):
+    return batch["id"], batch["image"]
+
+
+def as_dict(batch):
+    return {"id": batch["id"]}
+
+
+def as_tensor(batch):
+    return batch["id"]
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("collate", [None, as_pair, as_dict, as_tensor])
+def test_a_state_is_after_the_batch_used_whatever_collate_fn_returns(open_data, workers, collate):
     data = open_data()
-    next(iter(loader(data, 2)))
-    with pytest.raises(millrace.Error, match=r"state_dict\(after=batch\)"):
-        data.state_dict()
+    batches = loader(data, workers, collate_fn=collate)
+    taken = list(itertools.islice(batches, 5))
+    states = [data.state_dict(after=batch) for batch in taken]
+    assert [state["consumed"] for state in states] == [4, 8, 12, 16, 20]
+    assert data.state_dict() == batches.state_dict() == states[-1]
+    batches.load_state_dict(states[2])
+    assert len([*iter(batches)]) == len(expected(0)) - 3
+
+
+def test_a_loader_starts_a_whole_epoch_unless_it_was_resumed(open_data):
+    batches = millrace.torch.loader(open_data())
+    assert isinstance(batches, DataLoader) and len(batches) == len(expected(0))
+    assert ids(itertools.islice(batches, 2)) == expected(0)[:2]
+    state = batches.state_dict()
+    assert ids(batches) == expected(1)
+    assert ids(itertools.islice(batches, len(batches))) == expected(2)
+    assert ids(batches) == expected(3)
+    batches.load_state_dict(state)
+    batches.set_epoch(0)
+    assert ids(batches) == expected(0)[2:]
+    assert ids(copy.deepcopy(batches)) == ids(batches) == expected(1)
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_loop_within_a_loop_takes_nothing_from_it(open_data, workers):
+    batches, outer = loader(open_data(), workers), []
+    for batch in batches:
+        outer.append(batch)
+        if batch.step == 3:
+            assert ids(batches) == expected(1)
+    assert ids(outer) == expected(0)
+
+
+def test_a_loop_that_an_error_ended_goes_on_when_tried_again(open_data, monkeypatch):
+    def interrupt(*_):
+        monkeypatch.undo()
+        raise KeyboardInterrupt
+
+    batches, taken = millrace.torch.loader(open_data()), []
+    with pytest.raises(KeyboardInterrupt):
+        for batch in batches:
+            taken.append(batch)
+            monkeypatch.setattr("millrace._arrays.Batch", interrupt)
+    assert ids([*taken, *iter(batches)]) == expected(0)
+
+
+def test_a_loader_moves_batches_to_its_device(open_data):
+    batch = next(iter(millrace.torch.loader(open_data(), device="meta")))
+    assert {tensor.device.type for tensor in batch.values()} == {"meta"}
+    assert (batch.step, batch.count, batch["id"].shape) == (0, BATCH, (BATCH,))
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("size", [1, 3])
+def test_a_dataloaders_batch_size_groups_steps(open_data, workers, size):
+    groups = list(DataLoader(open_data(), size, num_workers=workers, collate_fn=ids))
+    assert groups == [expected(0)[at : at + size] for at in range(0, len(expected(0)), size)]
+
+
+def test_other_dataloaders_are_as_they_were():
+    assert type(DataLoader(range(3))) is type(DataLoader(dataset=[1])) is DataLoader
+    assert list(inspect.signature(DataLoader).parameters)[:2] == ["dataset", "batch_size"]
 
 
 def test_a_copy_goes_its_own_way(open_data):

@@ -7,7 +7,10 @@ from tests.harness.paths import ROOT
 VENV = ROOT / ".venv-torch"
 
 
-@pytest.mark.parametrize("part", ["torch_adapter", "examples", "like_torchvision"])
+@pytest.mark.timeout(2700)
+@pytest.mark.parametrize(
+    "part", ["torch_adapter", "own_datasets", "trainers", "examples", "like_torchvision"]
+)
 def test_with_pytorch_and_jax(part, run, tmp_path):
     requirements = ROOT / "tests/frameworks/requirements.txt"
     run(ROOT / "tools/scripts/make-venv.sh", VENV, requirements, timeout=1200)

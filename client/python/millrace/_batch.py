@@ -15,13 +15,20 @@ class ArraySpec(NamedTuple):
     dtype: np.dtype[Any]
 
 
+class Bookmark(NamedTuple):
+    """The place that is `steps` steps after `state`."""
+
+    state: dict[str, Any]
+    steps: int
+
+
 class Batch(dict[str, Array]):
     """One rank's share of a step: a dict of arrays, with the step's numbers as attributes.
 
     The arrays are the caller's to keep and to write to. JAX takes `dict(batch)`.
     """
 
-    __slots__ = ("count", "epoch", "first", "global_count", "step")
+    __slots__ = ("_bookmark", "count", "epoch", "first", "global_count", "step")
 
     epoch: int
     """From 0."""
@@ -33,3 +40,4 @@ class Batch(dict[str, Array]):
     """Records here, without padding. On an epoch's last step there may be none."""
     global_count: int
     """Records in this step over all ranks: divide a summed loss by it."""
+    _bookmark: Bookmark  # only from a DataLoader's worker

@@ -9,6 +9,7 @@ from ._batch import ArraySpec, Batch
 from ._checks import Path, whole
 from ._errors import DataError
 from ._job import Job, LastStep
+from ._loader_passes import is_spawning
 from ._schema import Features, Request, Steps
 from ._stream import Stream
 
@@ -86,6 +87,9 @@ class Dataset:
 
     def __iter__(self) -> Iterator[Batch]:
         """Yields the rest of the current epoch."""
+        return self._stream.passes.begin(self)
+
+    def _rest_of_epoch(self) -> Iterator[Batch]:
         self._stream.follow_ranks()
         return _Epoch(self._stream)
 
@@ -144,9 +148,15 @@ class Dataset:
         """Goes to the start of `epoch`, unless it is in that epoch already. Loops need no call."""
         if whole("epoch", epoch, 0, _place.EPOCH_MAX) != self.epoch:
             self._stream.seek(_place.Place(int(epoch)))
+        self._stream.passes.note_move(self)
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the last batch yielded. It is small and JSON-safe; any rank's will do."""
+        self._stream.passes.check_place_is_known(self)
+        return self._state()
+
+    def _state(self) -> dict[str, Any]:
+        self._stream.passes.follow_loader(self)
         return _place.to_state(self._stream.place())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -155,6 +165,7 @@ class Dataset:
         The next read raises InvalidArgumentError if it is for other files, or another order.
         """
         self._stream.seek(_place.from_state(state))
+        self._stream.passes.note_move(self)
 
     def replace(self, **changes: Any) -> Self:
         """A new dataset with some arguments changed. It is at the same place if its order is."""
@@ -165,10 +176,12 @@ class Dataset:
     def __getstate__(self) -> dict[str, Any]:
         stream = self._stream
         stream.ranks()
+        stream.passes.follow_workers(self)
         known = (stream.known_columns, stream.known_records, stream.known_ranks)
         return {
             "arguments": self._arguments,
-            "state": self.state_dict(),
+            "state": self._state(),
+            "passes": stream.passes if is_spawning() else None,
             "known": known,
             "is_under_way": stream.is_under_way,
         }
@@ -184,6 +197,7 @@ class Dataset:
         if not changed & _ORDER_ARGUMENTS:
             self.load_state_dict(saved["state"])
             stream.is_under_way = saved["is_under_way"]
+        stream.passes = saved.get("passes") or stream.passes
 
     def close(self) -> None:
         """Frees the connections, prefetched data and private tier. Reading opens them again."""

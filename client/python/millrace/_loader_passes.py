@@ -1,95 +1,170 @@
-"""Where each pass over a DataLoader starts.
+"""Where each pass over a dataset starts, and which share of it is read, under PyTorch's loaders.
 
-A DataLoader copies its dataset into workers, and tells the original nothing. Left alone, every
-pass would repeat the first epoch. So the copies share a few notes in an anonymous file.
+By itself a dataset keeps its place as a file does. Loaders expect each pass to be a whole epoch,
+copy the dataset into their workers, and may share its batches out among the ranks again.
 """
 
-import fcntl
-import json
-import multiprocessing
+from __future__ import annotations
+
+import multiprocessing.context
 import os
-import weakref
+import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
-from multiprocessing import reduction
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ._dataset import Dataset
+from . import _callers, _loader_notes, _loader_worker, _place
+from ._batch import Batch, Bookmark
+from ._errors import Error
+from ._loader_share import read_share, state_after
+from ._loader_worker import Worker
+from ._place import Place
+
+if TYPE_CHECKING:
+    from ._dataset import Dataset
+
+_PASSES_KEPT = 16  # for workers that are late for one
 
 
-@dataclass
-class _Notes:
-    next_start: dict[str, Any] | None = None
-    left_by_workers: bool = False  # next_start, that is; or else by the training process
-
-    # The latest pass.
-    start: dict[str, Any] = field(default_factory=dict)
-    loader: int | None = None
-    number: int = 0  # among those of its workers, which may be persistent
-    joined: list[int] = field(default_factory=list)
+def is_spawning() -> bool:
+    """Whether what is being pickled is for a new process."""
+    return multiprocessing.context.get_spawning_popen() is not None
 
 
 class Passes:
-    """Shared with the processes that are forked or spawned."""
+    """One dataset's. Its copies in forked and spawned processes have copies of this."""
 
-    def __init__(self, inherited: Any = None) -> None:
-        self._file = inherited.detach() if inherited else os.memfd_create("millrace-passes")
-        self._joined = 0
-        weakref.finalize(self, os.close, self._file)
+    def __init__(self) -> None:
+        self.is_helper = False
+        self.tier: dict[str, str] | None = None  # the training process's, for its workers
+        self.begun = 0
+        self.is_left_unfinished = False  # by a millrace.torch.Loader
+        self.bookmark: Bookmark | None = None  # where such a loader's workers have brought it
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Passes, (reduction.DupFd(self._file),)
+        self._name = self._origin = uuid.uuid4().hex
+        self._sharding_processes: int | None = None
 
-    def join(self, dataset: Dataset, worker: int, loader: int) -> dict[str, Any]:
-        """In a worker: gives the state that its pass starts from, and may move `dataset`.
+        # In a worker.
+        self._was_made_here = self._was_moved_here = _loader_worker.current() is not None
+        self._pass: str | None = None
+        self._next_epoch = 0
 
-        `loader` is a number that the workers of one DataLoader share. Two loaders may share it too.
-        """
-        self._joined += 1
-        with self._notes(_training_process()) as notes:
-            begun = notes.loader == loader and notes.number >= self._joined
-            if not begun or worker in notes.joined:
-                notes.start = notes.next_start or dataset.state_dict()
-                notes.loader, notes.number, notes.joined = loader, self._joined, []
-                dataset.load_state_dict(notes.start)
-                dataset.set_epoch(dataset.epoch + 1)
-                notes.next_start, notes.left_by_workers = dataset.state_dict(), True
-            if notes.number == self._joined:  # or else it is late for a pass that was given up
-                notes.joined.append(worker)
-            return notes.start
+    def __getstate__(self) -> dict[str, Any]:
+        """A spawned worker cannot see who started it."""
+        shared = {"_file": _loader_notes.FILE, "_sharding_processes": _callers.sharding_processes()}
+        return vars(self) | shared
 
-    def any_begun(self) -> bool:
-        with self._notes(os.getpid()) as notes:
-            return notes.loader is not None
+    def is_sharded_by_caller(self, world_size: int) -> bool:
+        """Whether Accelerate will deal what is read to these ranks, and so needs it all."""
+        if self.is_helper or self._is_workers_own():
+            return False
+        return world_size == (_callers.sharding_processes() or self._sharding_processes)
 
-    def left_by_workers(self) -> dict[str, Any] | None:
-        """Where the next pass starts, if workers have begun one since `restart`."""
-        with self._notes(os.getpid()) as notes:
-            return notes.next_start if notes.left_by_workers else None
+    def _is_workers_own(self) -> bool:
+        return self._was_made_here and _loader_worker.has_asked_identity()
 
-    def restart(self, state: dict[str, Any] | None) -> None:
-        """Has the next pass start at `state`, or wherever the dataset is when workers copy it."""
-        with self._notes(os.getpid()) as notes:
-            notes.next_start, notes.left_by_workers = state, False
+    def _is_dealt_out(self) -> bool:
+        return not (self.is_helper or self._is_workers_own() or _loader_worker.has_asked_count())
 
-    @contextmanager
-    def _notes(self, process: int) -> Iterator[_Notes]:
-        """Each training process has its own, since ranks may inherit the file from one parent."""
-        fcntl.lockf(self._file, fcntl.LOCK_EX)
+    def note_move(self, dataset: Dataset) -> None:
+        """The program has said where the next pass starts."""
+        self.is_left_unfinished, self.bookmark = False, None
+        if _loader_worker.current():
+            self._was_moved_here = True
+            return
+        self._origin = uuid.uuid4().hex
+        with _loader_notes.edit(os.getpid(), self._name) as notes:
+            if notes.origin:
+                notes.origin, notes.left_by_workers = self._origin, False
+                notes.next_start = _place.to_state(dataset._stream.place())
+
+    def follow_workers(self, dataset: Dataset) -> bool:
+        """Goes to the epoch after those that workers have begun unseen, if they have."""
+        with _loader_notes.edit(os.getpid(), self._name) as notes:
+            if notes.left_by_workers:
+                dataset._stream.seek(_place.from_state(notes.next_start))
+            return notes.left_by_workers
+
+    def follow_loader(self, dataset: Dataset) -> None:
+        bookmark, self.bookmark = self.bookmark, None
         try:
-            text = os.pread(self._file, os.fstat(self._file).st_size, 0)
-            everyones = json.loads(text or "{}")
-            notes = _Notes(**everyones.get(str(process), {}))
-            yield notes
-            everyones[str(process)] = asdict(notes)
-            os.pwrite(self._file, json.dumps(everyones).encode().ljust(len(text)), 0)
-        finally:
-            fcntl.lockf(self._file, fcntl.LOCK_UN)
+            if bookmark:
+                dataset._stream.seek(_place.from_state(state_after(dataset, bookmark)))
+        except BaseException:
+            self.bookmark = bookmark
+            raise
 
+    def catch_up(self, dataset: Dataset) -> None:
+        """Before a pass in the training process."""
+        if not _loader_worker.current():
+            self.follow_workers(dataset)
+            self.follow_loader(dataset)
+            self.note_move(dataset)
 
-def _training_process() -> int:
-    """Not getppid(), which may be a fork server."""
-    parent = multiprocessing.parent_process()
-    assert parent is not None and parent.pid is not None
-    return parent.pid
+    def check_place_is_known(self, dataset: Dataset) -> None:
+        if _loader_worker.current() and self._is_dealt_out():
+            raise Error(
+                "a DataLoader's worker has no state that could resume the job: use num_workers=0, "
+                "or call state_dict(after=batch) of a millrace.torch.IterableDataset in the "
+                "training process"
+            )
+        if self.follow_workers(dataset):
+            raise Error(
+                "a DataLoader's workers have read ahead: use num_workers=0, or call "
+                "state_dict(after=batch) of a millrace.torch.IterableDataset with the last batch "
+                "that was used"
+            )
+
+    def begin(self, dataset: Dataset) -> Iterator[Batch]:
+        """The batches of the next pass."""
+        self.begun += 1
+        if self.is_helper:
+            return dataset._rest_of_epoch()
+        if worker := _loader_worker.current():
+            if self._is_workers_own():
+                return dataset._rest_of_epoch()
+            self._join(dataset, worker)
+            return self._read_in_worker(dataset, worker)
+        self.catch_up(dataset)
+        if _callers.is_fetching():
+            if _callers.is_evaluating():
+                dataset._stream.seek(Place())
+            elif dataset._stream.is_under_way:
+                dataset.set_epoch(dataset.epoch + 1)
+        return dataset._rest_of_epoch()
+
+    def _join(self, dataset: Dataset, worker: Worker) -> None:
+        """Goes to where this pass starts for all the workers."""
+        start = dataset._stream.place()
+        with _loader_notes.edit(worker.training_process, self._name) as notes:
+            origin = notes.origin or self._origin
+            this_pass = f"{worker.loader}/{origin}"
+            if self._was_moved_here:
+                pass
+            elif _callers.is_evaluating():
+                start = Place()
+            elif this_pass == self._pass:
+                start = Place(self._next_epoch)
+            else:
+                is_behind = notes.left_by_workers or origin != self._origin
+                state = notes.next_start if is_behind else _place.to_state(start)
+                start = _place.from_state(notes.starts.setdefault(this_pass, state))
+                notes.starts = dict(list(notes.starts.items())[-_PASSES_KEPT:])
+            self._pass, self._next_epoch, self._was_moved_here = this_pass, start.epoch + 1, False
+            if not self._was_made_here:
+                if not notes.left_by_workers or notes.next_start["epoch"] < self._next_epoch:
+                    notes.next_start = _place.to_state(Place(self._next_epoch))
+                notes.origin, notes.left_by_workers = origin, True
+        dataset._stream.seek(start)
+
+    def _read_in_worker(self, dataset: Dataset, worker: Worker) -> Iterator[Batch]:
+        if not self._is_dealt_out() or _loader_worker.is_about_to_ask_count():
+            yield from dataset._rest_of_epoch()
+            return
+        for batch in read_share(dataset, worker.id, worker.workers):
+            yield batch
+            if worker.workers > 1 and _loader_worker.has_asked_count():
+                raise Error(
+                    "the dataset was sharing its steps out among a DataLoader's workers when the "
+                    "program read get_worker_info().num_workers: if it shards by that itself, it "
+                    "must read it before the first batch"
+                )

@@ -5,48 +5,61 @@ A step of that wide job is N steps of the real one, so each record is fetched on
 last step would be spread differently, and is read again as the real job has it.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-from ._batch import Batch
-from ._dataset import Dataset
+from . import _loader_worker
+from ._batch import Batch, Bookmark
 
-
-class Bookmark(NamedTuple):
-    """The place that is `steps` real steps after `state`."""
-
-    state: dict[str, Any]
-    steps: int
+if TYPE_CHECKING:
+    from ._dataset import Dataset
 
 
-def read_share(dataset: Dataset, worker: int, workers: int) -> Iterator[tuple[Batch, Bookmark]]:
-    """Yields every `workers`-th batch of the rest of the epoch, and the place after it."""
-    step_size = dataset.batch_size * dataset.world_size
+def helper(dataset: Dataset, **changes: Any) -> Dataset:
+    """A copy that does some of `dataset`'s reading, from its tier, and just as it is told."""
+    access = dataset._stream.passes.tier
+    if access is None or not _loader_worker.current():
+        access = dataset._stream.share_tier()
     ranks = {"rank": dataset.rank, "world_size": dataset.world_size}
-    state = dataset.state_dict()
-    with dataset.replace(
+    copy = dataset.replace(**(access | ranks | changes))
+    copy._stream.passes.is_helper = True
+    return copy
+
+
+def read_share(dataset: Dataset, worker: int, workers: int) -> Iterator[Batch]:
+    """Yields every `workers`-th batch of the rest of the epoch, each with its bookmark."""
+    step_size = dataset.batch_size * dataset.world_size
+    with helper(
+        dataset,
         rank=worker * dataset.world_size + dataset.rank,
         world_size=workers * dataset.world_size,
         last_step="pad" if dataset.last_step == "pad" else "short",
     ) as wide:
+        state = wide.state_dict()
         for batch in wide:
             if batch.global_count < workers * step_size:
                 break
             batch.step, batch.global_count = batch.first // step_size, step_size
-            yield batch, Bookmark(state, worker + 1)
+            batch._bookmark = Bookmark(state, worker + 1)
+            yield batch
             state = wide.state_dict()
         else:
             return
-    with wide.replace(**ranks, last_step=dataset.last_step) as last_steps:
+    with helper(dataset) as last_steps:
         last_steps.load_state_dict(state)
         for batch in islice(last_steps, worker, worker + 1):
-            yield batch, Bookmark(state, worker + 1)
+            batch._bookmark = Bookmark(state, worker + 1)
+            yield batch
 
 
-def state_after(spare: Dataset, bookmark: Bookmark) -> dict[str, Any]:
-    """Reads the bookmark's few steps from `spare`: only a reader can tell the place after them."""
-    with spare:
+def state_after(dataset: Dataset, bookmark: Bookmark) -> dict[str, Any]:
+    """Reads the bookmark's few steps again: only a reader can tell the place after them."""
+    if not bookmark.steps:
+        return dict(bookmark.state)
+    with helper(dataset, prefetch_bytes=1) as spare:
         spare.load_state_dict(bookmark.state)
         for _ in islice(spare, bookmark.steps):
             pass

@@ -12,6 +12,7 @@ from ._batch import ArraySpec, Batch
 from ._errors import Error, TierShutDownError, TierTimeoutError
 from ._job import Job
 from ._library import library
+from ._loader_passes import Passes
 from ._place import Place
 from ._reader import Reader
 from ._tier import PrivateTier
@@ -62,6 +63,7 @@ class Stream:
         self.job = job
         self.request = request
         self.is_under_way = False  # the last thing given was a batch
+        self.passes = Passes()
         self.lock = threading.RLock()  # a signal handler may ask for the place
         self._is_busy = False
         self._source: _Source | None = None
@@ -80,7 +82,8 @@ class Stream:
         job = self.job
         if job.rank is None or job.world_size is None:
             self.known_ranks = _ranks.from_framework() or self.known_ranks
-        return _ranks.settle(job.rank, job.world_size, self.known_ranks)
+        ranks = _ranks.settle(job.rank, job.world_size, self.known_ranks)
+        return _ranks.Ranks(0, 1) if self.passes.is_sharded_by_caller(ranks.world_size) else ranks
 
     def _options(self) -> _abi.Options:
         if self.job.is_private and not self._tier:

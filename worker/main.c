@@ -94,6 +94,8 @@ static void on_tick(void *context)
 {
     struct worker *worker = context;
     engine_tick(worker->service.engine);
+    if (engine_fit(worker->service.engine, memory_limit_spare()))
+        heap_give_back();
     if (worker->monitor)
         monitor_tick(worker->monitor);
 }
@@ -172,6 +174,7 @@ static void fit_memory(struct worker *worker)
     worker->plan = memory_plan_make(&worker->settings, memory_limit_shared(),
                                     memory_limit_mappable(), cpu_count());
     memory_plan_announce(&worker->plan);
+    read_ahead_set_budget(worker->plan.read_ahead);
     heap_keep_large_buffers();
     if (worker->plan.total >= HUGE_PAGES_FROM_BYTES)
         heap_use_huge_pages();
@@ -198,6 +201,7 @@ static enum status run(struct worker *worker, struct error *err)
                                                 .cache_bytes = worker->plan.cache,
                                                 .window_bytes = worker->plan.windows,
                                                 .record_bytes_max = worker->plan.record,
+                                                .held_bytes_max = worker->plan.per_thread,
                                                 .slice_ms = READ_SERVICE_SLICE_MS,
                                                 .originals = originals_from(&worker->originals)});
     st = start_site(worker, err);

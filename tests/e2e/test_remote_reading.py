@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+import millrace
 from tests.harness.bucket_mock import BucketMock
 from tests.harness.library import Reader, field
 from tests.harness.proxy import Proxy
@@ -63,6 +64,17 @@ def test_every_form_of_data_names_what_it_does_locally(bucket, run):
     assert "holds the subfolder" in run("millrace", "inspect", "s3://bucket", expect=1).stderr
     assert "matches no file" in run("millrace", "inspect", f"{DATA}/x*", expect=1).stderr
     assert "the scheme 'gs'" in run("millrace", "cat", "gs://bucket/x", expect=1).stderr
+
+
+@needs_plain_library
+def test_hidden_objects_are_served_only_to_a_tier_that_names_them(bucket, new_tier, tmp_path):
+    (part,) = write_shards(tmp_path / "bucket/data/.private", [5], pixels=16, compression="NONE")
+    tier = new_tier([DATA]).start()
+    for tail in (f".private/{part.name}", ".private", "%2eprivate", ".p*/*"):
+        assert "with a dot" in tier.read(f"{DATA}/{tail}", *IDS, expect=1).stderr
+    for tail in (".private", ".p*/*"):
+        with millrace.Dataset(f"{DATA}/{tail}", batch_size=1) as dataset:
+            assert len(dataset) == 5
 
 
 def test_nothing_outside_the_roots_is_even_asked_for(bucket, new_tier):

@@ -9,7 +9,8 @@
 
 struct private_tier;
 
-/* The tier may read the `count` DATA arguments and nothing else. */
+/* The tier may read the `count` DATA arguments, the folders of HDF5 files among them, and
+ * nothing else. */
 MUST_USE enum status private_tier_start(const char *const *data, size_t count,
                                         struct private_tier **out, struct error *err);
 /* The same with the daemons in `program_folder`, unless that is NULL. */

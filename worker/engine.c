@@ -53,6 +53,7 @@ struct reading {
     struct scan scan;
     int64_t deadline_ms;
     bool claimed;
+    uint64_t sources_stamp; /* that the shard goes by, or 0 */
     int64_t scan_ns;
     struct pick picks[PICKS_MAX];
     size_t pick_count;
@@ -197,6 +198,11 @@ static enum status look_up(struct reading *reading, uint64_t record, const struc
     enum status st = table_scan_open(scan, &opened, err);
     if (opened)
         warn_if_reopened_often(reading);
+    if (st == STATUS_OK && scan->table && table_other_files(scan->table)->count > 0 &&
+        !reading->sources_stamp) {
+        source_check_note_paths(shard_source_check(reading->shard), table_other_files(scan->table));
+        scan->reached = (struct shard_length){0}; /* the client will come again */
+    }
     if (st == STATUS_OK && record < scan->reached.records)
         st = table_scan_block(scan, record, reading->deadline_ms, found, err);
     if (st == STATUS_OK)
@@ -355,6 +361,25 @@ static enum status read_open_shard(struct reading *reading, struct read_result *
     return st;
 }
 
+/* What is kept of virtual datasets goes by the stamps of their sources too. */
+static enum status read_with_sources(struct reading *reading, struct read_result *result,
+                                     struct error *err)
+{
+    struct scan *scan = &reading->scan;
+    struct shard *own = reading->shard;
+    if (source_check_run(shard_source_check(own), scan->file, reading->request->reader_started_ms,
+                         &reading->sources_stamp, err) != STATUS_OK)
+        return error_status(err);
+    if (!reading->sources_stamp)
+        return read_open_shard(reading, result, err);
+    scan->shard = shard_id_variant(scan->shard, reading->sources_stamp);
+    reading->shard = shard_open(reading->engine->shards, scan->shard);
+    enum status st = read_open_shard(reading, result, err);
+    shard_close(reading->shard);
+    reading->shard = own;
+    return st;
+}
+
 /* What is kept of a file goes by the stamp that it has here, and nothing is read from it that has
  * not been shown to be the job's. */
 static enum status read_copy(struct reading *reading, struct read_result *result, struct error *err)
@@ -369,7 +394,7 @@ static enum status read_copy(struct reading *reading, struct read_result *result
                                request->for_pipeline ? NULL : &reading->engine->settings.originals,
                                shard_copy_proof(reading->shard)};
     file_set_guard(scan->file, is_as_listed ? NULL : copy_check_guard, &check);
-    enum status st = read_open_shard(reading, result, err);
+    enum status st = read_with_sources(reading, result, err);
     file_set_guard(scan->file, NULL, NULL);
     shard_close(reading->shard);
     return st;

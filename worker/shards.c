@@ -17,6 +17,7 @@ struct shard {
     uint64_t openings;
     struct shard_facts facts;
     struct copy_proof proof;
+    struct source_check sources;
     uint64_t attempt;
     int64_t damaged_ms; /* when that attempt first found damage, or 0 */
 };
@@ -39,6 +40,7 @@ static void shard_free(void *item)
     struct shard *shard = item;
     free((char *)shard->facts.breakage);
     copy_proof_free(&shard->proof);
+    source_check_free(&shard->sources);
     free(shard);
 }
 
@@ -72,6 +74,7 @@ struct shard *shard_open(struct shards *shards, struct shard_id id)
         (*node)->id = id;
         (*node)->owner = shards;
         list_init(&(*node)->idle_link);
+        source_check_init(&(*node)->sources);
     } else if ((*node)->users == 0) {
         list_remove(&(*node)->idle_link);
         shards->idle_count--;
@@ -137,6 +140,11 @@ uint64_t shard_note_opening(struct shard *shard, struct pass pass)
 struct copy_proof *shard_copy_proof(struct shard *shard)
 {
     return &shard->proof;
+}
+
+struct source_check *shard_source_check(struct shard *shard)
+{
+    return &shard->sources;
 }
 
 static void begin_attempt(struct shard *shard)

@@ -6,6 +6,7 @@
 #include "worker/blocks.h"
 #include "worker/copy_check.h"
 #include "worker/shard_id.h"
+#include "worker/source_check.h"
 
 enum shard_format {
     SHARD_UNKNOWN,
@@ -38,6 +39,7 @@ void shard_note_format(struct shard *shard, enum shard_format format);
 uint64_t shard_note_opening(struct shard *shard, struct pass pass);
 /* For copy_check.h, by whoever holds the claim. */
 struct copy_proof *shard_copy_proof(struct shard *shard);
+struct source_check *shard_source_check(struct shard *shard);
 
 /* A store's bytes may be spoilt on their way, so a shard that seems damaged is read again, as a
  * variant of itself. This gives the attempt to use, or 0 for the shard itself. What one attempt

@@ -16,6 +16,7 @@ from tests.harness import features
 from tests.harness.hdf5 import find, flip, write
 from tests.harness.library import ReadError
 from tests.harness.python_client import needs_plain_library
+from tests.harness.waiting import wait_until
 
 pytestmark = needs_plain_library
 
@@ -172,8 +173,18 @@ def view(tmp_path):
 
 def test_a_virtual_dataset(read, run, view):
     assert_holds(read(view), {"x": IMAGES})
+    assert_holds(read(view, service=None), {"x": IMAGES})
     lines = run("millrace", "cat", view).stdout.splitlines()
     assert [json.loads(line)["x"] for line in lines] == IMAGES.reshape(ROWS, -1).tolist()
+
+
+def test_a_rewritten_source_is_not_served_from_the_cache(read, tier, view):
+    with millrace.Dataset(view, service=tier.address, prefetch_bytes=1) as running:
+        assert sum(batch.count for batch in running) == ROWS
+        write(view.parent / "parts/deep.h5", {"x": IMAGES[:100]})
+        assert_holds(read(view), {"x": np.concatenate([IMAGES[:200], IMAGES[:100]])})
+        with pytest.raises(millrace.DataError, match=r"view\.h5: a source .* has changed"):
+            wait_until(lambda: not list(running), "the change to be noticed")
 
 
 def test_a_bad_source_never_gives_fill_values(read, run, view):

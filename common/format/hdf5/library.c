@@ -5,14 +5,12 @@
 
 #include "common/base/alloc.h"
 #include "common/format/hdf5/child.h"
+#include "common/format/hdf5/signature.h"
 #include "common/format/record_frame.h"
 #include "common/format/sniff.h"
 
-#define SIGNATURE "\x89HDF\r\n\x1a\n"
-
 enum {
-    USER_BLOCK_BYTES_LEAST = 512, /* and any power of two above */
-    NAMES_TEXT_BYTES = 600,
+    NAMES_TEXT_BYTES = 600
 };
 
 static bool begins_as_records(struct span head)
@@ -24,16 +22,12 @@ static bool begins_as_records(struct span head)
 enum status hdf5_recognize(struct file *file, bool *is_hdf5, struct error *err)
 {
     *is_hdf5 = false;
-    for (uint64_t offset = 0; offset < file_info(file).size && !*is_hdf5;
-         offset = offset ? 2 * offset : USER_BLOCK_BYTES_LEAST) {
-        uint8_t head[RECORD_HEADER_BYTES] = {0};
-        size_t got;
-        enum status st = file_read_at(file, offset, head, sizeof head, &got, err);
-        if (st != STATUS_OK || (offset == 0 && begins_as_records((struct span){head, got})))
-            return st;
-        *is_hdf5 = memcmp(head, SIGNATURE, strlen(SIGNATURE)) == 0;
-    }
-    return STATUS_OK;
+    uint8_t head[RECORD_HEADER_BYTES];
+    size_t got;
+    if (file_read_at(file, 0, head, sizeof head, &got, err) != STATUS_OK)
+        return error_status(err);
+    return begins_as_records((struct span){head, got}) ? STATUS_OK
+                                                       : hdf5_find_signature(file, is_hdf5, err);
 }
 
 static enum status report_nonsense(const struct file *file, struct error *err)

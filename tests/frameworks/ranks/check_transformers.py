@@ -15,7 +15,7 @@ class Model(torch.nn.Module):
         self.weight = torch.nn.Parameter(torch.zeros(1))
         self.trained = []
 
-    def forward(self, id, label=None, labels=None):
+    def forward(self, id, image=None, label=None, labels=None):
         if self.training:
             self.trained.append(id.tolist())
         return {"loss": (self.weight + id).mean(), "logits": id}

@@ -413,6 +413,13 @@ static enum status read_from_disk(struct reading *reading, struct read_result *r
     return st;
 }
 
+static bool is_empty_handed(const struct read_request *request, const struct read_result *result)
+{
+    return request->record_count > 0
+               ? result->rows == 0
+               : !result->length.exact && result->length.records < request->count_to;
+}
+
 static enum status read_from_store(struct reading *reading, struct read_result *result,
                                    struct error *err)
 {
@@ -428,10 +435,15 @@ static enum status read_from_store(struct reading *reading, struct read_result *
     if (scan->met_damage)
         shard_note_damage(first, attempt, clock_now_ms());
     shard_close(first);
-    if (!scan->met_damage || attempt)
-        return st;
-    discard(result); /* the client will come again */
-    return STATUS_OK;
+    if (scan->met_damage && !attempt) {
+        discard(result); /* the client will come again */
+        return STATUS_OK;
+    }
+    /* Other workers may reach the store. */
+    if (st == STATUS_OK && is_empty_handed(reading->request, result) &&
+        (st = file_check_store(scan->file, err)) != STATUS_OK)
+        discard(result);
+    return st;
 }
 
 static enum status read_file(struct reading *reading, struct read_result *result, struct error *err)
@@ -448,10 +460,10 @@ static enum status read_file(struct reading *reading, struct read_result *result
     if (st == STATUS_OK)
         st = file_is_remote(file) ? read_from_store(reading, result, err)
                                   : read_from_disk(reading, result, err);
-    if (st != STATUS_OK) {
+    if (st != STATUS_OK)
         *result = (struct read_result){.failed_offset = file_last_offset(file)};
+    if (st != STATUS_OK && st != STATUS_UNAVAILABLE)
         file_forget(file);
-    }
     file_close(file);
     return st;
 }

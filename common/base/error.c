@@ -46,6 +46,9 @@ static enum status status_of_errno(int number)
     case EACCES:
     case EPERM:
         return STATUS_DENIED;
+    case ELOOP: /* unlike a disk's faults, these do not pass */
+    case ENAMETOOLONG:
+        return STATUS_BAD_DATA;
     case EMFILE: /* a daemon that is full for now; another may have room */
     case ENFILE:
         return STATUS_UNAVAILABLE;

@@ -159,8 +159,9 @@ static enum status open_remote(const char *path, const struct data_roots *roots,
     if (st == STATUS_OK && known && object.is_folder)
         st = error_set(err, STATUS_INVALID, "%s: is a folder, not a regular file", url);
     if (st != STATUS_OK || !known) {
+        st = st == STATUS_OK ? known_objects_check(url, err) : as_final(st, err);
         free(url);
-        return as_final(st, err);
+        return st;
     }
     struct file *file = *out = ALLOC(struct file);
     *file = (struct file){
@@ -263,6 +264,11 @@ void file_fetch_twice(struct file *file, uint64_t attempt)
 {
     file->remote.identity = file_stamp_hash(file->info) ^ attempt;
     file->remote.fetch_twice = true;
+}
+
+enum status file_check_store(const struct file *file, struct error *err)
+{
+    return read_ahead_check(&file->remote, err);
 }
 
 void file_forget(const struct file *file)

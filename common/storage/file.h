@@ -39,7 +39,8 @@ MUST_USE enum status file_open(const char *path, const struct data_roots *roots,
 MUST_USE enum status file_open_once(const char *path, const struct data_roots *roots,
                                     struct file **out, struct error *err);
 /* For a file that is opened again and again. While a store's last word on it agrees with `listed`,
- * that is used. *out is NULL if the store has yet to answer: come again. A disk gets one try. */
+ * that is used. *out is NULL if the store has yet to answer: come again. That is
+ * STATUS_UNAVAILABLE while it keeps failing. A disk gets one try. */
 MUST_USE enum status file_reopen(const char *path, const struct data_roots *roots,
                                  struct file_info listed, int64_t deadline_ms, struct file **out,
                                  struct error *err);
@@ -77,6 +78,8 @@ void file_set_guard(struct file *file, file_guard *guard, void *context);
 /* From now on a store's bytes count only once two fetches agree on them. Openings with the same
  * `attempt`, which is not 0, share them. */
 void file_fetch_twice(struct file *file, uint64_t attempt);
+/* STATUS_UNAVAILABLE while its store keeps failing, and is still being tried. */
+MUST_USE enum status file_check_store(const struct file *file, struct error *err);
 /* Drops what the process has kept of a store's answers about the file. */
 void file_forget(const struct file *file);
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tests.harness import records
+from tests.harness.failing_disk import FailingDisk
 from tests.harness.network import Host, Network
 from tests.harness.paths import BUILD
 from tests.harness.processes import Process, Processes
@@ -23,6 +24,7 @@ SERVICE = "dispatcher:6000"
 class Daemon:
     host: Host
     argv: list[str]
+    disk: FailingDisk | None = None
     process: Process | None = None
 
     @property
@@ -33,7 +35,8 @@ class Daemon:
     def start(self) -> None:
         """Does nothing if it is running."""
         if not (self.process and self.process.running):
-            self.process = self.host.start(*self.argv, "--data_root=data")
+            environment = self.disk.environment if self.disk else None
+            self.process = self.host.start(*self.argv, "--data_root=data", env=environment)
 
 
 class Rank:
@@ -72,6 +75,8 @@ class Cluster:
         write_data(processes, processes.cwd)
         names = ["dispatcher", "data-1", "data-2", "trainer-1", "trainer-2"]
         self.hosts = network.add_hosts(names)
+        self._folder = processes.cwd
+        self.files = sorted((processes.cwd / "data").glob("part-*"))
         self.state_file = processes.cwd / "state/lengths"
         self.dispatcher = Daemon(self.hosts[0], ["millrace-dispatcher", "--state_dir=state"])
         self.workers = [self._worker(number) for number in range(WORKERS)]
@@ -83,7 +88,8 @@ class Cluster:
     def _worker(self, number: int) -> Daemon:
         flags = [f"--dispatcher={SERVICE}", f"--port={6001 + number}"]
         cache = f"--cache_mb={0 if number < WORKERS / 2 else 64}"
-        return Daemon(self.hosts[1 + number % 2], ["millrace-worker", *flags, cache])
+        disk = FailingDisk(self._folder / f"disk-{number}")
+        return Daemon(self.hosts[1 + number % 2], ["millrace-worker", *flags, cache], disk)
 
     def worker_count(self) -> int | None:
         status = self.hosts[0].run(

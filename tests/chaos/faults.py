@@ -1,6 +1,8 @@
 """The faults. Each lasts for the length of its `with` block, which waits for the ranks to go on."""
 
+import errno
 import random
+import shutil
 import signal
 import threading
 from collections.abc import Iterator
@@ -88,6 +90,31 @@ class Faults:
         spare.started.wait_listening()
         yield
         assert spare.started.stop() == 0
+
+    @contextmanager
+    def worker_cannot_read(self) -> Iterator[None]:
+        disk = self._worker().disk
+        assert disk
+        numbers = [errno.ENOENT, errno.EACCES, errno.EIO, errno.ESTALE, errno.EMFILE]
+        disk.fail(self._rng.choice(["open", "read"]), self._rng.choice(numbers))
+        yield
+        disk.heal()
+
+    @contextmanager
+    def every_disk_fails_once(self) -> Iterator[None]:
+        for worker in self._cluster.workers:
+            assert worker.disk
+            if not worker.disk.is_failing:
+                worker.disk.fail("open", self._rng.choice([errno.EIO, errno.ESTALE]), once=True)
+        yield
+
+    @contextmanager
+    def files_touched_and_copied_again(self) -> Iterator[None]:
+        touched, copied = self._rng.sample(self._cluster.files, 2)
+        touched.touch()
+        shutil.copy(copied, copied.with_name(".new"))
+        copied.with_name(".new").replace(copied)
+        yield
 
     def rank_cut_from_workers(self) -> AbstractContextManager[None]:
         return cut(self._rng.choice(self._cluster.ranks).host, self._host)

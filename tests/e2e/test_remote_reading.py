@@ -173,11 +173,18 @@ def test_damage_is_not_remembered_for_the_next_job(bucket, new_tier, flags):
     assert ids(tier.read(DATA, *IDS, *flags)) == list(range(501))
 
 
-def test_a_worker_without_credentials_is_passed_over(bucket, new_tier, monkeypatch):
+def test_a_worker_without_credentials_is_passed_over(bucket, new_tier):
     tier = new_tier([DATA]).start()
     bucket.refused_key = "stranger"
-    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "stranger")
-    tier.start_worker()
+    tier.start_worker(env={"AWS_ACCESS_KEY_ID": "stranger"})
     tier.wait_for_workers(2)
     assert ids(tier.read(DATA, *IDS)) == list(range(501))
     wait_until(lambda: tier.status()["set_aside_count"] == 1, "it to be set aside")
+
+
+def test_a_worker_that_cannot_reach_the_store_is_passed_over(bucket, new_tier, free_port):
+    tier = new_tier([DATA]).start()
+    tier.start_worker(env={"AWS_ENDPOINT_URL": f"http://127.0.0.1:{free_port()}"})
+    tier.wait_for_workers(2)
+    assert ids(tier.read(DATA, *IDS, "--timeout=20", timeout=40)) == list(range(501))
+    wait_until(tier.set_aside, "it to be set aside")

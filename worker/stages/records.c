@@ -132,6 +132,8 @@ static enum status read_run(struct records *records, struct error *err)
     do
         st = engine_read(pipeline->engine, &request, &records->run, err);
     while (!remote_is_url(records->file.path) && file_retry_again(&retry, st, err));
+    if (st == STATUS_UNAVAILABLE && remote_is_url(records->file.path))
+        return STATUS_OK; /* the store is still being tried, and no other worker can take over */
     return st;
 }
 

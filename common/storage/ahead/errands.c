@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "common/base/alloc.h"
 #include "common/base/thread.h"
 #include "common/storage/remote/retry.h"
 
@@ -40,6 +41,21 @@ static struct errand *take_next(void)
     return NULL;
 }
 
+static void note_trouble(void *context, const struct error *failure)
+{
+    struct errand *errand = context;
+    errands_lock();
+    free(errand->trouble);
+    errand->trouble = alloc_copy(failure, sizeof *failure);
+    errands_unlock();
+}
+
+enum status errands_check(const struct errand *errand, struct error *err)
+{
+    return errand->trouble ? error_set(err, STATUS_UNAVAILABLE, "%s", errand->trouble->message)
+                           : STATUS_OK;
+}
+
 static void *serve(void *unused)
 {
     errands_lock();
@@ -49,7 +65,10 @@ static void *serve(void *unused)
             pthread_cond_wait(&pool.added, &pool.lock);
             continue;
         }
+        retry_watch(note_trouble, errand);
         errand->run(errand);
+        free(errand->trouble);
+        errand->trouble = NULL;
         pool.unfinished--;
         pthread_cond_broadcast(&pool.ended);
     }

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "common/base/error.h"
 #include "common/base/list.h"
 
 enum {
@@ -19,6 +20,7 @@ struct errand {
     struct list link;
     int rank;
     void (*run)(struct errand *errand); /* called with the lock, which it lets go of to wait */
+    struct error *trouble;              /* the failure that it is trying to outlast, or NULL */
 };
 
 void errands_lock(void);
@@ -28,5 +30,7 @@ void errands_unlock(void);
 void errands_add(struct errand *errand, void (*run)(struct errand *), int rank);
 /* Lowers the rank of one that has not begun. */
 void errands_hasten(struct errand *errand, int rank);
+/* STATUS_UNAVAILABLE if it is in trouble. */
+MUST_USE enum status errands_check(const struct errand *errand, struct error *err);
 /* Waits until some errand ends. False once the deadline has passed. */
 bool errands_wait(int64_t deadline_ms);

@@ -132,3 +132,11 @@ void known_objects_forget(const char *url)
     entry_for(url)->known = false;
     errands_unlock();
 }
+
+enum status known_objects_check(const char *url, struct error *err)
+{
+    errands_lock();
+    enum status st = errands_check(&entry_for(url)->errand, err);
+    errands_unlock();
+    return st;
+}

@@ -15,3 +15,5 @@ MUST_USE enum status known_objects_recall(const char *url, int64_t deadline_ms,
 
 /* The next to want it asks again. */
 void known_objects_forget(const char *url);
+/* STATUS_UNAVAILABLE while the store keeps failing to answer. */
+MUST_USE enum status known_objects_check(const char *url, struct error *err);

@@ -250,3 +250,16 @@ void read_ahead_forget(const struct remote_file *file)
     }
     errands_unlock();
 }
+
+enum status read_ahead_check(const struct remote_file *file, struct error *err)
+{
+    enum status st = STATUS_OK;
+    errands_lock();
+    LIST_EACH (link, &chunks.by_use) {
+        const struct chunk *chunk = LIST_ITEM(link, struct chunk, link);
+        if (st == STATUS_OK && strcmp(chunk->file.url, file->url) == 0)
+            st = errands_check(&chunk->errand, err);
+    }
+    errands_unlock();
+    return st;
+}

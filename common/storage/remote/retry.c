@@ -13,10 +13,15 @@ enum {
     PATIENCE_SECONDS_MAX = 7 * 24 * 3600,
     FIRST_WAIT_MS = 50,
     DOUBLINGS_MAX = 7,
+    WATCHED_AFTER_MS = 1000,
     NAP_MS = 50, /* between looks at `stopped` */
 };
 
 static atomic_bool stopped;
+static _Thread_local struct {
+    retry_watcher *call;
+    void *context;
+} watch;
 
 static int64_t patience_ms(void)
 {
@@ -47,6 +52,8 @@ bool retry_again(struct retry *retry, enum status *status, struct error *err)
                          (double)(now_ms - retry->first_failure_ms) / 1000);
         return false;
     }
+    if (watch.call && now_ms - retry->first_failure_ms >= WATCHED_AFTER_MS)
+        watch.call(watch.context, err);
     /* The jitter keeps a thousand workers that were refused together from returning together. */
     uint64_t half_ms = (uint64_t)FIRST_WAIT_MS / 2 << min_i64(retry->failures - 1, DOUBLINGS_MAX);
     wait_until(min_i64(end_ms, now_ms + (int64_t)(half_ms + unique_id() % half_ms)));
@@ -55,6 +62,12 @@ bool retry_again(struct retry *retry, enum status *status, struct error *err)
     *status = err->status = STATUS_STOPPED;
     error_append(err, "; stopping");
     return false;
+}
+
+void retry_watch(retry_watcher *watcher, void *context)
+{
+    watch.call = watcher;
+    watch.context = context;
 }
 
 void retry_stop(void)

@@ -23,6 +23,11 @@ struct retry {
  * returns at once, and *status becomes STATUS_STOPPED. */
 bool retry_again(struct retry *retry, enum status *status, struct error *err);
 
+/* From now on, this thread's failures that have lasted a second are shown to the watcher before
+ * they are tried again. */
+typedef void retry_watcher(void *context, const struct error *failure);
+void retry_watch(retry_watcher *watcher, void *context);
+
 /* For a process that is ending: breaks off every wait and exchange, now and from now on. */
 void retry_stop(void);
 bool retry_is_stopped(void);

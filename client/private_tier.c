@@ -13,9 +13,11 @@
 #include "common/base/alloc.h"
 #include "common/base/environment.h"
 #include "common/base/log.h"
+#include "common/base/minmax.h"
 #include "common/base/sibling.h"
 #include "common/format/hdf5/signature.h"
 #include "common/net/address.h"
+#include "common/net/daemon_flags.h"
 #include "common/net/token_proof.h"
 #include "common/storage/data_argument.h"
 #include "common/storage/path.h"
@@ -27,7 +29,8 @@ enum {
 };
 
 enum {
-    ROOTS_MAX = 1024 /* they go on a command line */
+    ROOTS_MAX = 1024,     /* they go on a command line */
+    LOCAL_RANKS_MAX = 16, /* more than that surely share a tier */
 };
 
 struct daemon {
@@ -104,6 +107,19 @@ static enum status launch(struct daemon *daemon, char *const *argv, int kept, st
     return daemon->address[0] ? STATUS_OK : error_set(err, STATUS_IO, "%s did not start", argv[0]);
 }
 
+/* Each of the host's ranks may start a tier, and each needs at least as much memory as its tier. */
+static int memory_shares(void)
+{
+    static const char *const names[] = {"LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE",
+                                        "MPI_LOCALNRANKS", "SLURM_STEP_TASKS_PER_NODE"};
+    int64_t ranks = 1;
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const char *value = getenv(names[i]);
+        ranks = max_i64(ranks, value ? strtol(value, NULL, 10) : 0);
+    }
+    return 2 * (int)min_i64(ranks, LOCAL_RANKS_MAX);
+}
+
 static enum status start_daemon(struct private_tier *tier, int which, const char *name,
                                 const char *own_flag, const struct string_list *roots,
                                 struct error *err)
@@ -115,6 +131,8 @@ static enum status start_daemon(struct private_tier *tier, int which, const char
                                  ? alloc_format("%s/%s", tier->program_folder, name)
                                  : sibling_program(name));
     string_list_add(&argv, own_flag);
+    if (which == WORKER)
+        string_list_adopt(&argv, worker_settings_share_flag(memory_shares()));
     for (size_t i = 0; i < COUNT_OF(flags); i++)
         string_list_add(&argv, flags[i]);
     if (log_is_json())
@@ -217,8 +235,11 @@ static enum status check_daemon(const struct daemon *daemon, const char *name, s
     if (end.si_code == CLD_EXITED)
         return error_set(err, STATUS_STOPPED, "the private tier's %s exited with status %d", name,
                          end.si_status);
-    return error_set(err, STATUS_STOPPED, "the private tier's %s was killed by signal %d%s", name,
-                     end.si_status, end.si_status == SIGKILL ? ", perhaps for lack of memory" : "");
+    return error_set(
+        err, STATUS_STOPPED, "the private tier's %s was killed by signal %d%s", name, end.si_status,
+        end.si_status == SIGKILL
+            ? ", perhaps for lack of memory; a tier of `millrace serve` takes --memory_mb"
+            : "");
 }
 
 enum status private_tier_check(const struct private_tier *tier, struct error *err)

@@ -5,17 +5,19 @@ import re
 import subprocess
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.harness import records
 from tests.harness.paths import BUILD
 from tests.harness.serve import wait_serving
+from tests.harness.training import SMALL
 from tests.harness.waiting import wait_until
 from tests.harness.web import metrics
 
 MIB = 2**20
 FILES, RECORDS, RECORD_BYTES = 8, 3000, 2**14
-FLAGS = "cache_mb window_mb pipeline_mb max_record_mb threads".split()
+FLAGS = ["cache_mb", "window_mb", "pipeline_mb", "max_record_mb", "threads"]
 GROUP_FILES = {
     1: ("4:memory:/job/step", "memory/job", "memory.limit_in_bytes", "memory.usage_in_bytes"),
     2: ("0::/job/step", "job", "memory.max", "memory.current"),
@@ -41,7 +43,7 @@ def data(tmp_path_factory):
 
 
 class Group:
-    """What a process in a cgroup sees of it, in a mount namespace. The kernel enforces none of it."""
+    """A cgroup's files, in a mount namespace. The kernel enforces none of it."""
 
     def __init__(self, folder, version, limit_mb):
         if subprocess.run(["unshare", "--mount", "true"], check=False).returncode != 0:
@@ -130,6 +132,18 @@ def test_serve_divides_the_memory_among_its_workers(start, free_port, tmp_path):
     prefix = Group(tmp_path, 2, 600).prefix
     serve = start("millrace", "serve", *flags, "--num_of_data_workers=3", prefix=prefix)
     assert wait_serving(serve).stderr.count("200 MiB of memory, with --cache_mb 51,") == 3
+
+
+def test_a_private_tier_leaves_memory_to_its_ranks(start, small_data, tmp_path):
+    job = ["millrace-trainer", f"--images_labels={small_data}", *SMALL, "--epochs=1000000"]
+    trainer = start(*job, prefix=Group(tmp_path, 2, 1600).prefix, env={"LOCAL_WORLD_SIZE": "4"})
+
+    def has_its_share():
+        return any(
+            "--memory_mb=200" in child.cmdline() for child in psutil.Process(trainer.pid).children()
+        )
+
+    wait_until(has_its_share, "the worker")
 
 
 @needs_plain_build

@@ -1,6 +1,6 @@
 /* The functions of millrace.h that look at one file by itself, each through a reader of its own. */
 #include "client/job_spec.h"
-#include "client/millrace.h"
+#include "client/reader.h"
 #include "client/report.h"
 
 enum {
@@ -21,6 +21,7 @@ static enum millrace_status options_for(const struct millrace_options *given, co
     options->epochs = options->world_size = 1;
     options->start_epoch = options->start_step = options->position_size = options->rank = 0;
     options->patience_ms = 0;
+    options->listing = (struct millrace_listing){0};
     return MILLRACE_OK;
 }
 
@@ -32,7 +33,7 @@ enum millrace_status millrace_describe_file(const struct millrace_options *optio
     struct millrace_reader *reader = NULL;
     enum millrace_status status = options_for(options, path, &single, error);
     if (status == MILLRACE_OK)
-        status = millrace_open_sample(&single, &reader, error);
+        status = reader_open(&single, READER_SAMPLE | READER_ONE_FILE, &reader, error);
     if (status == MILLRACE_OK)
         status = millrace_describe(reader, schema, error);
     millrace_close(reader);
@@ -51,7 +52,7 @@ enum millrace_status millrace_check_file(const struct millrace_options *options,
     single.batch_size = thorough ? THOROUGH_BATCH_RECORDS : 1;
     single.prefetch_bytes = thorough ? THOROUGH_PREFETCH_BYTES : 1;
     struct millrace_reader *reader = NULL;
-    status = millrace_open(&single, &reader, error);
+    status = reader_open(&single, READER_ONE_FILE, &reader, error);
     while (status == MILLRACE_OK && (thorough || *records == 0)) {
         const struct millrace_batch *batch;
         status = millrace_next(reader, &batch, error);

@@ -9,6 +9,7 @@
 enum {
     BATCH_SIZE_MAX = 1 << 24,
     WORLD_SIZE_MAX = 1 << 20,
+    RUN_NAME_BYTES_MAX = 1000,
     SAMPLE_FILES = 16,
     SAMPLE_STEP_RECORDS = 64,
 };
@@ -29,6 +30,9 @@ static enum status check_numbers(const struct millrace_options *options, struct 
         return error_set(err, STATUS_INVALID, "give a start_step or a position, not both");
     if (options->start_epoch > 0 && (options->start_step > 0 || options->position_size > 0))
         return error_set(err, STATUS_INVALID, "give a start_epoch or another start, not both");
+    if (options->run && strlen(options->run) > RUN_NAME_BYTES_MAX)
+        return error_set(err, STATUS_INVALID, "a run's name has at most %d bytes",
+                         RUN_NAME_BYTES_MAX);
     if (options->timeout_ms < 0)
         return error_set(err, STATUS_INVALID, "timeout_ms must not be negative");
     if (!options->service || !options->data)
@@ -69,7 +73,11 @@ static enum status copy_position(const struct millrace_options *given, struct jo
         return error_set(err, STATUS_INVALID, "this is not a Millrace position");
     spec->has_position = true;
     bytes_append(&spec->encoded_position, given->position, given->position_size);
-    return position_decode(bytes_span(&spec->encoded_position), &spec->position, err);
+    enum status st = position_decode(bytes_span(&spec->encoded_position), &spec->position, err);
+    const struct position_job *job = &spec->position.job;
+    spec->listing =
+        (struct listing_id){job->fingerprint, job->shard_count, job->fingerprint_version};
+    return st;
 }
 
 static enum status load_credentials(const struct millrace_options *given, struct job_spec *spec,
@@ -124,6 +132,10 @@ enum status job_spec_read(const struct millrace_options *options, struct job_spe
     spec->options = given;
     spec->options.fields = NULL;
     spec->options.service = spec->options.data = spec->options.position = NULL;
+    spec->run = (struct job_run){given.run ? alloc_string(given.run) : NULL, given.group,
+                                 given.rank, given.world_size};
+    spec->listing =
+        (struct listing_id){given.listing.fingerprint, given.listing.files, given.listing.version};
     spec->order =
         (struct order_settings){given.shuffle, given.seed, given.buffer_size, given.cycle_length};
 
@@ -164,7 +176,12 @@ enum status job_spec_read_sample(const struct millrace_options *options, struct 
     if (job_spec_read(&given, spec, err) != STATUS_OK)
         return error_status(err);
     ((struct field *)spec->program.fields)->source = FIELD_OUTLINE;
-    return STATUS_OK;
+    spec->run.rank = options->rank;
+    spec->run.world_size = options->world_size;
+    enum status st = copy_position(options, spec, err); /* for its listing alone */
+    spec->has_position = false;
+    spec->encoded_position.size = 0;
+    return st;
 }
 
 void job_spec_free(struct job_spec *spec)
@@ -172,6 +189,7 @@ void job_spec_free(struct job_spec *spec)
     for (size_t i = 0; i < spec->program.field_count; i++)
         wanted_free(&spec->wanted[i]);
     free(spec->wanted);
+    free(spec->run.name);
     free((void *)spec->program.fields);
     transform_set_free(&spec->transforms);
     credentials_destroy(spec->credentials);

@@ -7,7 +7,15 @@
 #include "common/data/program.h"
 #include "common/net/address.h"
 #include "common/net/credentials.h"
+#include "common/storage/manifest.h"
 #include "common/transform/transform_set.h"
+
+/* As the caller gave them: a sample has other ranks of its own. */
+struct job_run {
+    char *name; /* or NULL */
+    struct millrace_group group;
+    uint32_t rank, world_size;
+};
 
 struct job_spec {
     struct millrace_options options; /* its strings, fields and position are not kept */
@@ -18,6 +26,8 @@ struct job_spec {
     struct program program;
     struct wanted *wanted; /* beside the program's fields */
     struct transform_set transforms;
+    struct job_run run;
+    struct listing_id listing; /* that of the options, or of the position */
     bool has_position;
     struct position position;
     struct bytes encoded_position;

@@ -57,8 +57,8 @@ enum millrace_status {
     MILLRACE_OK = 0,
     MILLRACE_END_OF_EPOCH = 1, /* no batch this time; the next call starts the next epoch */
     MILLRACE_END = 2,          /* the last epoch has ended */
-    MILLRACE_INVALID = -1,     /* a wrong option, or a position of another job */
-    MILLRACE_BAD_DATA = -2,    /* a file is missing, refused, damaged or changed */
+    MILLRACE_INVALID = -1,     /* a wrong option, another job's position, or ranks that differ */
+    MILLRACE_BAD_DATA = -2,    /* a file is missing, refused, damaged or changed, or no records */
     MILLRACE_TIMEOUT = -3,     /* nobody answered for timeout_ms */
     MILLRACE_SHUT_DOWN = -4,   /* the tier was told to stop */
     MILLRACE_INTERRUPTED = -5, /* by millrace_interrupt; the reader is still usable */
@@ -136,6 +136,21 @@ struct millrace_field {
     uint64_t shape[MILLRACE_RANK_MAX];
 };
 
+/* Which files a job has: enough to find them again among others that have landed since. */
+struct millrace_listing {
+    uint64_t fingerprint;
+    uint32_t files, version; /* no files means no listing */
+};
+
+/* A process group's store, in which the ranks of a run compare themselves; see docs/runs.md. */
+struct millrace_group {
+    uint32_t rank, size; /* in processes */
+    /* Gives `key` the text `value` unless it has one, and writes what it has to `stored`. It must
+     * not wait for other ranks. On failure it writes the cause there, and returns false. */
+    bool (*share)(void *context, const char *key, const char *value, char *stored, size_t room);
+    void *context;
+};
+
 struct millrace_options {
     size_t options_size, field_size; /* set by MILLRACE_OPTIONS_INIT, to tell releases apart */
 
@@ -194,6 +209,18 @@ struct millrace_options {
      * an HDF5 file that has another then stops the job. */
     bool all_features;
     bool brief_sample; /* millrace_describe looks at the first records even of a small data set */
+
+    /* Reads these files and no newer ones, as a position has a reader do. */
+    struct millrace_listing listing;
+    /* Told, as `notice` is, that newer ones are waiting. NULL tells `warning`. */
+    void (*new_files)(void *context, const char *message);
+
+    /* With a world_size above 1, the ranks of a run take the listing of the first, and
+     * millrace_next refuses one whose settings differ. NULL is the group's run, or else the
+     * launcher's, if there is one. "" is no run. */
+    const char *run;
+    struct millrace_group group; /* unless `share` is NULL */
+    bool joins_by_call;          /* leaves that check to millrace_join */
 };
 
 #define MILLRACE_OPTIONS_INIT                                                                      \
@@ -266,6 +293,18 @@ MILLRACE_API void millrace_release(void *data);
 /* Undoes the last millrace_next, so that the next call gives that batch again. False if it gave no
  * batch, or if millrace_position has been called since. */
 MILLRACE_API bool millrace_put_back(struct millrace_reader *reader);
+
+/* Waits until the files are listed. */
+MILLRACE_API enum millrace_status millrace_get_listing(struct millrace_reader *reader,
+                                                       struct millrace_listing *listing,
+                                                       struct millrace_error *error);
+/* Compares the reader's settings with those of the other ranks of its run, and with them the
+ * caller's own: NULL, or lines such as "precision bfloat16". MILLRACE_INVALID names a difference.
+ * Before a first step `start` is NULL, and only readers of the same data are compared. Before a
+ * second it says where reading began, as in "record 0 of epoch 3", and the data must agree too. */
+MILLRACE_API enum millrace_status millrace_join(struct millrace_reader *reader,
+                                                const char *settings, const char *start,
+                                                struct millrace_error *error);
 
 /* The exact number of records in an epoch. Has the tier count the files that it has not read. */
 MILLRACE_API enum millrace_status millrace_count(struct millrace_reader *reader, uint64_t *records,
@@ -356,6 +395,10 @@ MILLRACE_API size_t millrace_position(struct millrace_reader *reader,
 MILLRACE_API enum millrace_status millrace_position_place(const void *position, size_t size,
                                                           uint64_t *epoch, uint64_t *consumed,
                                                           struct millrace_error *error);
+
+MILLRACE_API enum millrace_status millrace_position_listing(const void *position, size_t size,
+                                                            struct millrace_listing *listing,
+                                                            struct millrace_error *error);
 
 /* Makes the wait in progress, or the next call, return MILLRACE_INTERRUPTED.
  * Safe from any thread and from a signal handler. */

@@ -4,13 +4,13 @@
 #include "common/base/clock.h"
 #include "common/base/minmax.h"
 #include "common/base/unique.h"
-#include "common/storage/fingerprint.h"
 
 enum {
     /* Below the fetch's tags. */
     TAG_OPEN_JOB = 1,
     TAG_HEARTBEAT = 2,
     TAG_FAREWELL = 3,
+    TAG_LOOK = 4,
 
     OPEN_TIMEOUT_MS = 600000, /* listing a large folder on a slow file system */
     REOPEN_TIMEOUT_MS = 60000,
@@ -19,6 +19,7 @@ enum {
     RETRY_FIRST_MS = 5,
     RETRY_MAX_MS = 500,
     POLL_MS = 50,
+    LOOK_TIME_SHARE = 20, /* looking for new files takes at most one part in so many */
 };
 
 struct session *session_create(const struct job_spec *spec)
@@ -26,6 +27,7 @@ struct session *session_create(const struct job_spec *spec)
     struct session *session = ALLOC(struct session);
     session->spec = spec;
     session->rpc = rpc_client_create(spec->credentials);
+    session->wanted = spec->listing;
     session->reader_id = unique_id();
     session->started_ms = clock_now_ms();
     session->wire = (struct read_wire){.rpc = session->rpc,
@@ -37,15 +39,45 @@ struct session *session_create(const struct job_spec *spec)
     return session;
 }
 
+static Millrace__OpenJobRequest open_request(const struct job_spec *spec, Millrace__Order *order,
+                                             Millrace__Listing *listing)
+{
+    Millrace__OpenJobRequest request = MILLRACE__OPEN_JOB_REQUEST__INIT;
+    *order = protocol_order_message(&spec->order);
+    request.order = order;
+    request.listing = listing;
+    request.patterns = spec->patterns.items;
+    request.n_patterns = spec->patterns.count;
+    return request;
+}
+
+void session_look_for_files(struct session *session, int64_t now_ms)
+{
+    if (session->is_looking || now_ms < session->next_look_ms)
+        return;
+    Millrace__Order order;
+    Millrace__Listing listing = protocol_listing_message(session->listing);
+    Millrace__OpenJobRequest request = open_request(session->spec, &order, &listing);
+    request.only_waiting = session->is_looking = true;
+    session->look_began_ms = now_ms;
+    rpc_client_start(session->rpc, session->spec->service, &protocol_open_job, &request.base,
+                     OPEN_TIMEOUT_MS, TAG_LOOK);
+}
+
+static void on_looked(struct session *session, int64_t now_ms, const struct rpc_result *result)
+{
+    session->is_looking = false;
+    session->next_look_ms = now_ms + LOOK_TIME_SHARE * (now_ms - session->look_began_ms + 1);
+    if (result->error.status == STATUS_OK)
+        session->waiting = ((const Millrace__OpenJobReply *)result->reply.body)->waiting;
+}
+
 static void send_open_job(struct session *session)
 {
     const struct job_spec *spec = session->spec;
-    Millrace__Order order = protocol_order_message(&spec->order);
-    Millrace__OpenJobRequest request = MILLRACE__OPEN_JOB_REQUEST__INIT;
-    request.order = &order;
-    request.patterns = spec->patterns.items;
-    request.n_patterns = spec->patterns.count;
-    request.fingerprint_version = spec->has_position ? spec->position.job.fingerprint_version : 0;
+    Millrace__Order order;
+    Millrace__Listing listing = protocol_listing_message(session->wanted);
+    Millrace__OpenJobRequest request = open_request(spec, &order, &listing);
     /* Listing again might find other files. */
     request.files = protocol_manifest_messages(&session->manifest);
     request.n_files = session->manifest.count;
@@ -82,6 +114,8 @@ static void send_heartbeat(struct session *session, bool leaving)
     request.counters = &counters;
     request.uptime_ms = clock_now_ms() - session->started_ms;
     request.leaving = leaving;
+    request.run = session->run ? (char *)session->run : request.run;
+    request.has_finished_epoch = session->has_finished_epoch;
     rpc_client_start(session->rpc, session->spec->service, &protocol_reader_heartbeat,
                      &request.base, leaving ? FAREWELL_TIMEOUT_MS : HEARTBEAT_TIMEOUT_MS,
                      leaving ? TAG_FAREWELL : TAG_HEARTBEAT);
@@ -108,6 +142,7 @@ void session_destroy(struct session *session)
     rpc_client_destroy(session->rpc);
     read_wire_free(&session->wire);
     fetch_destroy(session->fetch);
+    rpc_message_free(&session->offer);
     rpc_message_free(&session->leased);
     manifest_free(&session->manifest);
     free(session);
@@ -115,7 +150,7 @@ void session_destroy(struct session *session)
 
 int64_t session_poll(struct session *session, int64_t now_ms)
 {
-    if (session->failure.status != STATUS_OK)
+    if (session->failure.status != STATUS_OK || session->offer.body)
         return POLL_MS;
     if (!session->calling && now_ms >= session->next_call_ms) {
         session->calling = true;
@@ -139,14 +174,33 @@ static void hang_up(void *context, const char *worker)
     rpc_client_hang_up(((const struct read_wire *)context)->rpc, worker);
 }
 
+static enum status refuse_listing(struct listing_id wanted, struct listing_id found,
+                                  struct error *err)
+{
+    if (found.files == wanted.files)
+        return error_set(err, STATUS_INVALID,
+                         "this is other data than the run began with: the files' names, sizes or "
+                         "contents differ");
+    return error_set(err, STATUS_INVALID,
+                     "this is other data than the run began with: its %u files are not among the "
+                     "%u that are there now",
+                     wanted.files, found.files);
+}
+
 static enum status start_fetch(struct session *session, const Millrace__OpenJobReply *reply,
                                struct error *err)
 {
     const struct job_spec *spec = session->spec;
+    session->listing = protocol_listing(reply->listing);
+    session->waiting = reply->waiting;
+    /* A position has words of its own for this. */
+    if (spec->listing.files > 0 && !reply->is_as_wanted && !spec->has_position)
+        return refuse_listing(spec->listing, session->listing, err);
     if (protocol_manifest(reply->files, reply->n_files, &session->manifest, err) != STATUS_OK)
         return error_status(err);
     const struct plan_settings plan = {.job = {spec->order, (uint32_t)session->manifest.count,
-                                               reply->fingerprint_version, reply->fingerprint},
+                                               session->listing.version,
+                                               session->listing.fingerprint},
                                        .manifest = &session->manifest,
                                        .batch_size = spec->options.batch_size,
                                        .rank = spec->options.rank,
@@ -162,9 +216,8 @@ static enum status start_fetch(struct session *session, const Millrace__OpenJobR
                                               .context = &session->wire});
     const struct position epoch_start = {.job = plan.job, .state.epoch = spec->options.start_epoch};
     struct position start = spec->has_position ? spec->position : epoch_start;
-    if (start.job.fingerprint_version == FINGERPRINT_FIRST &&
-        start.job.fingerprint == reply->first_fingerprint)
-        start.job.fingerprint = reply->fingerprint;
+    if (reply->is_as_wanted)
+        start.job.fingerprint = session->listing.fingerprint;
     if (!spec->has_position && spec->options.start_epoch == 0) {
         plan_start_at_step(fetch_plan(fetch), spec->options.start_step);
     } else if (plan_start_at_position(fetch_plan(fetch), &start, err) != STATUS_OK) {
@@ -225,6 +278,13 @@ static enum status on_dispatcher_reply(struct session *session, int64_t now_ms,
     session->retry_ms = 0;
     if (result->tag == TAG_OPEN_JOB) {
         session->progress_ms = now_ms;
+        if (session->consults_run) {
+            session->listing =
+                protocol_listing(((const Millrace__OpenJobReply *)result->reply.body)->listing);
+            session->offer = result->reply;
+            result->reply = (struct rpc_message){0};
+            return STATUS_OK;
+        }
         return on_job_opened(session, (const void *)result->reply.body, err);
     }
     return on_leases(session, &result->reply, err);
@@ -251,8 +311,24 @@ static void on_dispatcher_result(struct session *session, int64_t now_ms, struct
     }
 }
 
+void session_settle_listing(struct session *session, int64_t now_ms, struct listing_id listing)
+{
+    struct error err;
+    session->consults_run = false;
+    if (!listing_id_equal(listing, session->listing))
+        session->wanted = listing;
+    else if (on_job_opened(session, (const void *)session->offer.body, &err) != STATUS_OK)
+        session->failure = err;
+    rpc_message_free(&session->offer);
+    session_poll(session, now_ms);
+}
+
 void session_on_result(struct session *session, int64_t now_ms, struct rpc_result *result)
 {
+    if (result->tag == TAG_LOOK) {
+        on_looked(session, now_ms, result);
+        return;
+    }
     if (result->tag == TAG_OPEN_JOB || result->tag == TAG_HEARTBEAT) {
         on_dispatcher_result(session, now_ms, result);
         return;

@@ -5,9 +5,7 @@
 
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
-#include "common/format/data_set.h"
 #include "common/rpc/protocol.h"
-#include "common/storage/fingerprint.h"
 #include "dispatcher/tier_messages.h"
 
 struct waiter {
@@ -20,7 +18,8 @@ struct waiter {
 struct listing {
     struct list link, waiters;
     struct string_list patterns;
-    uint32_t fingerprint_version;
+    struct listing_id wanted;
+    bool only_waiting;
 };
 
 struct openings {
@@ -73,7 +72,7 @@ static enum status reopen(struct openings *openings, struct rpc_call *call,
     if (st == STATUS_OK && leases)
         tier_recall_leases(tier, clock_now_ms(), job->id, leases->workers,
                            &(struct leases){leases->lanes, leases->holders});
-    struct rpc_packed *reply = st == STATUS_OK ? tier_messages_pack_job(job, NULL, NULL) : NULL;
+    struct rpc_packed *reply = st == STATUS_OK ? tier_messages_pack_job(job, NULL) : NULL;
     keeper_unlock(openings->keeper);
     if (reply)
         rpc_call_reply_packed(call, reply);
@@ -106,30 +105,38 @@ static void answer(struct list *waiters, const struct order_settings *order,
     }
 }
 
+static void count_for(struct openings *openings, const struct listing *listing,
+                      struct list *waiters)
+{
+    Millrace__OpenJobReply message = MILLRACE__OPEN_JOB_REPLY__INIT;
+    message.waiting = job_files_count_waiting(&listing->patterns, openings->roots, listing->wanted);
+    struct rpc_packed *reply = rpc_packed_create(&message.base);
+    answer(waiters, NULL, reply, NULL);
+    rpc_packed_destroy(reply);
+}
+
 static void list_for(struct openings *openings, const struct listing *listing, struct list *waiters)
 {
     const struct string_list *patterns = &listing->patterns;
-    struct manifest manifest = {0};
-    struct job_fingerprint fingerprint;
+    struct job_files files;
     struct error err;
-    if (data_set_list(patterns, openings->roots, &manifest, &err) != STATUS_OK ||
-        fingerprint_job(&manifest, openings->roots, listing->fingerprint_version, &fingerprint,
-                        &err) != STATUS_OK)
+    if (job_files_list(patterns, openings->roots, listing->wanted, &files, &err) != STATUS_OK)
         answer(waiters, NULL, NULL, &err);
-    char *data = name_data(patterns->items, patterns->count, &manifest);
+    char *data = name_data(patterns->items, patterns->count, &files.manifest);
     while (!list_is_empty(waiters)) {
         const struct order_settings order = LIST_ITEM(waiters->next, struct waiter, link)->order;
         const struct tier_job *job;
         struct rpc_packed *reply = NULL;
         struct tier *tier = keeper_lock(openings->keeper);
-        if (tier_open_job(tier, clock_now_ms(), data, &manifest, &order, &job, &err) == STATUS_OK)
-            reply = tier_messages_pack_job(job, &manifest, &fingerprint);
+        if (tier_open_job(tier, clock_now_ms(), data, &files.manifest, &order, &job, &err) ==
+            STATUS_OK)
+            reply = tier_messages_pack_job(job, &files);
         keeper_unlock(openings->keeper);
         answer(waiters, &order, reply, &err);
         rpc_packed_destroy(reply);
     }
     free(data);
-    manifest_free(&manifest);
+    manifest_free(&files.manifest);
 }
 
 /* With the lock, which it lets go of while it lists. */
@@ -143,7 +150,7 @@ static void list_until_none_waits(struct openings *openings, struct listing *lis
         for (struct list *link; (link = list_take_first(&listing->waiters));)
             list_move_last(&waiters, link);
         pthread_mutex_unlock(&openings->lock);
-        list_for(openings, listing, &waiters);
+        (listing->only_waiting ? count_for : list_for)(openings, listing, &waiters);
         pthread_mutex_lock(&openings->lock);
     }
     openings->listing_count--;
@@ -156,7 +163,8 @@ static struct listing *find_listing(const struct openings *openings,
     LIST_EACH (link, &openings->listings) {
         struct listing *listing = LIST_ITEM(link, struct listing, link);
         bool same = listing->patterns.count == request->n_patterns &&
-                    listing->fingerprint_version == request->fingerprint_version;
+                    listing_id_equal(listing->wanted, protocol_listing(request->listing)) &&
+                    listing->only_waiting == request->only_waiting;
         for (size_t i = 0; same && i < request->n_patterns; i++)
             same = strcmp(listing->patterns.items[i], request->patterns[i]) == 0;
         if (same)
@@ -188,7 +196,8 @@ static enum status open_anew(struct openings *openings, struct rpc_call *call,
     } else if (openings->listing_count == OPENINGS_LISTINGS_MAX) {
         st = error_set(err, STATUS_UNAVAILABLE, "it is busy listing files");
     } else {
-        struct listing listing = {.fingerprint_version = request->fingerprint_version};
+        struct listing listing = {.wanted = protocol_listing(request->listing),
+                                  .only_waiting = request->only_waiting};
         list_init(&listing.link);
         list_init(&listing.waiters);
         for (size_t i = 0; i < request->n_patterns; i++)

@@ -5,12 +5,14 @@
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
+#include "common/base/minmax.h"
 #include "common/net/notify.h"
 #include "common/rpc/protocol.h"
 #include "common/watch/site.h"
 #include "dispatcher/digest_service.h"
 #include "dispatcher/length_saver.h"
 #include "dispatcher/openings.h"
+#include "dispatcher/runs.h"
 #include "dispatcher/tf/tf_service.h"
 #include "dispatcher/tier_messages.h"
 #include "dispatcher/tier_status.h"
@@ -19,7 +21,7 @@ enum {
     /* Listing and reading files and checking graphs block, and must leave threads for heartbeats.
      */
     HANDLERS = OPENINGS_LISTINGS_MAX + DIGEST_SERVICE_THREADS_MAX + TF_SERVICE_VETTINGS_MAX + 2,
-    OWN_ROUTES = 7,
+    OWN_ROUTES = 8,
     REQUEST_BYTES_MAX = 256 << 20,
     SPARE_FILES_MAX = 250000,
 };
@@ -31,6 +33,7 @@ struct service {
     struct keeper *keeper;
     struct openings *openings;
     struct digest_service *digests;
+    struct runs *runs; /* the keeper's lock guards them */
     struct length_saver *saver;
     struct tf_service *tf;
     struct rpc_route routes[OWN_ROUTES + TF_SERVICE_ROUTES];
@@ -43,7 +46,7 @@ static void on_open_job(void *context, struct rpc_call *call, const ProtobufCMes
 {
     const Millrace__OpenJobRequest *request = (const void *)body;
     char *data = string_list_summary(request->patterns, request->n_patterns);
-    if (request->n_patterns > 0)
+    if (request->n_patterns > 0 && !request->only_waiting)
         rpc_call_audit(call, data);
     free(data);
     openings_handle(((struct service *)context)->openings, call, request);
@@ -67,19 +70,45 @@ static void on_reader_heartbeat(void *context, struct rpc_call *call, const Prot
 {
     struct keeper *keeper = ((struct service *)context)->keeper;
     const Millrace__ReaderHeartbeatRequest *request = (const void *)body;
+    const struct run_heartbeat of_run = {request->run, request->reader, request->has_finished_epoch,
+                                         request->leaving};
     const struct reader_report report = reader_report_of(request);
     const struct tier_job *job;
     struct error err;
     struct tier *tier = keeper_lock(keeper);
+    enum status st =
+        runs_heartbeat(((struct service *)context)->runs, clock_now_ms(), &of_run, &err);
     if (request->leaving) {
         tier_reader_left(tier, &report);
         tier_messages_reply_empty(call);
-    } else if (tier_reader_heartbeat(tier, clock_now_ms(), &report, &job, &err) == STATUS_OK) {
+    } else if (st == STATUS_OK &&
+               tier_reader_heartbeat(tier, clock_now_ms(), &report, &job, &err) == STATUS_OK) {
         keeper_hold_reader(keeper, call, job, request->leases_version);
     } else {
         rpc_call_fail(call, &err);
     }
     keeper_unlock(keeper);
+}
+
+static void on_share(void *context, struct rpc_call *call, const ProtobufCMessage *body)
+{
+    struct service *service = context;
+    const Millrace__ShareRequest *request = (const void *)body;
+    Millrace__ShareReply reply = MILLRACE__SHARE_REPLY__INIT;
+    const char *stored;
+    struct error err;
+    keeper_lock(service->keeper);
+    int64_t now_ms = clock_now_ms();
+    const struct run_caller caller = {request->run, request->rank, request->world_size,
+                                      now_ms - max_i64(0, request->age_ms)};
+    if (runs_share(service->runs, now_ms, &caller, request->key, request->value, &stored, &err) ==
+        STATUS_OK) {
+        reply.value = (char *)stored;
+        rpc_call_reply(call, &reply.base);
+    } else {
+        rpc_call_fail(call, &err);
+    }
+    keeper_unlock(service->keeper);
 }
 
 static bool is_loopback(const char *host)
@@ -207,6 +236,7 @@ static void on_shutdown(void *context, struct rpc_call *call, const ProtobufCMes
 static const struct rpc_route routes[OWN_ROUTES] = {
     {.method = &protocol_open_job, .handle = on_open_job},
     {.method = &protocol_reader_heartbeat, .handle = on_reader_heartbeat},
+    {.method = &protocol_share, .handle = on_share},
     {.method = &protocol_worker_heartbeat, .handle = on_worker_heartbeat},
     {.method = &protocol_digest_file, .handle = on_digest_file},
     {.method = &protocol_get_status, .handle = on_get_status},
@@ -245,6 +275,7 @@ enum status service_start(const struct service_settings *settings, struct servic
     service->keeper = keeper_create(service->catalog, settings->on_exit, settings->context);
     service->openings = openings_create(service->keeper, settings->roots);
     service->digests = digest_service_create(settings->roots);
+    service->runs = runs_create();
     service->tf = tf_service_create(service->keeper, settings->roots, settings->tf_timeout_ms);
     memcpy(service->routes, routes, sizeof routes);
     tf_service_routes(service->tf, service->routes + OWN_ROUTES);
@@ -280,6 +311,7 @@ void service_stop(struct service *service)
     length_saver_stop(service->saver);
     tf_service_destroy(service->tf);
     digest_service_destroy(service->digests);
+    runs_destroy(service->runs);
     openings_destroy(service->openings);
     keeper_destroy(service->keeper);
     catalog_destroy(service->catalog);

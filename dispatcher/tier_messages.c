@@ -3,18 +3,18 @@
 #include "common/base/alloc.h"
 #include "common/rpc/protocol.h"
 
-struct rpc_packed *tier_messages_pack_job(const struct tier_job *job,
-                                          const struct manifest *manifest,
-                                          const struct job_fingerprint *fingerprint)
+struct rpc_packed *tier_messages_pack_job(const struct tier_job *job, const struct job_files *files)
 {
     Millrace__OpenJobReply reply = MILLRACE__OPEN_JOB_REPLY__INIT;
     reply.job = job->id;
-    if (manifest) {
-        reply.fingerprint = fingerprint->hash;
-        reply.fingerprint_version = fingerprint->version;
-        reply.first_fingerprint = fingerprint->first_hash;
-        reply.files = protocol_manifest_messages(manifest);
-        reply.n_files = manifest->count;
+    Millrace__Listing listing;
+    if (files) {
+        listing = protocol_listing_message(files->id);
+        reply.listing = &listing;
+        reply.is_as_wanted = files->is_as_wanted;
+        reply.waiting = files->waiting;
+        reply.files = protocol_manifest_messages(&files->manifest);
+        reply.n_files = files->manifest.count;
     }
     reply.lengths = ALLOC_ARRAY(int64_t, job->shard_count);
     reply.n_lengths = job->shard_count;

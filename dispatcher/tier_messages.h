@@ -2,13 +2,12 @@
 #pragma once
 
 #include "common/rpc/rpc_server.h"
-#include "common/storage/fingerprint.h"
+#include "dispatcher/job_files.h"
 #include "dispatcher/tier.h"
 
-/* The caller destroys both. `manifest` is NULL when the reader has it already. */
+/* The caller destroys both. `files` is NULL when the reader has them already. */
 struct rpc_packed *tier_messages_pack_job(const struct tier_job *job,
-                                          const struct manifest *manifest,
-                                          const struct job_fingerprint *fingerprint);
+                                          const struct job_files *files);
 struct rpc_packed *tier_messages_pack_leases(const struct tier_job *job);
 
 void tier_messages_reply_empty(struct rpc_call *call);

@@ -13,6 +13,7 @@ const struct rpc_method protocol_open_job = {
     METHOD("Dispatcher/OpenJob", open_job_request, open_job_reply)};
 const struct rpc_method protocol_reader_heartbeat = {
     METHOD("Dispatcher/ReaderHeartbeat", reader_heartbeat_request, reader_heartbeat_reply)};
+const struct rpc_method protocol_share = {METHOD("Dispatcher/Share", share_request, share_reply)};
 const struct rpc_method protocol_worker_heartbeat = {
     METHOD("Dispatcher/WorkerHeartbeat", worker_heartbeat_request, worker_heartbeat_reply)};
 const struct rpc_method protocol_digest_file = {
@@ -62,6 +63,21 @@ enum status protocol_file(const Millrace__File *message, struct manifest_file *f
                                     (enum digest_depth)message->digest_depth,
                                     message->digest};
     return STATUS_OK;
+}
+
+Millrace__Listing protocol_listing_message(struct listing_id listing)
+{
+    Millrace__Listing message = MILLRACE__LISTING__INIT;
+    message.fingerprint = listing.fingerprint;
+    message.files = listing.files;
+    message.version = listing.version;
+    return message;
+}
+
+struct listing_id protocol_listing(const Millrace__Listing *message)
+{
+    return message ? (struct listing_id){message->fingerprint, message->files, message->version}
+                   : (struct listing_id){0};
 }
 
 Millrace__Order protocol_order_message(const struct order_settings *order)

@@ -21,7 +21,7 @@ enum {
     PROTOCOL_COLUMN_ALIGNMENT = 8,
 };
 
-extern const struct rpc_method protocol_open_job, protocol_reader_heartbeat,
+extern const struct rpc_method protocol_open_job, protocol_reader_heartbeat, protocol_share,
     protocol_worker_heartbeat, protocol_digest_file, protocol_get_status, protocol_shutdown,
     protocol_watch_tier, protocol_read;
 
@@ -29,6 +29,9 @@ extern const struct rpc_method protocol_open_job, protocol_reader_heartbeat,
 Millrace__File protocol_file_message(const struct manifest_file *file);
 MUST_USE enum status protocol_file(const Millrace__File *message, struct manifest_file *file,
                                    struct error *err);
+
+Millrace__Listing protocol_listing_message(struct listing_id listing);
+struct listing_id protocol_listing(const Millrace__Listing *message);
 
 Millrace__Order protocol_order_message(const struct order_settings *order);
 MUST_USE enum status protocol_order(const Millrace__Order *message, struct order_settings *order,

@@ -4,7 +4,7 @@
 
 #include "common/storage/manifest.h"
 
-typedef bool earlier_files_test(void *context, const struct manifest *candidate);
+typedef bool earlier_files_test(void *context, struct manifest *candidate);
 
 /* Tries the oldest files and the first by name, and then other choices for about a second. On
  * success the caller owns *out. */

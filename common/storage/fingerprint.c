@@ -133,16 +133,21 @@ enum status manifest_fingerprint(struct manifest *manifest, const struct data_ro
 }
 
 enum status fingerprint_job(struct manifest *manifest, const struct data_roots *roots,
-                            uint32_t wanted, struct job_fingerprint *out, struct error *err)
+                            struct listing_id wanted, struct listing_id *out, bool *is_as_wanted,
+                            struct error *err)
 {
-    if (wanted > FINGERPRINT_VERSION_MAX)
+    if (wanted.version > FINGERPRINT_VERSION_MAX)
         return error_set(err, STATUS_INVALID,
-                         "the position is from a newer Millrace (fingerprint %u)", wanted);
-    *out = (struct job_fingerprint){.version = wanted > FINGERPRINT_FIRST
-                                                   ? (enum fingerprint_version)wanted
-                                                   : version_for(manifest)};
-    if (wanted == FINGERPRINT_FIRST && manifest_fingerprint(manifest, roots, FINGERPRINT_FIRST,
-                                                            &out->first_hash, err) != STATUS_OK)
+                         "the position is from a newer Millrace (fingerprint %u)", wanted.version);
+    *out = (struct listing_id){0, (uint32_t)manifest->count, FINGERPRINT_FIRST};
+    if (wanted.version == FINGERPRINT_FIRST &&
+        manifest_fingerprint(manifest, roots, FINGERPRINT_FIRST, &out->fingerprint, err) !=
+            STATUS_OK)
         return error_status(err);
-    return manifest_fingerprint(manifest, roots, out->version, &out->hash, err);
+    *is_as_wanted = listing_id_equal(*out, wanted);
+    out->version = wanted.version > FINGERPRINT_FIRST ? wanted.version : version_for(manifest);
+    enum status st = manifest_fingerprint(manifest, roots, (enum fingerprint_version)out->version,
+                                          &out->fingerprint, err);
+    *is_as_wanted |= listing_id_equal(*out, wanted);
+    return st;
 }

@@ -20,14 +20,8 @@ MUST_USE enum status manifest_fingerprint(struct manifest *manifest, const struc
                                           enum fingerprint_version version, uint64_t *fingerprint,
                                           struct error *err);
 
-/* What a job's positions carry, and what the one that it resumes from is checked by. */
-struct job_fingerprint {
-    enum fingerprint_version version;
-    uint64_t hash;
-    uint64_t first_hash; /* if FINGERPRINT_FIRST was wanted, which a job does not go on with */
-};
-
-/* `wanted` is a position's version, which this checks, or 0. */
+/* For a job that resumes from `wanted`, which may be none: it keeps that version, unless that is
+ * the first. *is_as_wanted says whether these are the wanted files. */
 MUST_USE enum status fingerprint_job(struct manifest *manifest, const struct data_roots *roots,
-                                     uint32_t wanted, struct job_fingerprint *out,
-                                     struct error *err);
+                                     struct listing_id wanted, struct listing_id *out,
+                                     bool *is_as_wanted, struct error *err);

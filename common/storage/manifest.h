@@ -24,6 +24,17 @@ struct manifest {
     size_t count;
 };
 
+/* What a run remembers of its manifest; see fingerprint.h. With no files, it stands for none. */
+struct listing_id {
+    uint64_t fingerprint;
+    uint32_t files, version;
+};
+
+static inline bool listing_id_equal(struct listing_id a, struct listing_id b)
+{
+    return a.fingerprint == b.fingerprint && a.files == b.files && a.version == b.version;
+}
+
 /* Each pattern is an absolute file, folder or glob, and must match a file. A path is listed once.
  * Unless `globs` is NULL it gets pattern_glob_for each file, in an array that the caller frees. */
 MUST_USE enum status manifest_list(const struct string_list *patterns,

@@ -23,7 +23,7 @@ def flags(**values):
 def test_ranks_share_the_defined_order_whatever_the_workers(new_tier, tmp_path, case):
     rng = random.Random(case)
     lengths = [
-        [0, 0, 0],
+        [0, 1, 0],
         [3],
         [2500, 0, 1, 30],
         [1, 0, 1],

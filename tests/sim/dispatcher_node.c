@@ -20,7 +20,7 @@ static const uint64_t *file_sizes;
 enum status list_files(const struct string_list *patterns, const struct data_roots *roots,
                        struct manifest *out, struct error *err) __asm__("__wrap_data_set_list");
 enum status fingerprint_files(struct manifest *manifest, const struct data_roots *roots,
-                              uint32_t wanted, struct job_fingerprint *out,
+                              struct listing_id wanted, struct listing_id *out, bool *is_as_wanted,
                               struct error *err) __asm__("__wrap_fingerprint_job");
 
 enum status list_files(const struct string_list *patterns, const struct data_roots *roots,
@@ -35,10 +35,12 @@ enum status list_files(const struct string_list *patterns, const struct data_roo
 }
 
 enum status fingerprint_files(struct manifest *manifest, const struct data_roots *roots,
-                              uint32_t wanted, struct job_fingerprint *out, struct error *err)
+                              struct listing_id wanted, struct listing_id *out, bool *is_as_wanted,
+                              struct error *err)
 {
-    (void)roots, (void)wanted, (void)err;
-    *out = (struct job_fingerprint){.version = FINGERPRINT_DISK, .hash = manifest->count};
+    (void)roots, (void)err;
+    *out = (struct listing_id){manifest->count, (uint32_t)manifest->count, FINGERPRINT_DISK};
+    *is_as_wanted = listing_id_equal(*out, wanted);
     return STATUS_OK;
 }
 

@@ -22,6 +22,7 @@ DTYPES = {
 DTYPE_NAMES = {number: name for name, number in DTYPES.items()}
 
 Callback = c.CFUNCTYPE(None, c.c_ssize_t, c.c_char_p)
+Share = c.CFUNCTYPE(c.c_bool, c.c_void_p, c.c_char_p, c.c_char_p, c.c_void_p, c.c_size_t)
 Shape = c.c_uint64 * RANK_MAX
 
 
@@ -53,6 +54,14 @@ class Field(c.Structure):
     )
 
 
+class Listing(c.Structure):
+    _fields_ = _members((c.c_uint64, "fingerprint"), (c.c_uint32, "files version"))
+
+
+class Group(c.Structure):
+    _fields_ = _members((c.c_uint32, "rank size"), (Share, "share"), (c.c_void_p, "context"))
+
+
 class Options(c.Structure):
     _fields_ = _members(
         (c.c_size_t, "options_size field_size"),
@@ -78,6 +87,11 @@ class Options(c.Structure):
         (c.c_uint64, "start_epoch"),
         (c.c_uint32, "patience_ms"),
         (c.c_bool, "all_features brief_sample"),
+        (Listing, "listing"),
+        (Callback, "new_files"),
+        (c.c_char_p, "run"),
+        (Group, "group"),
+        (c.c_bool, "joins_by_call"),
     )
 
 

@@ -3,7 +3,7 @@
 import operator
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ._errors import InvalidArgumentError
@@ -17,6 +17,16 @@ def whole(name: str, value: Any, least: int, most: int) -> int:
             f"{name} must be a whole number from {least} to {most}, not {value!r}"
         )
     return operator.index(value)
+
+
+def switch(name: str, value: Any, words: Mapping[str, bool] = {}) -> bool:
+    """Not bool(), to which "false" and "none" are true."""
+    if isinstance(value, str) and value in words:
+        return words[value]
+    if value not in (False, True, None):
+        choices = ", ".join(map(repr, [*words, True]))
+        raise InvalidArgumentError(f"{name} must be {choices} or False, not {value!r}")
+    return bool(value)
 
 
 def c_text(name: str, value: object) -> bytes:
@@ -39,6 +49,11 @@ def _anchored(argument: object) -> bytes:
 
 def data_arguments(files: Path | Iterable[Path]) -> tuple[bytes, ...]:
     """Absolute, so that they mean the same after a change of folder, or in another process."""
+    if isinstance(files, Mapping):
+        raise InvalidArgumentError(
+            "files is a dict, whose values would be ignored: a dataset reads every record of its "
+            "files once, with no weights or splits, so give a list of them"
+        )
     several = isinstance(files, Iterable) and not isinstance(files, str | bytes)
     arguments = tuple(map(_anchored, files if several else [files]))  # type: ignore[arg-type]
     if not arguments:

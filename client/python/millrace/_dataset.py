@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from . import _place
 from ._batch import ArraySpec, Batch
@@ -43,6 +43,9 @@ class Dataset:
         service: The dispatcher, as HOST:PORT. By default a private tier is started.
         rank, world_size: By default from torch.distributed, JAX or mpi4py if in use, or else from
             the launcher's variables.
+        run: The ranks of a run must have the same files and settings, and are refused otherwise.
+            By default a run is a process group or a launcher's processes. A name joins processes
+            that were started otherwise, or keeps separate jobs apart. False is no run.
         skip_corrupt: How many bad records to tolerate in each file, with a SkippedDataWarning.
         timeout: Seconds without progress before TierTimeoutError, or None to wait for ever.
         prefetch_bytes: About the most to fetch ahead.
@@ -58,13 +61,14 @@ class Dataset:
         augment: bool = True,
         batch_size: int = 64,
         last_step: LastStep = "short",
-        shuffle: bool = True,
+        shuffle: bool | Literal["window", "none"] = True,
         seed: int = 0,
         buffer_size: int = 10_000,
         cycle_length: int = 16,
         service: str | None = None,
         rank: int | None = None,
         world_size: int | None = None,
+        run: str | Literal[False] | None = None,
         skip_corrupt: int = 0,
         timeout: float | None = 300,
         prefetch_bytes: int = 64 << 20,
@@ -150,6 +154,20 @@ class Dataset:
             self._stream.seek(_place.Place(int(epoch)))
         self._stream.passes.note_move(self)
 
+    def refresh(self) -> int:
+        """Lists the files again, between epochs, and gives how many more there are.
+
+        Until then a dataset keeps to the files that it began with. Every rank must call it.
+        """
+        passes = self._stream.passes
+        if passes.is_left_unfinished:
+            self.set_epoch(self.epoch + 1)
+        passes.catch_up(self)
+        try:
+            return self._stream.refresh()
+        finally:
+            passes.note_move(self)
+
     def state_dict(self) -> dict[str, Any]:
         """The place after the last batch yielded. It is small and JSON-safe; any rank's will do."""
         self._stream.passes.check_place_is_known(self)
@@ -157,14 +175,18 @@ class Dataset:
 
     def _state(self) -> dict[str, Any]:
         self._stream.passes.follow_loader(self)
-        return _place.to_state(self._stream.place())
+        return _place.to_state(self._stream.place(), self._stream.known_listing)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Goes on from a state saved with any world size and batch size.
 
-        The next read raises InvalidArgumentError if it is for other files, or another order.
+        It keeps to the state's files, whatever has been added since. The next read raises
+        InvalidArgumentError if those have changed, or if the state is for another order.
         """
-        self._stream.seek(_place.from_state(state))
+        place = _place.from_state(state)
+        listing = _place.listing_of(state, place) or self._stream.known_listing
+        self._stream.seek(place)
+        self._stream.keep_to(listing)
         self._stream.passes.note_move(self)
 
     def replace(self, **changes: Any) -> Self:
@@ -183,20 +205,24 @@ class Dataset:
             "state": self._state(),
             "passes": stream.passes if is_spawning() else None,
             "known": known,
+            "listing": stream.known_listing,
+            "joined": (stream.joins_run, stream.joined_in),
             "is_under_way": stream.is_under_way,
         }
 
     def __setstate__(self, saved: Mapping[str, Any], changes: Mapping[str, Any] = {}) -> None:
         Dataset.__init__(self, **{**saved["arguments"], **changes})
         before = saved["arguments"]
-        changed = {name for name in changes if self._arguments[name] != before[name]}
+        changed = {name for name in changes if self._arguments[name] != before.get(name)}
         stream = self._stream
         columns, records, stream.known_ranks = saved["known"]
+        stream.known_listing = None if "files" in changed else saved.get("listing")
         stream.known_columns = None if changed & _COLUMN_ARGUMENTS else columns
         stream.known_records = None if changed & _COUNT_ARGUMENTS else records
         if not changed & _ORDER_ARGUMENTS:
             self.load_state_dict(saved["state"])
             stream.is_under_way = saved["is_under_way"]
+        stream.joins_run, stream.joined_in = saved.get("joined", (True, None))
         stream.passes = saved.get("passes") or stream.passes
 
     def close(self) -> None:

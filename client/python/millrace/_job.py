@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from . import _abi
 from ._binding import check_tls_works
-from ._checks import c_text, data_arguments, whole
+from ._checks import c_text, data_arguments, switch, whole
 from ._errors import InvalidArgumentError
 from ._library import library
 from ._tier import PrivateTier
@@ -22,6 +22,7 @@ _RANGES = {
     "skip_corrupt": (0, (1 << 32) - 1),
     "prefetch_bytes": (1, 1 << 60),
 }
+_SHUFFLES = {"window": True, "none": False}  # as the command line has them
 _WORLD_SIZE_MAX = 1 << 20
 _CREDENTIALS = ("token", "token_file", "tls_ca", "tls_cert", "tls_key", "tls_name")
 
@@ -54,9 +55,11 @@ class Job:
                 f"last_step is 'short', 'pad' or 'drop', not {self.last_step!r}"
             )
         self.numbers = {name: whole(name, given[name], *ends) for name, ends in _RANGES.items()}
-        self.numbers["shuffle"] = bool(given["shuffle"])
-        self.numbers["no_augment"] = not given["augment"]
+        self.numbers["shuffle"] = switch("shuffle", given["shuffle"], _SHUFFLES)
+        self.numbers["no_augment"] = not switch("augment", given["augment"])
         self.numbers["timeout_ms"] = _milliseconds(given["timeout"])
+        run = given["run"]
+        self._run = None if run is None else c_text("run", "" if run is False else run)
         self._access = {
             name: c_text(name, given[name])
             for name in ("service", *_CREDENTIALS)
@@ -70,7 +73,7 @@ class Job:
             check_tls_works()
 
     def options(self, private: PrivateTier | None) -> _abi.Options:
-        """All but the fields, the ranks and the start."""
+        """All but the fields, the ranks, the listing and the start."""
         access = self._access
         if private:
             access = {"service": private.service.encode(), "token": private.token.encode()}
@@ -82,6 +85,8 @@ class Job:
             more_data=(c.c_char_p * len(rest))(*rest),
             more_data_count=len(rest),
             world_size=1,
+            run=self._run,
+            joins_by_call=True,
             **self.numbers,
             **access,
         )

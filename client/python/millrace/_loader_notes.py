@@ -8,7 +8,7 @@ import fcntl
 import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from multiprocessing import reduction
@@ -24,6 +24,7 @@ class Notes:
     origin: str = ""  # names the training process's latest move; empty until a worker has read
     next_start: State = field(default_factory=dict)
     left_by_workers: bool = False  # next_start, that is; or else by the training process
+    listing: Sequence[int] | None = None  # which the first worker makes, if nobody has
     starts: dict[str, State] = field(default_factory=dict)  # of the latest passes
 
 

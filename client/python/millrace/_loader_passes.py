@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING, Any
 from . import _callers, _loader_notes, _loader_worker, _place
 from ._batch import Batch, Bookmark
 from ._errors import Error
-from ._loader_share import read_share, state_after
+from ._loader_share import helper, read_share, state_after
 from ._loader_worker import Worker
-from ._place import Place
+from ._place import Listing, Place
 
 if TYPE_CHECKING:
     from ._dataset import Dataset
@@ -76,12 +76,14 @@ class Passes:
             if notes.origin:
                 notes.origin, notes.left_by_workers = self._origin, False
                 notes.next_start = _place.to_state(dataset._stream.place())
+                notes.listing = dataset._stream.known_listing or notes.listing
 
     def follow_workers(self, dataset: Dataset) -> bool:
         """Goes to the epoch after those that workers have begun unseen, if they have."""
         with _loader_notes.edit(os.getpid(), self._name) as notes:
             if notes.left_by_workers:
                 dataset._stream.seek(_place.from_state(notes.next_start))
+                dataset._stream.keep_to(Listing(*notes.listing) if notes.listing else None)
             return notes.left_by_workers
 
     def follow_loader(self, dataset: Dataset) -> None:
@@ -154,7 +156,16 @@ class Passes:
                 if not notes.left_by_workers or notes.next_start["epoch"] < self._next_epoch:
                     notes.next_start = _place.to_state(Place(self._next_epoch))
                 notes.origin, notes.left_by_workers = origin, True
+                notes.listing = notes.listing or self._list(dataset)
+                dataset._stream.keep_to(Listing(*notes.listing))
         dataset._stream.seek(start)
+
+    @staticmethod
+    def _list(dataset: Dataset) -> Listing:
+        if listing := dataset._stream.known_listing:
+            return listing
+        with helper(dataset) as lister:
+            return lister._stream.listing()
 
     def _read_in_worker(self, dataset: Dataset, worker: Worker) -> Iterator[Batch]:
         if not self._is_dealt_out() or _loader_worker.is_about_to_ask_count():

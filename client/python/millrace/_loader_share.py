@@ -23,9 +23,11 @@ def helper(dataset: Dataset, **changes: Any) -> Dataset:
     access = dataset._stream.passes.tier
     if access is None or not _loader_worker.current():
         access = dataset._stream.share_tier()
+    if not _loader_worker.current():
+        dataset._stream.listing()
     ranks = {"rank": dataset.rank, "world_size": dataset.world_size}
     copy = dataset.replace(**(access | ranks | changes))
-    copy._stream.passes.is_helper = True
+    copy._stream.passes.is_helper, copy._stream.joins_run = True, False
     return copy
 
 

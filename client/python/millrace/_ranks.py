@@ -24,14 +24,14 @@ class Ranks(NamedTuple):
     world_size: int
 
 
-def _from_torch() -> Ranks | None:
+def from_torch() -> Ranks | None:
     distributed = sys.modules.get("torch.distributed")
     if distributed and distributed.is_available() and distributed.is_initialized():
         return Ranks(distributed.get_rank(), distributed.get_world_size())
     return None
 
 
-def _from_jax() -> Ranks | None:
+def from_jax() -> Ranks | None:
     # Asking before jax.distributed.initialize() would start JAX's back end, and forbid that call.
     is_initialized = getattr(sys.modules.get("jax.distributed"), "is_initialized", None)
     if is_initialized and is_initialized():
@@ -84,7 +84,7 @@ def _from_variables() -> Ranks | None:
 
 
 def from_framework() -> Ranks | None:
-    return _from_torch() or _from_jax() or _from_mpi()
+    return from_torch() or from_jax() or _from_mpi()
 
 
 def settle(rank: int | None, world_size: int | None, framework: Ranks | None) -> Ranks:

@@ -1,21 +1,29 @@
 """One open millrace_reader."""
 
 import ctypes as c
+import functools
 import logging
 import sys
 import warnings
 import weakref
 from collections.abc import Callable
+from typing import Self
 
 from . import _abi
 from ._errors import SkippedDataWarning
 from ._library import call, decode, exception, library, quick_library
+from ._place import Listing
 from ._tier import PrivateTier
 
 # Python runs signal handlers only between calls, so this is about how long Ctrl-C takes.
 _PATIENCE_MS = 50
 
 _log = logging.getLogger("millrace")
+
+
+@functools.cache
+def _tell_once(new_files: str) -> None:
+    _log.warning("millrace: %s; Dataset.refresh() takes them in between epochs", new_files)
 
 
 class Reader:
@@ -27,6 +35,8 @@ class Reader:
         # context that the library passes them is an index past any end.
         self._notices: list[bytes] = []
         self._warnings: list[bytes] = []
+        self._new_files: list[bytes] = []
+        options.new_files = _abi.Callback(self._new_files.insert)
         options.notice = _abi.Callback(self._notices.insert)
         options.warning = _abi.Callback(self._warnings.insert)
         options.notice_context = sys.maxsize
@@ -36,15 +46,25 @@ class Reader:
         self._error_address = c.byref(self._error)
 
         self.handle = c.c_void_p()
-        self.close = weakref.finalize(self, library().millrace_close, self.handle)
-        self.close.atexit = False  # a daemon thread may still be using it
+        self._finalizer = weakref.finalize(self, library().millrace_close, self.handle)
+        self._finalizer.atexit = False  # a daemon thread may still be using it
         call(opener, c.byref(options), c.byref(self.handle))
+
+    def close(self) -> None:
+        if self._finalizer.detach():  # calling it does nothing once the process is exiting
+            library().millrace_close(self.handle)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
 
     def wait(self, function: Callable[..., int], result: object) -> int:
         """Calls a function that waits for the tier. Gives OK or END_OF_EPOCH, or raises."""
         while True:
             status = function(self.handle, result, self._error_address)
-            if self._notices or self._warnings:
+            if self._notices or self._warnings or self._new_files:
                 self._pass_on_messages()
             if status >= 0:
                 return status
@@ -57,8 +77,15 @@ class Reader:
         while self._notices:
             text = decode(self._notices.pop(0))
             _log.log(logging.WARNING if text.startswith("waiting") else logging.INFO, "%s", text)
+        while self._new_files:
+            _tell_once(decode(self._new_files.pop(0)))
         while self._warnings:
             warnings.warn(decode(self._warnings.pop(0)), SkippedDataWarning, stacklevel=1)
+
+    def listing(self) -> Listing:
+        found = _abi.Listing()
+        self.wait(library().millrace_get_listing, c.byref(found))
+        return Listing(found.fingerprint, found.files, found.version)
 
     def put_back(self) -> None:
         quick_library().millrace_put_back(self.handle)

@@ -11,7 +11,6 @@ from ._errors import DataError, InvalidArgumentError
 from ._features import Feature
 from ._library import decode, library
 from ._reader import Reader
-from ._tier import PrivateTier
 from .transforms import Transform
 
 Features = Iterable[str] | Mapping[str, Feature | None] | None
@@ -135,13 +134,11 @@ def _columns_of(schema: _abi.Schema) -> Columns:
     return columns or {"record": Column("record", _abi.RECORD, "bytes")}
 
 
-def sample(options: _abi.Options, tier: PrivateTier | None) -> Columns:
+def sample(reader: Reader) -> Columns:
     """The features of a sample of the records. Records with none are read whole."""
     schema = c.POINTER(_abi.Schema)()
-    reader = Reader(options, library().millrace_open_sample, tier)
     try:
         reader.wait(library().millrace_describe, c.byref(schema))
         return _columns_of(schema[0])
     finally:
-        reader.close()
         library().millrace_schema_free(schema)

@@ -5,17 +5,24 @@ is all there is to seeking, to retrying after an error, and to forking.
 """
 
 import ctypes as c
+import os
 import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
 
-from . import _abi, _arrays, _place, _process, _ranks, _schema
+from . import _abi, _arrays, _groups, _loader_worker, _place, _process, _ranks, _schema
 from ._batch import ArraySpec, Batch
-from ._errors import Error, TierShutDownError, TierTimeoutError
+from ._errors import DataError, Error, InvalidArgumentError, TierShutDownError, TierTimeoutError
 from ._job import Job
 from ._library import library
 from ._loader_passes import Passes
-from ._place import Place
+from ._place import Listing, Place
 from ._reader import Reader
 from ._tier import PrivateTier
+
+_Result = TypeVar("_Result")
+_JOINS = 2
 
 
 class _Source:
@@ -36,6 +43,7 @@ class _Source:
         self.ranks = _ranks.Ranks(options.rank, options.world_size)
         self.reader = Reader(options, library().millrace_open, tier)
         pad_to = options.batch_size if last_step == "pad" else None
+        self.is_listed = False
         self._build = _arrays.Builder(self.reader.handle, columns, pad_to).build
         self._least = options.batch_size * options.world_size if last_step == "drop" else 0
         self._next = library().millrace_next
@@ -75,6 +83,12 @@ class Stream:
         self.known_columns: _schema.Columns | None = None
         self.known_records: int | None = None
         self.known_ranks: _ranks.Ranks | None = None
+        self.known_listing: Listing | None = None
+
+        self.joins_run = True  # False for a copy that reads on another's behalf
+        self.joined_in: int | None = None  # the process that is the rank; its children are not
+        self._joins = 0  # of the two that millrace_join describes, with these files and ranks
+        self._first_step: Place | None = None  # the start, once a step has been given from it
         _process.watch(self)
 
     def ranks(self) -> _ranks.Ranks:
@@ -85,15 +99,24 @@ class Stream:
         ranks = _ranks.settle(job.rank, job.world_size, self.known_ranks)
         return _ranks.Ranks(0, 1) if self.passes.is_sharded_by_caller(ranks.world_size) else ranks
 
-    def _options(self) -> _abi.Options:
+    def _start_tier(self) -> None:
         if self.job.is_private and not self._tier:
             self._tier = PrivateTier(self.job.data)  # type: ignore[arg-type]
-        return self.job.options(self._tier)
+
+    def _options(self) -> _abi.Options:
+        self._start_tier()
+        options = self.job.options(self._tier)
+        options.rank, options.world_size = self.ranks()
+        if self.known_listing:
+            options.listing = _abi.Listing(*self.known_listing)
+        if options.world_size > 1:
+            options.group = _groups.group()
+        return options
 
     def share_tier(self) -> dict[str, str]:
         """The arguments for a copy to use this private tier, if any. It then outlasts close()."""
         with self.lock:
-            self._options()
+            self._start_tier()
             self._tier_is_shared = True
             return {"service": self._tier.service, "token": self._tier.token} if self._tier else {}
 
@@ -103,11 +126,67 @@ class Stream:
         return self.known_columns
 
     def _sample(self) -> _schema.Columns:
+        with self._sampler() as reader:
+            return _schema.sample(reader)
+
+    @contextmanager
+    def _sampler(self) -> Iterator[Reader]:
         try:
-            return _schema.sample(self._options(), self._tier)
+            options = self._options()
+            with Reader(options, library().millrace_open_sample, self._tier) as reader:
+                self.known_listing = reader.listing()
+                yield reader
         except TierShutDownError:
             self._stop_tier()
             raise
+
+    def listing(self) -> Listing:
+        """Lists the files, unless that has been done. Copies made from now on keep to them."""
+        with self.lock:
+            if not self.known_listing:
+                with self._sampler():
+                    pass
+            assert self.known_listing
+            return self.known_listing
+
+    def keep_to(self, listing: Listing | None) -> None:
+        with self.lock:
+            if listing != self.known_listing:
+                self.suspend()
+                self.known_listing, self.known_records = listing, None
+                self._joins = 0
+
+    def refresh(self) -> int:
+        with self.lock:
+            place, before = self.place(), self.known_listing
+            if place.consumed and place.consumed < self._records_in_steps():
+                raise InvalidArgumentError(
+                    f"new files can be taken in only between epochs, and this is record "
+                    f"{place.consumed} of epoch {place.epoch}: finish the loop, or call set_epoch()"
+                )
+            self.seek(Place(place.epoch + (place.consumed > 0)))
+            self.keep_to(None)
+            try:
+                after = self._list_anew()
+            except BaseException:
+                self.keep_to(before)
+                raise
+            if after != before:
+                self.known_columns = None
+            return after.files - before.files if before else 0
+
+    def _records_in_steps(self) -> int:
+        step_size = self.job.numbers["batch_size"] * self.ranks().world_size
+        return self.records() - (self.records() % step_size if self.job.last_step == "drop" else 0)
+
+    def _list_anew(self) -> Listing:
+        try:
+            return self.listing()
+        except DataError:
+            if not self._tier or self._tier_is_shared:
+                raise
+        self._stop_tier()  # it may read only where the earlier files lay
+        return self.listing()
 
     def specs(self) -> dict[str, ArraySpec]:
         numbers, last_step = self.job.numbers, self.job.last_step
@@ -119,19 +198,51 @@ class Stream:
     def _open(self) -> _Source:
         self.specs()  # refuses names that clash
         options = self._options()
-        options.rank, options.world_size = self.ranks()
         options.all_features = self.request.features is None
         self._source = _Source(
             options, self._columns(), self.job.last_step, self._place, self._tier
         )
         return self._source
 
+    def _listed_source(self) -> _Source:
+        source = self._source or self._open()
+        if not source.is_listed:
+            self.known_listing = source.reader.listing()
+            source.is_listed = True
+        return source
+
+    def _join(self, source: _Source, start: Place | None) -> None:
+        if (
+            self.joins_run
+            and self.joined_in in (None, os.getpid())
+            and not _loader_worker.current()
+        ):
+            settings = f"last_step {self.job.last_step}".encode()
+            began = start and f"record {start.consumed} of epoch {start.epoch}".encode()
+            join = library().millrace_join
+            source.reader.wait(lambda handle, _, error: join(handle, settings, began, error), None)
+            self.joined_in = os.getpid() if source.ranks.world_size > 1 else self.joined_in
+        self._joins = _JOINS if start else 1
+
+    def _join_if_due(self, source: _Source) -> None:
+        if self._first_step or not self._joins:
+            self._join(source, self._first_step)
+        self._first_step = self._first_step or self.place()
+
+    def join_run(self, start: Place | None) -> None:
+        """For a caller that has copies do its reading. It gives `start` after their first step."""
+        with self.lock:
+            if self._joins < (_JOINS if start else 1) and self.ranks().world_size > 1:
+                self._with_source(lambda source: self._join(source, start))
+                self.suspend()
+
     def follow_ranks(self) -> None:
         with self.lock:
             if self._source and self._source.ranks != self.ranks():
                 self.suspend()
+                self._joins = 0
 
-    def next(self) -> Batch | None:
+    def next(self, *, is_peek: bool = False) -> Batch | None:
         """None ends an epoch."""
         batch = None
         try:
@@ -139,7 +250,10 @@ class Stream:
                 self._refuse_reentry()
                 try:
                     self._is_busy = True
-                    batch = (self._source or self._open()).next()
+                    source = self._listed_source()
+                    if self._joins < _JOINS and not is_peek:
+                        self._join_if_due(source)
+                    batch = source.next()
                 finally:
                     self._is_busy = False
                 self.is_under_way = batch is not None
@@ -161,32 +275,35 @@ class Stream:
         """None if epochs have no batch."""
         with self.lock:
             place, was_under_way = self.place(), self.is_under_way
-            batch = self.next()
+            batch = self.next(is_peek=True)
             if batch is not None and self._source:
                 self._source.reader.put_back()
             else:
                 try:
-                    batch = self.next()
+                    batch = self.next(is_peek=True)
                 finally:
-                    self.seek(place)
+                    self.suspend()
+                    self._place = place
             self.is_under_way = was_under_way
             return batch
+
+    def _with_source(self, call: Callable[[_Source], _Result]) -> _Result:
+        self._refuse_reentry()
+        try:
+            try:
+                self._is_busy = True
+                return call(self._listed_source())
+            finally:
+                self._is_busy = False
+        except Error as cause:
+            self._recover(cause, None)
+            raise
 
     def records(self) -> int:
         with self.lock:
             if self.known_records is None:
-                self._refuse_reentry()
-                records = c.c_uint64()
-                try:
-                    try:
-                        self._is_busy = True
-                        reader = (self._source or self._open()).reader
-                        reader.wait(library().millrace_count, c.byref(records))
-                    finally:
-                        self._is_busy = False
-                except Error as cause:
-                    self._recover(cause, None)
-                    raise
+                records, count = c.c_uint64(), library().millrace_count
+                self._with_source(lambda source: source.reader.wait(count, c.byref(records)))
                 self.known_records = records.value
             return self.known_records
 
@@ -198,6 +315,7 @@ class Stream:
     def seek(self, place: Place) -> None:
         with self.lock:
             self.suspend()
+            self._first_step = None
             self._place = place
             self.is_under_way = False
 

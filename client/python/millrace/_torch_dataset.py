@@ -79,6 +79,10 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
             self._dataset._stream.seek(Place(self._dataset.epoch))
         self._dataset.set_epoch(epoch)
 
+    def refresh(self) -> int:
+        """As `Dataset.refresh`."""
+        return self._dataset.refresh()
+
     def state_dict(self, after: Any = None) -> dict[str, Any]:
         """The place after the last batch given, or after `after`, which a loader gave lately."""
         known = (bookmark for item, bookmark in self._recent if item is after)

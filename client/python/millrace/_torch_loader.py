@@ -72,6 +72,7 @@ class _StatelessLoader(DataLoader[Any]):
             if _callers.is_evaluating():
                 dataset = stack.enter_context(helper(dataset))
                 dataset._stream.seek(_place.Place())
+                dataset._stream.joins_run = True
             passes = dataset._stream.passes
             if passes.is_left_unfinished:
                 dataset.set_epoch(dataset.epoch + 1)
@@ -147,6 +148,10 @@ class Loader(_StatelessLoader):
     def total_batch_size(self) -> int:
         dataset = self.dataset._dataset
         return dataset.batch_size * dataset.world_size * (self.batch_size or 1)
+
+    def refresh(self) -> int:
+        """As `Dataset.refresh`."""
+        return self.dataset.refresh()
 
     def state_dict(self, after: Any = None) -> dict[str, Any]:
         """The place after the last batch given, or after `after`, which it gave lately."""

@@ -65,9 +65,12 @@ class Workers:
         )
 
     def read(self, dataset: Dataset) -> Iterator[Step]:
-        start = dataset.state_dict()
+        start, stream = dataset.state_dict(), dataset._stream
+        place = stream.place()
+        stream.join_run(None)
         self._shares.start.value = json.dumps(start).encode()  # type: ignore[attr-defined]
         for item, bookmark in self._loader:
-            dataset._stream.passes.bookmark = bookmark
+            stream.passes.bookmark = bookmark
             yield item, bookmark
+            stream.join_run(place)
         dataset.set_epoch(start["epoch"] + 1)

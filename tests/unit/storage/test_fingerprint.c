@@ -6,18 +6,25 @@
 #include "common/storage/fingerprint.h"
 #include "tests/support/scratch.h"
 
-static struct job_fingerprint fingerprint_of(const char *folder, uint32_t wanted)
+static bool is_as_wanted;
+
+static struct listing_id resumed_from(const char *folder, struct listing_id wanted)
 {
     struct string_list patterns = {0};
     struct manifest manifest;
-    struct job_fingerprint fingerprint;
+    struct listing_id fingerprint;
     struct error err;
     string_list_add(&patterns, scratch_path(folder));
     assert_ok(data_set_list(&patterns, NULL, &manifest, &err), &err);
-    assert_ok(fingerprint_job(&manifest, NULL, wanted, &fingerprint, &err), &err);
+    assert_ok(fingerprint_job(&manifest, NULL, wanted, &fingerprint, &is_as_wanted, &err), &err);
     manifest_free(&manifest);
     string_list_free(&patterns);
     return fingerprint;
+}
+
+static struct listing_id fingerprint_of(const char *folder, uint32_t version)
+{
+    return resumed_from(folder, (struct listing_id){.version = version});
 }
 
 /* Keeps the size and the time. */
@@ -42,16 +49,17 @@ UNIT_TEST(each_version_keeps_its_values)
 {
     write_zeros("d/part-0", 100000);
     scratch_write_text("d/part-1", "small");
-    struct job_fingerprint upgraded = fingerprint_of("d", FINGERPRINT_FIRST);
-    assert_int_equal(upgraded.first_hash, 0x402822cce2d2fa14U);
+    struct listing_id upgraded =
+        resumed_from("d", (struct listing_id){0x402822cce2d2fa14U, 2, FINGERPRINT_FIRST});
+    assert_true(is_as_wanted);
     assert_int_equal(upgraded.version, FINGERPRINT_DISK);
-    assert_int_equal(upgraded.hash, 0x7bfa371cfd1abf42U);
-    assert_int_equal(fingerprint_of("d", FINGERPRINT_STORE).hash, 0x7bfa371cfd1abf42U);
+    assert_int_equal(upgraded.fingerprint, 0x7bfa371cfd1abf42U);
+    assert_int_equal(fingerprint_of("d", FINGERPRINT_STORE).fingerprint, 0x7bfa371cfd1abf42U);
     write_zeros("d/part-2", 32 << 20);
-    assert_int_equal(fingerprint_of("d", FINGERPRINT_DISK).hash, 0x9d4663386e26d549U);
-    assert_int_equal(fingerprint_of("d", FINGERPRINT_STORE).hash, 0xde70a6464531b3f6U);
+    assert_int_equal(fingerprint_of("d", FINGERPRINT_DISK).fingerprint, 0x9d4663386e26d549U);
+    assert_int_equal(fingerprint_of("d", FINGERPRINT_STORE).fingerprint, 0xde70a6464531b3f6U);
     write_zeros("d/part-3", (off_t)1 << 40);
-    assert_int_equal(fingerprint_of("d", FINGERPRINT_DISK).hash, 0x3c80ead6fdcd90eeU);
+    assert_int_equal(fingerprint_of("d", FINGERPRINT_DISK).fingerprint, 0x3c80ead6fdcd90eeU);
 }
 
 static void assert_each_file_counts(off_t file_bytes, off_t offset)
@@ -61,12 +69,12 @@ static void assert_each_file_counts(off_t file_bytes, off_t offset)
         snprintf(paths[i], sizeof paths[i], "d/part-%02zu", i);
         write_zeros(paths[i], file_bytes);
     }
-    uint64_t original = fingerprint_of("d", 0).hash;
+    uint64_t original = fingerprint_of("d", 0).fingerprint;
     for (size_t i = 0; i < COUNT_OF(paths); i++) {
         set_byte(paths[i], offset, 1);
-        assert_int_not_equal(fingerprint_of("d", 0).hash, original);
+        assert_int_not_equal(fingerprint_of("d", 0).fingerprint, original);
         set_byte(paths[i], offset, 0);
-        assert_int_equal(fingerprint_of("d", 0).hash, original);
+        assert_int_equal(fingerprint_of("d", 0).fingerprint, original);
     }
 }
 

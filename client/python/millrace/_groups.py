@@ -1,0 +1,108 @@
+"""The store of a process group, in which the ranks of a run compare themselves.
+
+The library does the comparing. Each store here only keeps the first value given for a key, and
+none makes a rank wait for another.
+"""
+
+import ctypes as c
+import functools
+import os
+import pathlib
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+from . import _abi, _ranks
+
+_Share = Callable[[str, str], str]
+
+_JAX_TIMEOUT_MS = 10_000
+_is_inherited = False  # the group and its connection are those of the process that forked us
+
+
+@functools.cache
+def _started() -> float:
+    """When this process began, on the clock of time.time()."""
+    ticks = int(pathlib.Path("/proc/self/stat").read_text().rpartition(")")[2].split()[19])
+    return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + ticks / os.sysconf("SC_CLK_TCK")
+
+
+def _in_torch(store: Any, key: str, value: str) -> str:
+    """torchrun's store outlives a restart, so there what is older than this process is replaced."""
+    own, expected = f"{time.time()} {value}", ""
+    while True:
+        expected = store.compare_set(key, expected, own).decode()
+        written, _, stored = expected.partition(" ")
+        if expected == own or not _has_agent() or float(written) >= _started():
+            return str(stored)
+
+
+def _has_agent() -> bool:
+    return os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True"
+
+
+def _groups_store() -> Any:
+    return sys.modules["torch.distributed"].distributed_c10d._get_default_store()
+
+
+@functools.cache
+def _agents_store(process: int) -> Any:
+    import torch.distributed
+
+    return torch.distributed.TCPStore(os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"]))
+
+
+def _in_jax(key: str, value: str) -> str:
+    client = sys.modules["jax._src.distributed"].global_state.client
+    try:
+        client.key_value_set(key, value)
+    except RuntimeError:  # it has one
+        return str(client.blocking_key_value_get(key, _JAX_TIMEOUT_MS))
+    return value
+
+
+def _find() -> tuple[_ranks.Ranks, _Share] | None:
+    if _is_inherited:
+        return None
+    if ranks := _ranks.from_torch():
+        return ranks, lambda key, value: _in_torch(_groups_store(), key, value)
+    if ranks := _ranks.from_jax():
+        return ranks, _in_jax
+    if _has_agent() and os.environ.get("LOCAL_WORLD_SIZE") != os.environ["WORLD_SIZE"]:
+        ranks = _ranks.Ranks(int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]))
+        return ranks, lambda key, value: _in_torch(_agents_store(os.getpid()), key, value)
+    return None
+
+
+def group() -> _abi.Group:
+    """For the library's options. It has no `share` if this process is in no group."""
+    if not (found := _find()):
+        return _abi.Group()
+    ranks, share = found
+
+    def call(context: int, key: bytes, value: bytes, stored: int, room: int) -> bool:
+        try:
+            text, has_worked = share(key.decode(), value.decode("latin-1")), True
+        except Exception as cause:
+            text, has_worked = str(cause).partition("\n")[0], False
+        reply = text.encode("latin-1", "replace")[: room - 1] + b"\0"
+        c.memmove(stored, reply, len(reply))
+        return has_worked
+
+    return _abi.Group(*ranks, _abi.Share(call))
+
+
+def _before_fork() -> None:
+    global _was_in_group
+    _was_in_group = bool(_ranks.from_torch() or _ranks.from_jax())
+
+
+def _after_fork_in_child() -> None:
+    global _is_inherited
+    _is_inherited |= _was_in_group
+    _started.cache_clear()
+
+
+_was_in_group = False
+os.register_at_fork(before=_before_fork, after_in_child=_after_fork_in_child)

@@ -414,8 +414,9 @@ MILLRACE_API bool millrace_prepare_fork(void);
  * end when the caller does. */
 struct millrace_tier;
 
-/* It may read the `count` data arguments and nothing else. With a NULL program_folder, the daemons
- * are looked for beside the running program, and then on PATH. */
+/* It may read the `count` data arguments, the folders of HDF5 files among them, and nothing else.
+ * With a NULL program_folder, the daemons are looked for beside the running program, and then on
+ * PATH. */
 MILLRACE_API enum millrace_status millrace_tier_start(const char *const *data, size_t count,
                                                       const char *program_folder,
                                                       struct millrace_tier **tier,

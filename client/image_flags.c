@@ -46,6 +46,7 @@ static void declare_features(struct image_flags *image, struct flags *flags)
 {
     flags_section(flags, "What a record holds");
     flags_string(flags, "image_feature", "NAME", &image->image_feature, "the image's feature");
+    flags_warn_if_replaced(flags);
     flags_choice(flags, "image_type", &image->image_type, storages,
                  "its kind of list; bytes is one value of raw pixels, encoded is a JPEG or PNG, "
                  "and auto is int64 or encoded");
@@ -55,9 +56,12 @@ static void declare_features(struct image_flags *image, struct flags *flags)
     flags_string(flags, "transform", "STEPS", &image->transform,
                  "what the workers do to each image, such as 'random_crop(28, 28, padding=2) | "
                  "random_flip'");
-    flags_double(flags, "divisor", &image->divisor, FLT_MIN, FLT_MAX,
-                 "divides each pixel (default 255, or 1 after a scale or normalize step)");
+    flags_warn_if_replaced(flags);
+    flags_double(
+        flags, "divisor", &image->divisor, FLT_MIN, FLT_MAX,
+        "divides each pixel (default 255, or 1 for floats and after a scale or normalize step)");
     flags_string(flags, "label_feature", "NAME", &image->label_feature, "the label's feature");
+    flags_warn_if_replaced(flags);
     flags_choice(flags, "label_type", &image->label_type, sources, "its kind of list");
     flags_choice(flags, "label_raw_type", &image->label_raw_type, raw_types,
                  "the little-endian type of a raw label");
@@ -77,8 +81,9 @@ void image_flags_declare(struct image_flags *image, struct flags *flags)
                                   .batch_size = usual.batch_size,
                                   .prefetch_mb = (int64_t)(usual.prefetch_bytes >> 20),
                                   .timeout_s = (double)usual.timeout_ms / 1000};
-    flags_string(flags, "images_labels", "DATA", &image->data,
-                 "the TFRecord or HDF5 files: a file, a folder, a quoted glob or @list");
+    flags_list(
+        flags, "images_labels", "DATA", &image->data,
+        "the TFRecord or HDF5 files: a file, a folder, a quoted glob or @list; may be repeated");
     flags_require(flags);
     flags_int(flags, "batch_size", &image->batch_size, 1, BATCH_SIZE_MAX,
               "records in a step, for each rank");
@@ -92,6 +97,33 @@ void image_flags_declare(struct image_flags *image, struct flags *flags)
     declare_order(image, flags);
     declare_features(image, flags);
     credential_settings_declare(&image->access, flags);
+}
+
+void image_flags_free(struct image_flags *image)
+{
+    string_list_free(&image->data);
+}
+
+void image_flags_set_data(struct millrace_options *options, const struct string_list *data)
+{
+    const char *const *items = (const char *const *)data->items;
+    options->data = data->count ? items[0] : NULL;
+    options->more_data = data->count ? items + 1 : NULL;
+    options->more_data_count = data->count ? data->count - 1 : 0;
+}
+
+bool image_flags_hold_floats(const struct image_flags *image)
+{
+    enum millrace_dtype raw = raw_type_values[image->image_raw_type];
+    return image->image_type == IMAGE_STORAGE_FLOAT ||
+           (image->image_type == IMAGE_STORAGE_BYTES &&
+            (raw == MILLRACE_FLOAT32 || raw == MILLRACE_FLOAT64));
+}
+
+void image_flags_pick_divisor(struct image_flags *image, bool floats)
+{
+    image->divisor = floats ? 1 : UINT8_MAX;
+    image->divisor_basis = floats ? DIVISOR_FOR_FLOATS : DIVISOR_FOR_INTEGERS;
 }
 
 /* Takes 28x28x1, 28,28,1, "(28, 28)" or 784. Missing sizes are 1. */
@@ -153,12 +185,14 @@ enum status image_flags_apply(struct image_flags *image, struct millrace_options
             "--image_shape takes sizes such as 28x28x1, of at most %d values, not '%s'",
             FIELD_ELEMENTS_MAX, image->image_shape);
     image->stored = (struct image_shape){sizes[0], sizes[1], sizes[2]};
-    if (image->divisor == 0)
-        image->divisor = image_steps_scale(image->transform) ? 1 : UINT8_MAX;
+    if (image->divisor == 0 && image_steps_scale(image->transform))
+        image->divisor = 1;
+    else if (image->divisor == 0)
+        image_flags_pick_divisor(image, image_flags_hold_floats(image));
     if (image_flags_describe(image, image->transform, &image->job, err) != STATUS_OK)
         return error_wrap(err, image->transform ? "--transform" : "--image_shape");
 
-    options->data = image->data;
+    image_flags_set_data(options, &image->data);
     options->fields = image->job.fields;
     options->field_count = IMAGE_JOB_FIELDS;
     options->shuffle = image->shuffle == 0;

@@ -14,12 +14,20 @@ enum image_storage {
     IMAGE_STORAGE_AUTO, /* int64 or encoded */
 };
 
+/* What the divisor follows from. */
+enum divisor_basis {
+    DIVISOR_FIXED, /* a flag, a transform or a model */
+    DIVISOR_FOR_INTEGERS,
+    DIVISOR_FOR_FLOATS,
+};
+
 struct image_flags {
-    const char *data;
+    struct string_list data;
     const char *image_feature, *label_feature;
     const char *image_shape, *transform; /* the transform may be NULL */
     int image_type, label_type, image_raw_type, label_raw_type;
     double divisor; /* 0 until it is given or applied */
+    enum divisor_basis divisor_basis;
     int64_t classes;
     int shuffle;
     int64_t seed, buffer_size, cycle_length, batch_size, prefetch_mb, skip_corrupt;
@@ -34,6 +42,16 @@ struct image_flags {
 /* Sets the defaults and declares --images_labels (required), --batch_size, --timeout, and the
  * flags of the order, the features and access. Leaves a section open, so start another after it. */
 void image_flags_declare(struct image_flags *image, struct flags *flags);
+
+void image_flags_free(struct image_flags *image);
+
+/* Has `options` read all of `data`, which they borrow. It may be empty. */
+void image_flags_set_data(struct millrace_options *options, const struct string_list *data);
+
+/* Whether they describe pixels that are stored as floats. */
+bool image_flags_hold_floats(const struct image_flags *image);
+/* Sets the default divisor for pixels of that kind. */
+void image_flags_pick_divisor(struct image_flags *image, bool floats);
 
 /* After parsing, describes the job in `options`, which then borrows from `image`: float32 images,
  * int32 labels, notices to the log. A failure is wrong usage. */

@@ -51,6 +51,7 @@ static struct flags *declare_flags(struct read_settings *settings)
     flags_section(flags, "Output");
     flags_string(flags, "print", "FEATURE", &settings->print,
                  "read just this feature, of any kind, and write its values, a line for each step");
+    flags_warn_if_replaced(flags);
     flags_bool(flags, "keep_uint8", &settings->keep_uint8,
                "leave images that arrive as uint8 so, instead of making float32 of them");
     flags_bool(flags, "json", &settings->json, "end with the totals as a line of JSON");
@@ -153,6 +154,11 @@ static int run(struct read_settings *settings, const struct flags *flags)
         log_error("%s", err.message);
         return EXIT_FAILURE;
     }
+    bool read_all = !settings->start_step && !settings->steps && settings->world_size == 1;
+    if (read_all && totals.records == 0) {
+        log_error("nothing was read: there are no records, or --skip_corrupt left out all");
+        return EXIT_FAILURE;
+    }
     if (totals.steps == 0)
         log_warning("nothing was read: %s",
                     settings->start_step ? "--start_step is past the last step of the last epoch"
@@ -170,6 +176,7 @@ int command_read(int argc, char **argv)
     int exit_code;
     if (flags_parse(flags, argc, argv, &exit_code))
         exit_code = run(&settings, flags);
+    image_flags_free(&settings.image);
     flags_destroy(flags);
     return exit_code;
 }

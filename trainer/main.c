@@ -1,6 +1,5 @@
 /* millrace-trainer: trains a model on batches from a tier, or scores a checkpoint. */
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -9,6 +8,7 @@
 #include "common/base/log.h"
 #include "trainer/ranks/launcher.h"
 #include "trainer/ranks/tasks.h"
+#include "trainer/run/agreement.h"
 #include "trainer/run/model_file.h"
 #include "trainer/run/scoring.h"
 #include "trainer/run/training.h"
@@ -25,36 +25,9 @@ static void name_this_rank(const struct ranks *ranks)
     log_set_level(LOG_LEVEL_WARNING);
 }
 
-static enum status check_launch(const struct settings *settings, const struct ranks *ranks,
-                                struct error *err)
-{
-    enum status st = STATUS_OK;
-    if (settings->cluster_size && settings->cluster_size != ranks->size)
-        st = error_set(err, STATUS_INVALID, "--cluster_size is %" PRId64 ", but %u were launched",
-                       settings->cluster_size, ranks->size);
-    /* The ranks part ways on these before the rest of the flags are compared. */
-    const struct {
-        bool has;
-        const char *what;
-    } forks[] = {
-        {settings_score_only(settings), "--evaluate or --predict"},
-        {settings->own_model.file != NULL, "--model"},
-        {settings->service != NULL, "--service"},
-        {settings->validation != NULL, "--validation"},
-    };
-    for (size_t i = 0; i < COUNT_OF(forks); i++) {
-        int64_t some[] = {forks[i].has, !forks[i].has};
-        if (ranks_agree_on_maxima(ranks, st, some, COUNT_OF(some), err) != STATUS_OK)
-            return error_status(err);
-        if (some[0] && some[1])
-            return error_set(err, STATUS_INVALID, "only some ranks have %s", forks[i].what);
-    }
-    return STATUS_OK;
-}
-
 static enum status run_job(struct settings *settings, const struct ranks *ranks, struct error *err)
 {
-    if (check_launch(settings, ranks, err) != STATUS_OK ||
+    if (agreement_check_flags(settings, ranks, err) != STATUS_OK ||
         model_file_read(settings, ranks, err) != STATUS_OK)
         return error_status(err);
     if (settings_score_only(settings))

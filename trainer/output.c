@@ -5,10 +5,17 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #include "common/base/alloc.h"
+#include "common/base/minmax.h"
+#include "common/storage/file.h"
 #include "common/storage/output_file.h"
 #include "common/storage/place.h"
+
+enum {
+    PIECE_BYTES = 16 << 20
+};
 
 static enum status probe_folder(const char *folder, struct error *err)
 {
@@ -77,6 +84,28 @@ enum status output_prepare_file(const char *folder, const char *name, struct err
     int failure = obstacle_to_replacing(path);
     enum status st = failure ? error_from_errno(err, failure, "replace %s", path) : STATUS_OK;
     free(path);
+    return st;
+}
+
+enum status output_digest(const char *place, uint64_t *digest, struct error *err)
+{
+    struct file *file;
+    if (file_open(place, NULL, &file, err) != STATUS_OK)
+        return error_status(err);
+    uint64_t size = file_info(file).size;
+    enum status st = size ? STATUS_OK : error_set(err, STATUS_NOT_FOUND, "%s is empty", place);
+    uint8_t *piece = alloc_bytes(PIECE_BYTES);
+    XXH64_state_t *state = XXH64_createState();
+    XXH64_reset(state, 0);
+    for (uint64_t at = 0; at < size && st == STATUS_OK; at += PIECE_BYTES) {
+        size_t count = min_u64(size - at, PIECE_BYTES);
+        if ((st = file_read_exactly(file, at, piece, count, err)) == STATUS_OK)
+            XXH64_update(state, piece, count);
+    }
+    *digest = XXH64_digest(state);
+    XXH64_freeState(state);
+    free(piece);
+    file_close(file);
     return st;
 }
 

@@ -10,7 +10,9 @@
 
 /* It holds a Keras model's JSON. */
 #define ARCHITECTURE "the architecture"
-/* In place of --layers. A release that knows no Keras models refuses it. */
+/* It says which kind of pixels --divisor is the default for, if it is one. */
+#define DIVISOR_BASIS "the divisor's basis"
+/* In place of --layers. */
 #define KERAS_LAYERS "a Keras model's"
 
 /* Stored checkpoints use these names. Those that start with "--" are flags. */
@@ -48,6 +50,9 @@ static const struct {
     {"--validation", RECIPE_PLACE},
     {"the device", RECIPE_PLACE},
 };
+
+static const char *const divisor_bases[] = {
+    [DIVISOR_FIXED] = "", [DIVISOR_FOR_INTEGERS] = "integers", [DIVISOR_FOR_FLOATS] = "floats"};
 
 /* NULL if the item is no flag. */
 static const char *flag_name(size_t item)
@@ -94,6 +99,7 @@ json_t *recipe_describe(const struct settings *settings, uint32_t ranks, const c
     set(recipe, "--image_shape",
         alloc_format("%ux%ux%u", stored.height, stored.width, stored.channels));
 
+    set(recipe, DIVISOR_BASIS, alloc_string(divisor_bases[settings->image.divisor_basis]));
     struct shape input = settings->model.input;
     set(recipe, "the model's input",
         alloc_format("%zux%zux%zu", input.height, input.width, input.channels));
@@ -130,6 +136,14 @@ const char *recipe_architecture(const json_t *recipe)
     return json_string_value(json_object_get(recipe, ARCHITECTURE));
 }
 
+enum divisor_basis recipe_divisor_basis(const json_t *recipe)
+{
+    for (enum divisor_basis basis = 0; basis < COUNT_OF(divisor_bases); basis++)
+        if (strcmp(recipe_value(recipe, DIVISOR_BASIS), divisor_bases[basis]) == 0)
+            return basis;
+    return DIVISOR_FIXED;
+}
+
 /* By what they build, since Keras names layers and objects anew each time that it makes a model.
  * Any model may have the squared error. */
 static char *compare_architectures(const char *then, const char *now)
@@ -147,6 +161,14 @@ static char *compare_architectures(const char *then, const char *now)
     return difference;
 }
 
+void recipe_note_change(char **list, const char *name, const char *was, const char *is)
+{
+    char *longer = alloc_format("%s%s%s was %s and is now %s", *list ? *list : "",
+                                *list ? "; " : "", name, *was ? was : "unset", *is ? is : "unset");
+    free(*list);
+    *list = longer;
+}
+
 char *recipe_compare(const json_t *then, const json_t *now, unsigned parts)
 {
     char *list = parts & RECIPE_MODEL
@@ -156,13 +178,8 @@ char *recipe_compare(const json_t *then, const json_t *now, unsigned parts)
         const char *name = items[i].name;
         const char *was = recipe_value(then, name), *is = recipe_value(now, name);
         /* An older release's checkpoint lacks the settings that were added since. */
-        if (!(items[i].part & parts) || !json_object_get(then, name) || is_same(name, was, is))
-            continue;
-        char *longer =
-            alloc_format("%s%s%s was %s and is now %s", list ? list : "", list ? "; " : "", name,
-                         *was ? was : "unset", *is ? is : "unset");
-        free(list);
-        list = longer;
+        if ((items[i].part & parts) && json_object_get(then, name) && !is_same(name, was, is))
+            recipe_note_change(&list, name, was, is);
     }
     return list;
 }
@@ -182,5 +199,7 @@ enum status recipe_adopt(const json_t *recipe, struct settings *settings, struct
             flags_assume(settings->flags, flag_name(i), value, err) != STATUS_OK)
             return error_status(err);
     }
+    if (!flags_given(settings->flags, "divisor"))
+        settings->image.divisor_basis = recipe_divisor_basis(recipe);
     return settings_apply(settings, err);
 }

@@ -23,12 +23,15 @@ json_t *recipe_describe(const struct settings *settings, uint32_t ranks, const c
 /* Lists what differs within `parts`, as "--seed was 0 and is now 1; ...". NULL if nothing does.
  * The caller frees it. */
 char *recipe_compare(const json_t *then, const json_t *now, unsigned parts);
+/* Adds an item to such a list, which may be NULL. */
+void recipe_note_change(char **list, const char *name, const char *was, const char *is);
 
 /* "" for a setting that it lacks. */
 const char *recipe_value(const json_t *recipe, const char *name);
 
 /* Its Keras model's JSON, or NULL if it has --layers. */
 const char *recipe_architecture(const json_t *recipe);
+enum divisor_basis recipe_divisor_basis(const json_t *recipe);
 /* JSON holds only UTF-8, and a path may be any bytes: the others become question marks. */
 json_t *recipe_string(const char *text);
 

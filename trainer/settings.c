@@ -19,11 +19,12 @@ enum {
 static void declare_training(struct flags *flags, struct settings *settings)
 {
     flags_section(flags, "Training");
-    flags_string(flags, "validation", "DATA", &settings->validation,
-                 "records to score after each epoch");
+    flags_list(flags, "validation", "DATA", &settings->validation,
+               "records to score after each epoch; may be repeated");
     flags_string(flags, "validation_transform", "STEPS", &settings->validation_transform,
                  "takes the place of --transform when scoring. Either way random crops are then "
                  "centred, and other random steps left out");
+    flags_warn_if_replaced(flags);
     flags_bool(flags, "check_file", &settings->check_file,
                "read every file through before training, and drop those that cannot be used");
     flags_string(flags, "service", "HOST:PORT", &settings->service,
@@ -71,7 +72,8 @@ static void declare_outputs(struct flags *flags, struct settings *settings)
     flags_bool(flags, "fresh", &settings->fresh,
                "start over, and delete the checkpoints and curves in --model_dir");
     flags_string(flags, "export_dir", "DIR", &settings->export_dir,
-                 "gets the trained model, as a SavedModel and as model.keras");
+                 "gets the trained model, as a SavedModel and as model.keras. Another run's is "
+                 "never replaced");
     flags_string(flags, "output_path", "DIR", &settings->output_path,
                  "gets model.tar.gz, with the export and the ranks' files");
     stage_declare_flag(flags, &settings->staging_dir);
@@ -88,6 +90,7 @@ static void declare_scoring(struct flags *flags, struct settings *settings)
                  "write a JSON line for each record; - is standard output");
     flags_string(flags, "checkpoint", "PREFIX", &settings->checkpoint,
                  "the one to use, or a folder for its newest (default --model_dir)");
+    flags_warn_if_replaced(flags);
 }
 
 static enum status describe_scored(struct settings *settings, struct error *err)
@@ -136,7 +139,6 @@ enum status settings_apply(struct settings *settings, struct error *err)
 {
     struct image_flags *image = &settings->image;
     struct model_flags *own = &settings->own_model;
-    settings->divisor_is_default = image->divisor == 0;
     bool shape_is_known = settings->adopted || flags_given(settings->flags, "image_shape");
     if (model_flags_check(own, err) != STATUS_OK ||
         (own->architecture &&
@@ -184,7 +186,7 @@ static enum status parse_places(struct settings *settings, struct error *err)
 static const char *find_conflict(const struct settings *settings)
 {
     bool scoring = settings_score_only(settings);
-    if (!settings->image.data && !(scoring && settings->validation))
+    if (!settings->image.data.count && !(scoring && settings->validation.count))
         return "--images_labels is required";
     const struct model_flags *own = &settings->own_model;
     if (own->file && flags_given(settings->flags, "layers"))
@@ -212,7 +214,8 @@ static enum status check(struct settings *settings, struct error *err)
     const char *conflict = find_conflict(settings);
     if (conflict)
         return error_set(err, STATUS_INVALID, "%s", conflict);
-    if (mode_check(&settings->mode, settings->flags, settings->validation, err) != STATUS_OK ||
+    if (mode_check(&settings->mode, settings->flags, settings->validation.count > 0, err) !=
+            STATUS_OK ||
         model_flags_check(&settings->own_model, err) != STATUS_OK ||
         parse_places(settings, err) != STATUS_OK)
         return error_status(err);
@@ -269,12 +272,19 @@ void settings_free(struct settings *settings)
     settings->adopted = NULL;
     model_flags_free(&settings->own_model);
     trial_free(&settings->trial);
+    string_list_free(&settings->validation);
+    image_flags_free(&settings->image);
 }
 
-struct millrace_options settings_scoring(const struct settings *settings, const char *data)
+const struct string_list *settings_scored_data(const struct settings *settings)
+{
+    return settings->validation.count ? &settings->validation : &settings->image.data;
+}
+
+struct millrace_options settings_scoring(const struct settings *settings)
 {
     struct millrace_options options = settings->reading;
-    options.data = data;
+    image_flags_set_data(&options, settings_scored_data(settings));
     options.fields = settings->scored.fields;
     options.shuffle = false;
     options.no_augment = true;

@@ -13,8 +13,8 @@
 struct settings {
     struct flags *flags;
     struct image_flags image;
-    const char *validation, *service; /* either may be NULL */
-    const char *validation_transform; /* may be NULL */
+    struct string_list validation;
+    const char *service, *validation_transform; /* either may be NULL */
     const char *layers;
     struct model_flags own_model;
     struct trial trial;
@@ -36,7 +36,6 @@ struct settings {
     json_t *adopted; /* the recipe that has filled in flags that were not given, or NULL */
 
     /* Completed by settings_apply. */
-    bool divisor_is_default;
     struct millrace_options reading; /* the training data's, for a lone rank */
     struct image_job scored;         /* the images of validation and prediction */
     struct model model;
@@ -59,8 +58,10 @@ static inline bool settings_score_only(const struct settings *settings)
     return settings->evaluate || settings->predict;
 }
 
-/* How to read `data` once through, for validation or prediction: in order, and unaugmented. */
-struct millrace_options settings_scoring(const struct settings *settings, const char *data);
+/* --validation, or else --images_labels. */
+const struct string_list *settings_scored_data(const struct settings *settings);
+/* How to read that once through: in order, and unaugmented. */
+struct millrace_options settings_scoring(const struct settings *settings);
 
 /* The back end's threads, for a rank that has that many cores. */
 size_t settings_threads(const struct settings *settings, size_t cores);

@@ -37,7 +37,7 @@ struct flag {
     int64_t int_min, int_max;
     double double_min, double_max;
     const char *const *choices;
-    bool required;
+    bool required, warns_if_replaced;
     struct string_list given;
 };
 
@@ -153,6 +153,12 @@ void flags_require(struct flags *flags)
     flags->items[flags->count - 1].required = true;
 }
 
+void flags_warn_if_replaced(struct flags *flags)
+{
+    ASSERT(flags->count > 0 && flags->items[flags->count - 1].kind == FLAG_STRING);
+    flags->items[flags->count - 1].warns_if_replaced = true;
+}
+
 void flags_operands(struct flags *flags, const char *placeholder, struct string_list *values,
                     size_t min, size_t max)
 {
@@ -240,8 +246,9 @@ static char *double_text(double value)
 char *flags_text(const struct flags *flags, const char *name)
 {
     const struct flag *flag = find_declared(flags, name);
-    ASSERT(flag->kind != FLAG_LIST);
     switch (flag->kind) {
+    case FLAG_LIST:
+        return string_list_join(flag->value, " and ");
     case FLAG_BOOL:
         return alloc_string(*(bool *)flag->value ? "true" : "false");
     case FLAG_INT:
@@ -255,6 +262,14 @@ char *flags_text(const struct flags *flags, const char *name)
         return alloc_string(text ? text : "");
     }
     }
+}
+
+const char *flags_name(const struct flags *flags, size_t index)
+{
+    for (size_t i = 0; i < flags->count; i++)
+        if (flags->items[i].kind != FLAG_ALIAS && index-- == 0)
+            return flags->items[i].name;
+    return NULL;
 }
 
 int flags_usage_error(const struct flags *flags, const char *format, ...)
@@ -464,6 +479,16 @@ static enum status check_complete(const struct flags *flags, struct error *err)
     return STATUS_OK;
 }
 
+static void warn_of_replaced(const struct flag *flag)
+{
+    for (size_t i = 0; flag->warns_if_replaced && i < flag->given.count; i++) {
+        const char *last = flag->given.items[flag->given.count - 1];
+        if (strcmp(flag->given.items[i], last) != 0)
+            log_warning("--%s takes one value, so '%s' replaces '%s'", flag->name, last,
+                        flag->given.items[i]);
+    }
+}
+
 static bool answer_help_or_version(const struct flags *flags, int argc, char *const *argv)
 {
     for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++) {
@@ -500,6 +525,8 @@ bool flags_parse(struct flags *flags, int argc, char *const *argv, int *exit_cod
     }
     for (size_t i = 0; i < flags->unknown.count; i++)
         log_warning("ignoring unknown argument %s", flags->unknown.items[i]);
+    for (size_t i = 0; i < flags->count; i++)
+        warn_of_replaced(&flags->items[i]);
     if (st == STATUS_OK)
         st = check_complete(flags, &err);
     if (st != STATUS_OK)

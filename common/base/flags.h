@@ -43,6 +43,9 @@ void flags_alias(struct flags *flags, const char *alias, const char *name);
 
 /* Makes the flag added last compulsory. */
 void flags_require(struct flags *flags);
+/* Of a flag that is given twice, the last value counts. For the string flag added last, which users
+ * may expect to add up, this has a warning name the value that is dropped. */
+void flags_warn_if_replaced(struct flags *flags);
 /* Makes a compulsory flag optional again. */
 void flags_waive(struct flags *flags, const char *name);
 /* Accepts from `min` to `max` arguments that are not flags. The caller frees the list. */
@@ -62,8 +65,11 @@ void flags_forward(const struct flags *flags, const char *name, struct string_li
 /* Every flag, and then the operands. */
 void flags_forward_all(const struct flags *flags, struct string_list *argv);
 
-/* A flag's value in one standard spelling, or "" for an unset string. The caller frees it. */
+/* A flag's value in one standard spelling, or "" for an unset string. A list's are joined by " and
+ * ". The caller frees it. */
 char *flags_text(const struct flags *flags, const char *name);
+/* The flags in the order of their declaring, without aliases, and then NULL. */
+const char *flags_name(const struct flags *flags, size_t index);
 /* Sets a flag from `text`, which is borrowed, unless the command line gave it. */
 MUST_USE enum status flags_assume(struct flags *flags, const char *name, const char *text,
                                   struct error *err);

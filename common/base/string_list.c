@@ -1,6 +1,9 @@
 #include "common/base/string_list.h"
 
+#include <string.h>
+
 #include "common/base/alloc.h"
+#include "common/base/bytes.h"
 
 void string_list_add(struct string_list *list, const char *text)
 {
@@ -14,12 +17,30 @@ void string_list_adopt(struct string_list *list, char *text)
     list->items[list->count] = NULL;
 }
 
+void string_list_add_all(struct string_list *list, const struct string_list *more)
+{
+    for (size_t i = 0; i < more->count; i++)
+        string_list_add(list, more->items[i]);
+}
+
 void string_list_free(struct string_list *list)
 {
     for (size_t i = 0; i < list->count; i++)
         free(list->items[i]);
     free(list->items);
     *list = (struct string_list){0};
+}
+
+char *string_list_join(const struct string_list *list, const char *separator)
+{
+    struct bytes text = {0};
+    for (size_t i = 0; i < list->count; i++) {
+        if (i > 0)
+            bytes_append(&text, separator, strlen(separator));
+        bytes_append(&text, list->items[i], strlen(list->items[i]));
+    }
+    bytes_append(&text, "", 1);
+    return (char *)text.data;
 }
 
 char *string_list_summary(char *const *items, size_t count)

@@ -62,6 +62,7 @@ int main(int argc, char **argv)
         exit_code = image_flags_apply(&image, &options, &err) == STATUS_OK
                         ? print_digest(&options)
                         : flags_usage_error(flags, "%s", err.message);
+    image_flags_free(&image);
     flags_destroy(flags);
     return exit_code;
 }

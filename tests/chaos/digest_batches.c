@@ -67,6 +67,7 @@ int main(int argc, char **argv)
                         ? print_digests(&options, steps, step_ms)
                         : flags_usage_error(flags, "%s", err.message);
     }
+    image_flags_free(&image);
     flags_destroy(flags);
     return exit_code;
 }

@@ -181,11 +181,12 @@ def test_other_models_and_data_are_refused_and_nothing_changes(train, model, tmp
         ("--classes=5", "another model: --classes was 4 and is now 5"),
         ("--image_shape=4x16", "--image_shape was 8x8x1 and is now 4x16x1"),
         ("--divisor=1", "other data: --divisor was 255 and is now 1"),
-        (f"--images_labels={fewer}", "other data: 4 files, not 3.*it was trained on /.*train"),
-        (f"--images_labels={other}", "other data: the files' names, sizes or contents differ"),
+        (fewer, "other data: 4 files, not 3.*it was trained on /.*train"),
+        (other, "other data: the files' names, sizes or contents differ"),
     ]:
         for epochs in ("--epochs=1", "--epochs=2"):
-            log = train(flag, epochs, expect=1).stderr
+            data = {} if isinstance(flag, str) else {"images": flag}
+            log = train(*([] if data else [flag]), epochs, **data, expect=1).stderr
             assert re.search(
                 f"cannot resume from mnist_model/weights-0001.*{message}.*--fresh", log
             )

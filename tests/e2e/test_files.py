@@ -276,6 +276,15 @@ def output(tmp_path):
     return lambda: {path.name: path.read_bytes() for path in sorted(tmp_path.glob("new/out/*"))}
 
 
+def test_convert_takes_every_pair(run, output, tmp_path):
+    records.write_idx(tmp_path / "more", [2, 28, 28], PIXELS[: 2 * 784])
+    records.write_idx(tmp_path / "more-labels", [2], bytes([8, 9]))
+    convert(run, "--images=more", "--labels=more-labels", "--parts=2")
+    lines = run("millrace", "cat", "new/out").stdout.splitlines()
+    assert [json.loads(line)["label"][0] for line in lines] == [*range(7), 8, 9]
+    assert "one --labels for each" in convert(run, "--images=more", expect=2).stderr
+
+
 @pytest.mark.parametrize("parts", [1, 3, 10])
 def test_convert_keeps_every_item_in_order_and_is_repeatable(run, output, parts):
     convert(run, "--parts", parts)

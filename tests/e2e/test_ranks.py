@@ -163,8 +163,10 @@ def test_a_bad_record_is_reported_once(train, tmp_path):
 def test_ranks_that_differ_are_refused(run, small_data):
     first = [*trainer_under_mpirun("-n", 1), "--images_labels", small_data, *SMALL]
     second = [":", "-n", 1, program("millrace-trainer"), "--images_labels", small_data, *SMALL]
-    log = run(*first, *second, "--seed=2", expect=1).stderr
-    assert re.search("rank 1 on .*flags differ from rank 0's: --seed was 0 and is now 2", log)
+    others = ["--seed=2", "--images_labels=more", "--epochs=9", "--fresh", "--threads=1"]
+    log = run(*first, *second, *others, expect=1).stderr
+    assert re.search("rank 1 on .*flags differ from rank 0's: .*--seed was 0 and is now 2", log)
+    assert re.findall(r"(--\w+) was", log) == ["--images_labels", "--seed", "--epochs", "--fresh"]
     assert "only some ranks have --evaluate" in run(*first, *second, "--evaluate", expect=1).stderr
     assert "--cluster_size is 3, but 1" in run(*first, "--cluster_size=3", expect=1).stderr
 

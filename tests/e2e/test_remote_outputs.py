@@ -54,8 +54,13 @@ def test_a_run_arrives_in_a_safe_order_and_resumes_from_the_url(
     assert bucket.files["export/saved_model.pb"] == exported(tmp_path / "whole")
     assert bucket.names("out") == ["model.tar.gz"]
     assert [re.sub(r"\d{10}.*", "", name) for name in bucket.names("model")] == [
-        *[".millrace-writer", "checkpoint", *["events.out.tfevents."] * 2, "history.json"],
-        *["local-rank-0-rank-0", f"weights-0002{DATA_SUFFIX}", "weights-0002.index"],
+        *[".millrace-writer", "checkpoint", *["events.out.tfevents."] * 2, "exported.txt"],
+        *[
+            "history.json",
+            "local-rank-0-rank-0",
+            f"weights-0002{DATA_SUFFIX}",
+            "weights-0002.index",
+        ],
         "weights-notes.txt",
     ]
     assert b"weights-0002" in bucket.files["model/checkpoint"]
@@ -176,3 +181,15 @@ def test_a_private_file_stays_private_when_it_is_replaced(run, tmp_path):
         part.chmod(0o600)
     run(*convert, "--parts=2")
     assert [part.stat().st_mode & 0o777 for part in (tmp_path / "data").iterdir()] == [0o600] * 2
+
+
+def test_another_runs_results_in_a_store_are_kept(bucket, job, run, small_validation):
+    run(*job, *ALL, "--epochs=1")
+    first = bucket.files["export/saved_model.pb"]
+    log = run(*job, *ALL, "--model_dir=s3://bucket/other", "--seed=1", expect=1).stderr
+    assert "s3://bucket/export/saved_model.pb is not from the run in this --model_dir" in log
+    assert bucket.files["export/saved_model.pb"] == first
+
+    for data in ([], ["--validation", small_validation]):
+        run(*job, *ALL, *data, "--predict=s3://bucket/p")
+    assert [bucket.files[name].count(b"\n") for name in ("p.~1~", "p")] == [501, 103]

@@ -44,6 +44,12 @@ def test_two_ranks_leave_the_model(base, lay_out, run, command):
     assert len(history(base / "model/checkpoints")["val_loss"]) == 1
 
 
+def test_both_training_channels_are_read(base, lay_out, plan):
+    lay_out(channels=["train", "training"])
+    data = [flag for flag in plan()["trainer_flags"] if flag.startswith("--images_labels")]
+    assert data == [f"--images_labels={base}/input/data/{name}" for name in ("train", "training")]
+
+
 def test_data_at_urls_needs_no_root(base, lay_out, run, command, plan, small_data):
     lay_out(channels=[], images_labels="s3://bucket/train/*.gz", validation="@s3://bucket/list")
     with closing(MemoryBucket()) as bucket:

@@ -113,7 +113,7 @@ def test_a_folder_stands_for_its_newest_checkpoint(trained, train):
 
 def test_images_that_are_not_finite_are_not_blamed_on_training(trained, train, tmp_path):
     write_records(tmp_path / "nan.gz", [example({"image": [math.nan] * SIDE * SIDE, "label": [0]})])
-    log = train("--evaluate", "--image_type=float", images="nan.gz", expect=1).stderr
+    log = train("--evaluate", "--image_type=float", "--divisor=1", images="nan.gz", expect=1).stderr
     assert "images are finite" in log and "--learning_rate" not in log
 
 

@@ -51,7 +51,7 @@ def test_results_follow_the_seed_and_not_the_tier_or_encoding(train, tier, tmp_p
     service = ["--service", tier.address]
     train("--model_dir=a/private")
     train("--model_dir=shared", *service)
-    train("--model_dir=from floats", "--image_type=float", *service, images=floats)
+    train("--model_dir=from floats", "--image_type=float", "--divisor=255", *service, images=floats)
     train("--model_dir=reseeded", "--seed=1", *service)
 
     first = results(tmp_path / "a/private")

@@ -43,7 +43,7 @@ def test_checkpoint_exports_and_predictions_agree(train, small_validation, tmp_p
         mean, square = (reader.get_tensor(f"optimizer/{s}/{key}") for s in ("mean", "mean_square"))
         assert mean.shape == square.shape == weight.shape and square.min() >= 0 > mean.min()
     assert reader.get_tensor("optimizer/iterations") == 32
-    assert reader.get_tensor("millrace/version") == 1
+    assert reader.get_tensor("millrace/version") == 2
     assert json.loads(reader.get_tensor("millrace/state").tobytes())["steps"] == 32
     assert reader.get_tensor("millrace/position").tobytes().startswith(b"MRPS")
 

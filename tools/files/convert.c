@@ -24,12 +24,19 @@ enum {
     PARTS_MAX = 100000 /* what five digits can number */
 };
 
+struct source {
+    struct idx *images, *labels;
+};
+
 struct conversion {
-    const char *images_path, *labels_path, *output, *staging_dir;
+    struct string_list images_paths, labels_paths; /* in pairs */
+    const char *output, *staging_dir;
     struct stage *stage;
     struct string_list names; /* of the parts written */
     int64_t parts;
-    struct idx *images, *labels;
+    struct source *sources;
+    size_t source;        /* the one being read */
+    int64_t items, taken; /* in all, and of that source */
     struct bytes example;
 };
 
@@ -51,10 +58,15 @@ static void put_int64_feature(struct bytes *example, const char *name, struct sp
 static enum status convert_item(struct conversion *job, struct record_writer *writer,
                                 struct error *err)
 {
+    if (job->taken++ == idx_shape(job->sources[job->source].images).items) {
+        job->source++;
+        job->taken = 1;
+    }
+    const struct source *source = &job->sources[job->source];
     struct span image, label;
-    enum status st = idx_next(job->images, &image, err);
+    enum status st = idx_next(source->images, &image, err);
     if (st == STATUS_OK)
-        st = idx_next(job->labels, &label, err);
+        st = idx_next(source->labels, &label, err);
     if (st != STATUS_OK)
         return st;
     job->example.size = 0;
@@ -77,7 +89,7 @@ static enum status write_part(struct conversion *job, int64_t part, struct outpu
     if (st != STATUS_OK)
         return st;
     struct record_writer *writer = record_writer_create(*file, COMPRESSION_GZIP);
-    int64_t items = idx_shape(job->images).items;
+    int64_t items = job->items;
     int64_t end = (part + 1) * items / job->parts;
     for (int64_t item = part * items / job->parts; item < end && st == STATUS_OK; item++)
         st = convert_item(job, writer, err);
@@ -87,26 +99,42 @@ static enum status write_part(struct conversion *job, int64_t part, struct outpu
     return st == STATUS_OK ? output_file_finish(*file, err) : st;
 }
 
-static enum status open_inputs(struct conversion *job, struct error *err)
+static enum status open_source(struct conversion *job, size_t index, struct error *err)
 {
-    enum status st = idx_open(job->images_path, &job->images, err);
+    const char *images_path = job->images_paths.items[index],
+               *labels_path = job->labels_paths.items[index];
+    struct source *source = &job->sources[index];
+    enum status st = idx_open(images_path, &source->images, err);
     if (st == STATUS_OK)
-        st = idx_open(job->labels_path, &job->labels, err);
+        st = idx_open(labels_path, &source->labels, err);
     if (st != STATUS_OK)
         return st;
-    struct idx_shape images = idx_shape(job->images), labels = idx_shape(job->labels);
+    struct idx_shape images = idx_shape(source->images), labels = idx_shape(source->labels);
     if (images.dimensions == 1)
         return error_set(err, STATUS_BAD_DATA, "--images %s: holds labels, not images",
-                         job->images_path);
+                         images_path);
     if (labels.item_bytes != 1)
         return error_set(err, STATUS_BAD_DATA, "--labels %s: holds images, not labels",
-                         job->labels_path);
+                         labels_path);
     if (images.items != labels.items)
         return error_set(err, STATUS_BAD_DATA, "%s has %u images, but %s has %u labels",
-                         job->images_path, images.items, job->labels_path, labels.items);
+                         images_path, images.items, labels_path, labels.items);
     if (images.items == 0)
-        return error_set(err, STATUS_BAD_DATA, "there are no records in %s", job->images_path);
+        return error_set(err, STATUS_BAD_DATA, "there are no records in %s", images_path);
+    if (images.item_bytes != idx_shape(job->sources[0].images).item_bytes)
+        return error_set(err, STATUS_BAD_DATA, "%s has images of another size than %s", images_path,
+                         job->images_paths.items[0]);
+    job->items += images.items;
     return STATUS_OK;
+}
+
+static enum status open_inputs(struct conversion *job, struct error *err)
+{
+    job->sources = ALLOC_ARRAY(struct source, job->images_paths.count);
+    enum status st = STATUS_OK;
+    for (size_t i = 0; i < job->images_paths.count && st == STATUS_OK; i++)
+        st = open_source(job, i, err);
+    return st;
 }
 
 /* A part beyond the last of this run would be read with the others, and repeat their records. */
@@ -152,10 +180,9 @@ static enum status write_parts(struct conversion *job, struct error *err)
     enum status st = STATUS_OK;
     for (int64_t part = 0; part < job->parts && st == STATUS_OK; part++)
         st = write_part(job, part, &files[part], err);
-    if (st == STATUS_OK)
-        st = idx_finish(job->images, err);
-    if (st == STATUS_OK)
-        st = idx_finish(job->labels, err);
+    for (size_t i = 0; i < job->images_paths.count && st == STATUS_OK; i++)
+        if ((st = idx_finish(job->sources[i].images, err)) == STATUS_OK)
+            st = idx_finish(job->sources[i].labels, err);
     if (st == STATUS_OK && job->parts > 1)
         st = mark_unfinished(job, err);
     for (int64_t part = 0; part < job->parts; part++) {
@@ -180,16 +207,26 @@ static int convert(struct conversion *job)
     if (st == STATUS_OK)
         st = stage_send(job->stage, (const char *const *)job->names.items, &err);
     if (st == STATUS_OK)
-        printf("wrote %u records in %" PRId64 " part%s to %s\n", idx_shape(job->images).items,
-               job->parts, job->parts == 1 ? "" : "s", job->output);
+        printf("wrote %" PRId64 " records in %" PRId64 " part%s to %s\n", job->items, job->parts,
+               job->parts == 1 ? "" : "s", job->output);
     else
         log_error("%s", err.message);
     stage_close(job->stage);
     string_list_free(&job->names);
-    idx_close(job->images);
-    idx_close(job->labels);
+    for (size_t i = 0; i < job->images_paths.count; i++) {
+        idx_close(job->sources[i].labels);
+        idx_close(job->sources[i].images);
+    }
+    free(job->sources);
     bytes_free(&job->example);
     return st == STATUS_OK ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static enum status check_usage(struct conversion *job, struct error *err)
+{
+    if (job->images_paths.count != job->labels_paths.count)
+        return error_set(err, STATUS_INVALID, "give one --labels for each --images");
+    return place_parse(&job->output, err) == STATUS_OK ? STATUS_OK : error_wrap(err, "--output");
 }
 
 int command_convert(int argc, char **argv)
@@ -200,9 +237,10 @@ int command_convert(int argc, char **argv)
         "Turns IDX files (MNIST's format, plain or gzipped) into GZIP TFRecord files named\n"
         "part-r-NNNNN.gz, in the same order. Each record is a tf.Example with the int64\n"
         "features `image` and `label`.");
-    flags_string(flags, "images", "IDX", &job.images_path, "the images");
+    flags_list(flags, "images", "IDX", &job.images_paths, "the images; may be repeated");
     flags_require(flags);
-    flags_string(flags, "labels", "IDX", &job.labels_path, "a label for each image");
+    flags_list(flags, "labels", "IDX", &job.labels_paths,
+               "a label for each image; one for each --images");
     flags_require(flags);
     flags_string(flags, "output", "DIR", &job.output,
                  "the folder or URL to write to, made if missing");
@@ -212,9 +250,11 @@ int command_convert(int argc, char **argv)
     int exit_code;
     struct error err;
     if (flags_parse(flags, argc, argv, &exit_code))
-        exit_code = place_parse(&job.output, &err) == STATUS_OK
+        exit_code = check_usage(&job, &err) == STATUS_OK
                         ? convert(&job)
-                        : flags_usage_error(flags, "--output: %s", err.message);
+                        : flags_usage_error(flags, "%s", err.message);
+    string_list_free(&job.images_paths);
+    string_list_free(&job.labels_paths);
     flags_destroy(flags);
     return exit_code;
 }

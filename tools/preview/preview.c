@@ -31,12 +31,12 @@ struct preview {
 static void declare_flags(struct preview *preview)
 {
     struct flags *flags = flags_create(
-        "millrace preview", "DATA [--transform STEPS] [--output FILE] [FLAGS]",
+        "millrace preview", "DATA... [--transform STEPS] [--output FILE] [FLAGS]",
         "Draws one batch as a PNG contact sheet: each image as its transform leaves it, with its\n"
         "label below. DATA, or --images_labels, is a file, a folder, a glob or @list.");
     *preview =
         (struct preview){.flags = flags, .output = "preview.png", .options = MILLRACE_OPTIONS_INIT};
-    flags_operands(flags, "DATA", &preview->operands, 0, 1);
+    flags_operands(flags, "DATA", &preview->operands, 0, SIZE_MAX);
     flags_string(flags, "output", "FILE", &preview->output, "the PNG to write, by path or URL");
     flags_string(flags, "service", "HOST:PORT", &preview->service,
                  "the dispatcher; without it, a private tier is started");
@@ -180,10 +180,10 @@ static enum status preview_on_tier(struct preview *preview, struct error *err)
 static enum status check_usage(struct preview *preview, struct error *err)
 {
     struct image_flags *image = &preview->image;
-    if (!image->data == !preview->operands.count)
+    if (!image->data.count == !preview->operands.count)
         return error_set(err, STATUS_INVALID, "name the files once, as DATA or --images_labels");
-    if (!image->data)
-        image->data = preview->operands.items[0];
+    for (size_t i = 0; i < preview->operands.count; i++)
+        string_list_add(&image->data, preview->operands.items[i]);
     if (!preview->service && (image->access.token_file || image->access.tls_ca))
         return error_set(err, STATUS_INVALID, "--token_file and the TLS flags go with --service");
     if (place_parse(&preview->output, err) != STATUS_OK)
@@ -210,8 +210,10 @@ static int run(struct preview *preview)
     options->service = preview->service;
 
     struct private_tier *tier = NULL;
-    enum status st =
-        preview->service ? STATUS_OK : private_tier_start(&options->data, 1, &tier, &err);
+    const struct string_list *data = &preview->image.data;
+    enum status st = preview->service ? STATUS_OK
+                                      : private_tier_start((const char *const *)data->items,
+                                                           data->count, &tier, &err);
     if (tier) {
         options->service = private_tier_service(tier);
         options->token = private_tier_token(tier);
@@ -235,6 +237,7 @@ int command_preview(int argc, char **argv)
         exit_code = run(&preview);
     free(preview.sized_steps);
     string_list_free(&preview.operands);
+    image_flags_free(&preview.image);
     flags_destroy(preview.flags);
     return exit_code;
 }

@@ -140,12 +140,22 @@ static enum status ensure_a_root(const char *training, const char *validation,
     return st;
 }
 
+/* A job that has both training channels trains on both. */
+static char *find_more_training(const struct tree *tree, struct hyperparameters *values)
+{
+    char *first = values->training ? NULL : channels_folder(tree, training_names[0]);
+    char *second = first ? use_channel(tree, training_names[1], &values->serve_flags) : NULL;
+    free(first);
+    return second;
+}
+
 static enum status add_data(const struct tree *tree, const struct roles *roles,
                             struct hyperparameters *values, struct error *err)
 {
     struct string_list *roots = &values->serve_flags;
     char *training = find_data(tree, values->training, training_names, roots);
     char *validation = find_data(tree, values->validation, validation_names, roots);
+    char *more = find_more_training(tree, values);
     enum status st = STATUS_OK;
     if (!training)
         st = error_set(err, STATUS_INVALID,
@@ -160,6 +170,9 @@ static enum status add_data(const struct tree *tree, const struct roles *roles,
         st = ensure_a_root(training, validation, roots, err);
     if (training)
         string_list_adopt(&values->trainer_flags, alloc_format("--images_labels=%s", training));
+    if (more)
+        string_list_adopt(&values->trainer_flags, alloc_format("--images_labels=%s", more));
+    free(more);
     if (validation)
         string_list_adopt(&values->trainer_flags, alloc_format("--validation=%s", validation));
     free(training);

@@ -52,12 +52,6 @@ static void declare(struct options *options)
               "where the hosts meet, on the first trainer host");
 }
 
-static void add_all(struct string_list *argv, const struct string_list *words)
-{
-    for (size_t i = 0; i < words->count; i++)
-        string_list_add(argv, words->items[i]);
-}
-
 static void build_command(const struct options *options, const struct sagemaker_job *job,
                           const char *scratch, struct string_list *argv)
 {
@@ -74,9 +68,9 @@ static void build_command(const struct options *options, const struct sagemaker_
     flags_forward(options->flags, "muster_port", argv);
     if (roles_alone(&job->roles))
         string_list_add(argv, "--bind=127.0.0.1");
-    add_all(argv, &job->values.serve_flags);
+    string_list_add_all(argv, &job->values.serve_flags);
     string_list_add(argv, "--");
-    add_all(argv, &job->values.trainer_flags);
+    string_list_add_all(argv, &job->values.trainer_flags);
 }
 
 /* On the lead too: mpirun logs in to any host that it does not recognise as its own. */

@@ -91,11 +91,8 @@ enum status checkpoint_capture(struct backend *backend, const struct run_state *
                                const json_t *recipe, struct checkpoint *checkpoint,
                                struct error *err)
 {
-    *checkpoint = (struct checkpoint){.version = model_is_layer_list(backend->config.model)
-                                                     ? CHECKPOINT_VERSION_LAYER_LIST
-                                                     : CHECKPOINT_VERSION,
-                                      .state = run_state_copy(state),
-                                      .recipe = json_deep_copy(recipe)};
+    *checkpoint =
+        (struct checkpoint){.state = run_state_copy(state), .recipe = json_deep_copy(recipe)};
     for (enum buffer buffer = 0; backend_has_buffer(&backend->config, buffer); buffer++)
         if (buffer != BUFFER_GRADIENTS &&
             capture_buffer(backend, buffer, &checkpoint->bundle, err) != STATUS_OK)
@@ -129,7 +126,7 @@ enum status checkpoint_seal(struct checkpoint *checkpoint, struct error *err)
     ASSERT(text);
     add_bytes(bundle, KEY_STATE, text, strlen(text));
     add_bytes(bundle, KEY_POSITION, checkpoint->state.position, checkpoint->state.position_size);
-    add_number(bundle, KEY_VERSION, checkpoint->version);
+    add_number(bundle, KEY_VERSION, CHECKPOINT_VERSION);
     bundle_seal(bundle);
     free(text);
     json_decref(json);
@@ -177,11 +174,10 @@ enum status checkpoint_decode(struct checkpoint *checkpoint, const char *prefix,
     if (bundle_check_data(bundle, err) != STATUS_OK ||
         copy_tensor(bundle, KEY_VERSION, DTYPE_INT64, &version, 1, err) != STATUS_OK)
         return error_wrap(err, "%s" BUNDLE_DATA_SUFFIX, prefix);
-    if (version < CHECKPOINT_VERSION_LAYER_LIST || version > CHECKPOINT_VERSION)
+    if (version < 1 || version > CHECKPOINT_VERSION)
         return error_set(err, STATUS_INVALID,
                          "%s is from a newer Millrace (format %" PRIu64 "; this one reads %d)",
                          prefix, version, CHECKPOINT_VERSION);
-    checkpoint->version = version;
     return decode_state(checkpoint, err) == STATUS_OK ? STATUS_OK : error_wrap(err, "%s", prefix);
 }
 

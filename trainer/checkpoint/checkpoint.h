@@ -5,14 +5,12 @@
 #include "trainer/checkpoint/bundle.h"
 #include "trainer/checkpoint/run_state.h"
 
-/* A checkpoint gets the oldest format that holds it, so that older releases read all they can. */
+/* Version 1 is version 2 without models from a file. */
 enum {
-    CHECKPOINT_VERSION_LAYER_LIST = 1, /* the model is that of --layers */
-    CHECKPOINT_VERSION = 2,            /* the model is from a file */
+    CHECKPOINT_VERSION = 2
 };
 
 struct checkpoint {
-    uint64_t version;
     struct run_state state;
     json_t *recipe; /* see recipe.h */
     struct bundle bundle;

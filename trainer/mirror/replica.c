@@ -17,6 +17,7 @@
 #include "trainer/report/events.h"
 #include "trainer/report/history.h"
 #include "trainer/run/model_dir.h"
+#include "trainer/run/ownership.h"
 
 /* In both folders. Its content is only ever compared. */
 #define WRITER_FILE ".millrace-writer"
@@ -159,7 +160,8 @@ static enum status send_round(struct replica *replica, char **prefix, struct err
 {
     if (check_writer(replica, err) != STATUS_OK ||
         checkpoint_upload_choose(&replica->checkpoints, prefix, err) != STATUS_OK ||
-        send_changed(replica, "@(" EVENTS_PATTERN "|" RANK_FILE_PATTERN ")", err) != STATUS_OK ||
+        send_changed(replica, "@(" EVENTS_PATTERN "|" RANK_FILE_PATTERN "|" OWNERSHIP_FILE ")",
+                     err) != STATUS_OK ||
         (*prefix && checkpoint_upload_send(&replica->checkpoints, *prefix, err) != STATUS_OK) ||
         checkpoint_upload_settle(&replica->checkpoints, err) != STATUS_OK)
         return error_status(err);

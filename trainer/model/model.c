@@ -149,14 +149,6 @@ bool model_is_simple(const struct model *model)
            model->loss == LOSS_CROSS_ENTROPY;
 }
 
-bool model_is_layer_list(const struct model *model)
-{
-    for (size_t i = 0; i < model->layer_count; i++)
-        if (model->layers[i].name[0])
-            return false;
-    return model->input_rank == 0 && !model->input_name[0] && model_is_simple(model);
-}
-
 double layer_forward_flops(const struct layer *layer)
 {
     double pixels = (double)(layer->output.height * layer->output.width);

@@ -187,8 +187,6 @@ size_t model_readers(const struct model *model, size_t value);
 bool model_is_simple(const struct model *model);
 /* Whether it could be a layer of such a model. */
 bool layer_is_simple(const struct layer *layer);
-/* Whether it is simple, and has none of the names and ranks that a model file gives. */
-bool model_is_layer_list(const struct model *model);
 
 /* Fills a flat buffer as Keras would. */
 void model_initialize(const struct model *model, uint64_t seed, float *parameters);

@@ -52,6 +52,8 @@ enum status star_train(struct star *star, struct feed *feed, struct master_repor
     report->workers = star->workers;
     enum status st = rig->ranks->rank == MASTER_RANK ? master_serve(rig, star->weights, report, err)
                                                      : worker_train(rig, feed, star->weights, err);
+    if (st == STATUS_OK && rig->ranks->rank == MASTER_RANK && report->tally.metrics.examples == 0)
+        st = feed_refuse_empty_pass(err);
     if (ranks_agree(rig->ranks, st, err) != STATUS_OK)
         return error_wrap(err, "%s", report->title);
     state->steps = report->steps;

@@ -51,6 +51,14 @@ static void append_validation(json_t *lists, const struct history *history)
 }
 
 /* Like Keras' History.history, it holds lists and nothing else, so it loads as a table. */
+bool history_has_examples(const struct history *history)
+{
+    bool any = false;
+    for (size_t i = 0; i < history->count; i++)
+        any |= history->epochs[i].training.metrics.examples > 0;
+    return any;
+}
+
 enum status history_save(const struct history *history, const char *folder, struct error *err)
 {
     json_t *lists = json_pack("{s[] s[] s[] s[] s[]}", "loss", "accuracy", "val_loss",

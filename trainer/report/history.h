@@ -31,6 +31,8 @@ void history_add(struct history *history, const struct epoch_result *result);
 struct history history_copy(const struct history *history);
 void history_free(struct history *history);
 
+bool history_has_examples(const struct history *history);
+
 /* Writes FOLDER/history.json. */
 MUST_USE enum status history_save(const struct history *history, const char *folder,
                                   struct error *err);

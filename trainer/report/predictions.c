@@ -8,8 +8,10 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #include "common/base/alloc.h"
+#include "common/base/log.h"
 #include "common/base/minmax.h"
 #include "common/storage/output_file.h"
 #include "common/storage/path.h"
@@ -22,6 +24,8 @@
 
 struct predictions_file {
     const char *path;
+    char *target;              /* that, or where it leads if it is a link to a regular file */
+    XXH64_state_t *digest;     /* of the draft */
     struct output_file *draft; /* for a regular file */
     FILE *stream;              /* for anything else */
     struct stage *stage;       /* for a URL, with the draft in it */
@@ -141,18 +145,18 @@ static enum status open_path(struct predictions_file *file, struct error *err)
 {
     if (check_expendable(file->path, err) != STATUS_OK)
         return error_status(err);
-    /* A pipe, a device or a link is written to, not replaced. A folder fails here. */
+    /* A pipe, a device or another link is written to, not replaced. A folder fails here. */
     struct stat found;
-    if (!*basename(file->path) || (lstat(file->path, &found) == 0 && !S_ISREG(found.st_mode))) {
+    if (!*basename(file->path) || (lstat(file->target, &found) == 0 && !S_ISREG(found.st_mode))) {
         file->stream = fopen(file->path, "we");
         return file->stream ? STATUS_OK : error_from_errno(err, errno, "open %s", file->path);
     }
-    char *folder = path_parent(file->path);
+    char *folder = path_parent(file->target);
     enum status st = output_file_make_folders(folder, err);
     if (st == STATUS_OK)
-        st = output_prepare_file(folder, basename(file->path), err);
+        st = output_prepare_file(folder, basename(file->target), err);
     free(folder);
-    return st == STATUS_OK ? output_file_create(file->path, &file->draft, err) : st;
+    return st == STATUS_OK ? output_file_create(file->target, &file->draft, err) : st;
 }
 
 /* Opened again under another name, a redirected stream would be emptied and then written twice. */
@@ -164,13 +168,26 @@ static bool is_standard_output(const char *path)
             named.st_dev == standard.st_dev && named.st_ino == standard.st_ino);
 }
 
+/* A link to a file that holds something is followed, so that the content can be kept. */
+static char *find_target(const char *path)
+{
+    struct stat link, found;
+    bool follow = lstat(path, &link) == 0 && S_ISLNK(link.st_mode) && stat(path, &found) == 0 &&
+                  S_ISREG(found.st_mode) && found.st_size > 0;
+    char *target = follow ? realpath(path, NULL) : NULL;
+    return target ? target : alloc_string(path);
+}
+
 enum status predictions_create(const char *path, const char *staging_dir,
                                struct predictions_file **out, struct error *err)
 {
     struct predictions_file *file = ALLOC(struct predictions_file);
     bool standard = is_standard_output(path);
     *file = (struct predictions_file){.path = standard ? "standard output" : path,
-                                      .stream = standard ? stdout : NULL};
+                                      .stream = standard ? stdout : NULL,
+                                      .target = find_target(path),
+                                      .digest = XXH64_createState()};
+    XXH64_reset(file->digest, 0);
     if (!standard && (place_is_remote(path) ? open_url(file, staging_dir, err)
                                             : open_path(file, err)) != STATUS_OK) {
         predictions_destroy(file);
@@ -187,6 +204,7 @@ bool predictions_use_standard_output(const struct predictions_file *file)
 
 enum status predictions_write(struct predictions_file *file, struct span lines, struct error *err)
 {
+    XXH64_update(file->digest, lines.data, lines.size);
     if (file->draft)
         return output_file_write(file->draft, lines.data, lines.size, err);
     if (lines.size > 0 && fwrite(lines.data, 1, lines.size, file->stream) != lines.size)
@@ -194,14 +212,43 @@ enum status predictions_write(struct predictions_file *file, struct span lines, 
     return STATUS_OK;
 }
 
+/* Nothing shows whose the earlier predictions are, so they get a numbered name, as from cp. */
+static enum status keep_earlier(const struct predictions_file *file, struct error *err)
+{
+    uint64_t digest;
+    enum status st = output_digest(file->target, &digest, err);
+    if (st != STATUS_OK || digest == XXH64_digest(file->digest))
+        return st == STATUS_NOT_FOUND ? STATUS_OK : st;
+    char *backup = NULL;
+    for (unsigned number = 1; !backup || place_exists(backup); number++) {
+        free(backup);
+        backup = alloc_format("%s.~%u~", file->target, number);
+    }
+    st = place_rename(file->target, backup, err);
+    if (st == STATUS_OK)
+        log_info("kept the earlier predictions as %s", backup);
+    free(backup);
+    return st;
+}
+
+static enum status upload(const struct predictions_file *file, struct error *err)
+{
+    if (keep_earlier(file, err) == STATUS_OK)
+        return stage_send(file->stage, (const char *const[]){basename(file->path), NULL}, err);
+    error_append(err, "; the local copy is in %s", stage_folder(file->stage));
+    return error_status(err);
+}
+
 enum status predictions_commit(struct predictions_file *file, struct error *err)
 {
-    if (file->draft && output_file_commit(file->draft, err) != STATUS_OK)
-        return error_status(err);
     if (file->stage)
-        return stage_send(file->stage, (const char *const[]){basename(file->path), NULL}, err);
+        return output_file_commit(file->draft, err) == STATUS_OK ? upload(file, err)
+                                                                 : error_status(err);
     if (file->draft)
-        return STATUS_OK;
+        return output_file_finish(file->draft, err) == STATUS_OK &&
+                       keep_earlier(file, err) == STATUS_OK
+                   ? output_file_commit(file->draft, err)
+                   : error_status(err);
     return fflush(file->stream) == 0 ? STATUS_OK
                                      : error_from_errno(err, errno, "write %s", file->path);
 }
@@ -214,5 +261,7 @@ void predictions_destroy(struct predictions_file *file)
         fclose(file->stream);
     output_file_destroy(file->draft);
     stage_close(file->stage);
+    XXH64_freeState(file->digest);
+    free(file->target);
     free(file);
 }

@@ -206,9 +206,15 @@ enum status binding_find(const struct settings *settings, const struct millrace_
     return labelled ? bind_label(settings, schema, binding, err) : STATUS_OK;
 }
 
-enum status binding_match(const struct binding *wanted, const char *first,
-                          const struct binding *found, struct error *err)
+enum status binding_match(const struct settings *settings, const struct binding *wanted,
+                          const char *first, const struct binding *found, struct error *err)
 {
+    bool floats = found->inputs[0].is_float;
+    if (settings->image.divisor_basis != DIVISOR_FIXED && floats != wanted->inputs[0].is_float)
+        return error_set(err, STATUS_BAD_DATA,
+                         "'%s' holds %s, but in %s it holds %s; give the --divisor that suits both",
+                         found->inputs[0].name, floats ? "floats" : "integers", first,
+                         floats ? "integers" : "floats");
     for (size_t i = 0; i < wanted->input_count; i++)
         if (strcmp(wanted->inputs[i].name, found->inputs[i].name) != 0)
             return error_set(err, STATUS_BAD_DATA, "it has '%s' where %s has '%s'",

@@ -36,8 +36,9 @@ MUST_USE enum status binding_find(const struct settings *settings,
                                   struct binding *binding, struct error *err);
 
 /* Refuses a file that cannot be read along with the `first`, whose binding is `wanted`. */
-MUST_USE enum status binding_match(const struct binding *wanted, const char *first,
-                                   const struct binding *found, struct error *err);
+MUST_USE enum status binding_match(const struct settings *settings, const struct binding *wanted,
+                                   const char *first, const struct binding *found,
+                                   struct error *err);
 
 /* `steps` is the transform, or NULL. */
 MUST_USE enum status binding_describe(const struct binding *binding,

@@ -1,15 +1,22 @@
 #include "trainer/run/delivery.h"
 
+#include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "common/base/alloc.h"
 #include "common/base/log.h"
+#include "common/storage/folder_lock.h"
 #include "common/storage/path.h"
+#include "common/storage/place.h"
 #include "trainer/export/export.h"
 #include "trainer/export/tarball.h"
 #include "trainer/output.h"
+#include "trainer/report/trial_history.h"
 
 #define TARBALL_FILE "model.tar.gz"
+#define OWN_EXPORT_DIR "export"
 
 static const char *const tarball_names[] = {TARBALL_FILE, NULL};
 
@@ -18,31 +25,67 @@ static const char *const *export_names(const struct settings *settings)
     return export_file_names(settings->own_model.architecture);
 }
 
-static enum status prepare(const struct settings *settings, const char *flag, const char *place,
+static enum status prepare(struct delivery *delivery, const char *flag, const char *place,
                            const char *const *names, struct stage **stage, struct error *err)
 {
-    enum status st = stage_open(place, flag, settings->staging_dir, stage, err);
+    enum status st = stage_open(place, flag, delivery->settings->staging_dir, stage, err);
     if (st == STATUS_OK)
         st = output_prepare_folder(stage_folder(*stage), err);
-    for (; *names && st == STATUS_OK; names++)
-        st = output_prepare_file(stage_folder(*stage), *names, err);
+    for (; *names && st == STATUS_OK; names++) {
+        const char *folder = stage_folder(*stage);
+        string_list_adopt(&delivery->ownership.places, path_join(place, *names, strlen(*names)));
+        string_list_adopt(&delivery->local_files, path_join(folder, *names, strlen(*names)));
+        st = output_prepare_file(folder, *names, err);
+    }
     return st == STATUS_OK ? st : error_wrap(err, "--%s", flag);
+}
+
+/* Takes over `export_dir`. */
+static enum status open_at(struct delivery *delivery, const struct settings *settings,
+                           char *export_dir, struct error *err)
+{
+    *delivery = (struct delivery){.settings = settings, .export_dir = export_dir};
+    if (prepare(delivery, "export_dir", export_dir, export_names(settings), &delivery->export,
+                err) != STATUS_OK ||
+        (settings->output_path && prepare(delivery, "output_path", settings->output_path,
+                                          tarball_names, &delivery->tarball, err) != STATUS_OK))
+        return error_status(err);
+    if (settings->trial.history_file) {
+        string_list_add(&delivery->ownership.places, settings->trial.history_file);
+        string_list_add(&delivery->local_files, settings->trial.history_file);
+    }
+    return ownership_open(&delivery->ownership, settings->model_dir, err);
+}
+
+/* Runs that differ only in --model_dir would all have the same default --export_dir. */
+static enum status give_way(struct delivery *delivery, struct error *err)
+{
+    const struct settings *settings = delivery->settings;
+    if (err->status != STATUS_CHANGED || flags_given(settings->flags, "export_dir") ||
+        !flags_given(settings->flags, "model_dir") ||
+        strcmp(delivery->export_dir, settings->export_dir) != 0)
+        return error_status(err);
+    delivery_close(delivery);
+    char *own = path_join(settings->model_dir, OWN_EXPORT_DIR, strlen(OWN_EXPORT_DIR));
+    if (open_at(delivery, settings, own, err) != STATUS_OK)
+        return error_status(err);
+    log_warning("%s holds another run's model, so this one exports to %s", settings->export_dir,
+                own);
+    return STATUS_OK;
 }
 
 enum status delivery_open(struct delivery *delivery, const struct settings *settings,
                           struct error *err)
 {
-    delivery->settings = settings;
-    enum status st = prepare(settings, "export_dir", settings->export_dir, export_names(settings),
-                             &delivery->export, err);
-    if (st != STATUS_OK || !settings->output_path)
-        return st;
-    return prepare(settings, "output_path", settings->output_path, tarball_names,
-                   &delivery->tarball, err);
+    enum status st = open_at(delivery, settings, alloc_string(settings->export_dir), err);
+    return st == STATUS_OK ? st : give_way(delivery, err);
 }
 
 void delivery_close(struct delivery *delivery)
 {
+    free(delivery->export_dir);
+    string_list_free(&delivery->local_files);
+    ownership_close(&delivery->ownership);
     stage_close(delivery->tarball);
     stage_close(delivery->export);
     *delivery = (struct delivery){0};
@@ -63,8 +106,8 @@ static enum status pack(const struct delivery *delivery, const struct string_lis
     return st;
 }
 
-enum status delivery_write(const struct delivery *delivery, struct backend *backend,
-                           const struct string_list *rank_files, struct error *err)
+static enum status write_model(const struct delivery *delivery, struct backend *backend,
+                               const struct string_list *rank_files, struct error *err)
 {
     const struct model *model = &delivery->settings->model;
     float *parameters = ALLOC_ARRAY(float, model->buffer_floats);
@@ -76,12 +119,46 @@ enum status delivery_write(const struct delivery *delivery, struct backend *back
     return st == STATUS_OK && delivery->tarball ? pack(delivery, rank_files, err) : st;
 }
 
+/* Of two runs that finish together, the second then finds the first one's files. A folder that is
+ * a stage, or the run's --model_dir, is locked already. */
+static enum status lock_export_dir(const struct delivery *delivery, int *lock, struct error *err)
+{
+    const char *folder = delivery->export_dir;
+    struct stat export, model;
+    bool is_locked =
+        place_is_remote(folder) ||
+        (stat(folder, &export) == 0 && stat(delivery->settings->model_dir, &model) == 0 &&
+         export.st_dev == model.st_dev && export.st_ino == model.st_ino);
+    *lock = is_locked ? -1 : open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (*lock >= 0 && !folder_lock(*lock))
+        return error_set(err, STATUS_CHANGED, "another trainer is using %s", folder);
+    return STATUS_OK;
+}
+
+enum status delivery_write(struct delivery *delivery, const char *model_folder,
+                           struct backend *backend, const struct history *history,
+                           const struct string_list *rank_files, struct error *err)
+{
+    int lock;
+    struct ownership *ownership = &delivery->ownership;
+    bool claimed = (lock_export_dir(delivery, &lock, err) == STATUS_OK &&
+                    ownership_begin(ownership, model_folder, err) == STATUS_OK) ||
+                   (give_way(delivery, err) == STATUS_OK &&
+                    ownership_begin(ownership, model_folder, err) == STATUS_OK);
+    bool done = claimed && write_model(delivery, backend, rank_files, err) == STATUS_OK &&
+                trial_history_save(delivery->settings, history, err) == STATUS_OK &&
+                ownership_end(ownership, &delivery->local_files, model_folder, err) == STATUS_OK;
+    if (lock >= 0)
+        close(lock);
+    return done ? STATUS_OK : error_status(err);
+}
+
 enum status delivery_send(const struct delivery *delivery, enum status so_far, struct error *err)
 {
     const struct settings *settings = delivery->settings;
     struct error later;
     if (stage_send(delivery->export, export_names(settings), &later) == STATUS_OK)
-        log_info("exported the model to %s", settings->export_dir);
+        log_info("exported the model to %s", delivery->export_dir);
     else
         so_far = error_join(err, so_far, &later);
     if (!delivery->tarball)

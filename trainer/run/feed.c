@@ -38,6 +38,13 @@ enum status feed_error(enum millrace_status status, const struct millrace_error 
     return error_status(err);
 }
 
+enum status feed_refuse_empty_pass(struct error *err)
+{
+    return error_set(
+        err, STATUS_BAD_DATA,
+        "no example was read: the data has no records, or --skip_corrupt left out all");
+}
+
 /* A signal that came before the wait must end it too. */
 static void wait_on(struct millrace_reader *reader)
 {

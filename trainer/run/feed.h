@@ -29,6 +29,8 @@ bool feed_estimate(struct feed *feed, uint64_t *records);
  */
 MUST_USE enum status feed_sample(const struct millrace_options *options,
                                  struct millrace_schema **schema, struct error *err);
+/* The error for a whole pass that gave no rank an example. */
+MUST_USE enum status feed_refuse_empty_pass(struct error *err);
 /* One of libmillrace's failures as one of ours. */
 MUST_USE enum status feed_error(enum millrace_status status, const struct millrace_error *error,
                                 struct error *err);

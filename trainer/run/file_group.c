@@ -23,7 +23,7 @@ static bool schema_fits(const struct settings *settings, const struct binding *b
     struct error unused;
     struct binding *found = ALLOC(struct binding);
     bool fits = binding_find(settings, schema, binding->labelled, found, &unused) == STATUS_OK &&
-                binding_match(binding, "", found, &unused) == STATUS_OK &&
+                binding_match(settings, binding, "", found, &unused) == STATUS_OK &&
                 (!binding->labelled || is_alike_in_all(schema, &binding->label));
     for (size_t i = 0; i < binding->input_count && fits; i++)
         fits = is_alike_in_all(schema, &binding->inputs[i]);

@@ -5,6 +5,7 @@
 #include "common/base/alloc.h"
 #include "common/base/log.h"
 #include "trainer/model/inputs.h"
+#include "trainer/run/divisor.h"
 #include "trainer/run/rig.h"
 #include "trainer/run/survey.h"
 
@@ -39,7 +40,7 @@ static void add_set(struct intake *intake, const struct settings *settings, bool
     if (settings->trial.operands.count > 0)
         set->flag = is_validation ? "the validation data" : "the training data";
     set->replaces = scored ? &settings->scored : &settings->image.job;
-    set->survey.data = is_validation ? settings->validation : settings->reading.data;
+    set->survey.data = is_validation ? &settings->validation : &settings->image.data;
     set->survey.steps = scored && settings->validation_transform ? settings->validation_transform
                                                                  : settings->image.transform;
     set->survey.labelled = !settings_score_only(settings) || settings->evaluate;
@@ -48,9 +49,9 @@ static void add_set(struct intake *intake, const struct settings *settings, bool
 static struct intake *create(const struct settings *settings)
 {
     struct intake *intake = ALLOC(struct intake);
-    if (!settings_score_only(settings) || !settings->validation)
+    if (!settings_score_only(settings) || !settings->validation.count)
         add_set(intake, settings, false);
-    if (settings->validation)
+    if (settings->validation.count)
         add_set(intake, settings, true);
     return intake;
 }
@@ -59,7 +60,7 @@ static bool is_needed(const struct intake *intake, const struct settings *settin
 {
     bool needed = settings->own_model.architecture || settings->check_file;
     for (size_t i = 0; i < intake->count && !needed; i++)
-        needed = survey_suspects_hdf5(intake->sets[i].survey.data);
+        needed = survey_suspects_hdf5(intake->sets[i].survey.data->items[0]);
     return needed;
 }
 
@@ -106,13 +107,10 @@ static enum status list_and_reach_tier(struct rig *rig, struct error *err)
         struct survey *survey = &set->survey;
         st = rig->ranks->rank == 0 ? survey_list(survey, rig->settings, err) : STATUS_OK;
         st = agree_on_set(rig, set, st, err);
-        if (!survey->dropped)
-            string_list_add(&data, survey->data);
-        for (size_t file = 0; survey->dropped && file < survey->files.count; file++)
-            string_list_add(&data, survey->files.items[file]);
+        string_list_add_all(&data, survey->dropped ? &survey->files : survey->data);
     }
     if (st == STATUS_OK)
-        st = rig_reach_tier(rig, (const char *const *)data.items, data.count, err);
+        st = rig_reach_tier(rig, &data, err);
     string_list_free(&data);
     return st;
 }
@@ -124,6 +122,7 @@ static enum status check(const struct rig *rig, struct data_set *set, struct err
     tier.service = (const char *)rig->service.data;
     tier.token = (const char *)rig->token.data;
     tier.no_augment = true;
+    tier.more_data_count = 0; /* the survey names its own files */
     enum status st =
         rig->ranks->rank == 0 ? survey_check(survey, rig->settings, &tier, err) : STATUS_OK;
     if (agree_on_set(rig, set, st, err) != STATUS_OK)
@@ -133,18 +132,6 @@ static enum status check(const struct rig *rig, struct data_set *set, struct err
         log_info("%s: kept %zu of %zu files", set->flag, survey->files.count,
                  survey->files.count + survey->dropped);
     return STATUS_OK;
-}
-
-/* Whole numbers are pixels, but floats have been scaled by whoever wrote them. */
-static void settle_divisor(struct settings *settings, const struct binding *binding)
-{
-    if (!settings->divisor_is_default || !(settings->own_model.architecture || binding->is_hdf5))
-        return;
-    if (binding->inputs[0].is_float)
-        settings->image.divisor = 1;
-    if (settings->image.divisor != 1)
-        log_info("dividing '%s' by %g; --divisor 1 takes it as it is", binding->inputs[0].name,
-                 settings->image.divisor);
 }
 
 /* Inputs of one shape could be swapped with no other sign. */
@@ -161,9 +148,11 @@ enum status intake_prepare(struct rig *rig, struct settings *settings, struct er
     if (ranks_agree_on_maxima(rig->ranks, STATUS_OK, &needed, 1, err) != STATUS_OK)
         return error_status(err);
     if (!needed) {
+        enum status st = divisor_check(settings, NULL, err);
+        st = st == STATUS_OK ? st : error_wrap(err, "%s", intake->sets[0].flag);
         intake_destroy(intake);
         rig->intake = NULL;
-        return STATUS_OK;
+        return st;
     }
     enum status st = list_and_reach_tier(rig, err);
     for (size_t i = 0; i < intake->count && st == STATUS_OK; i++)
@@ -171,12 +160,22 @@ enum status intake_prepare(struct rig *rig, struct settings *settings, struct er
     if (st != STATUS_OK)
         return st;
     announce_inputs(&settings->model, &intake->sets[0].survey.binding);
-    settle_divisor(settings, &intake->sets[0].survey.binding);
-    for (size_t i = 0; i < intake->count && st == STATUS_OK; i++) {
+    divisor_settle(settings, &intake->sets[0].survey.binding);
+    return ranks_agree(rig->ranks, intake_describe(intake, settings, err), err);
+}
+
+enum status intake_describe(struct intake *intake, const struct settings *settings,
+                            struct error *err)
+{
+    for (size_t i = 0; intake && i < intake->count; i++) {
         struct data_set *set = &intake->sets[i];
-        st = binding_describe(&set->survey.binding, settings, set->survey.steps, &set->bound, err);
+        const struct binding *binding = &set->survey.binding;
+        if (divisor_check(settings, binding, err) != STATUS_OK)
+            return error_wrap(err, "%s", set->flag);
+        if (binding_describe(binding, settings, set->survey.steps, &set->bound, err) != STATUS_OK)
+            return error_status(err);
     }
-    return ranks_agree(rig->ranks, st, err);
+    return STATUS_OK;
 }
 
 const struct image_job *intake_adjust(const struct intake *intake, const struct image_job *job,
@@ -188,12 +187,8 @@ const struct image_job *intake_adjust(const struct intake *intake, const struct 
             continue;
         options->fields = set->bound.fields;
         options->field_count = set->bound.field_count;
-        if (set->survey.dropped) {
-            const char *const *files = (const char *const *)set->survey.files.items;
-            options->data = files[0];
-            options->more_data = files + 1;
-            options->more_data_count = set->survey.files.count - 1;
-        }
+        if (set->survey.dropped)
+            image_flags_set_data(options, &set->survey.files);
         return &set->bound.job;
     }
     return job;

@@ -92,7 +92,7 @@ static void save_on_the_way_out(struct loop *loop, struct epoch *epoch, bool pas
     /* Every rank takes part in this, and only rank 0 in the rest. */
     if (!pass_ended && sweep_update_tally(&epoch->training, &err) != STATUS_OK)
         return;
-    if (!loop->saver || !saver_settle(loop->saver))
+    if (!loop->saver || !saver_settle(loop->saver) || epoch->training.tally.metrics.examples == 0)
         return;
     loop->state.partial = epoch->training.tally;
     char *prefix = store_prefix(loop->folder, &loop->state);

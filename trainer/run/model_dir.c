@@ -12,9 +12,11 @@
 #include "trainer/checkpoint/store.h"
 #include "trainer/output.h"
 #include "trainer/report/events.h"
+#include "trainer/run/ownership.h"
 
 #define RANK_FILE_FORMAT "local-rank-%u-rank-%u"
-#define DRAFT_PATTERN ".@(weights-*|local-rank-*|" HISTORY_FILE "|checkpoint|probe).*-*.tmp"
+#define DRAFT_PATTERN                                                                              \
+    ".@(weights-*|local-rank-*|" HISTORY_FILE "|" OWNERSHIP_FILE "|checkpoint|probe).*-*.tmp"
 
 enum status model_dir_claim(const char *folder, int *lock, struct error *err)
 {
@@ -26,6 +28,18 @@ enum status model_dir_claim(const char *folder, int *lock, struct error *err)
     if (!folder_lock(*lock))
         return error_set(err, STATUS_UNAVAILABLE, "another trainer is using %s", folder);
     return STATUS_OK;
+}
+
+enum status model_dir_check_unused(const char *folder, struct error *err)
+{
+    struct string_list names = {0};
+    enum status st = place_list(folder, "@(" HISTORY_FILE "|checkpoint)", &names, err);
+    if (st == STATUS_OK && names.count > 0)
+        st = error_set(err, STATUS_INVALID,
+                       "%s has no checkpoint of ours, but another run's file '%s'", folder,
+                       names.items[0]);
+    string_list_free(&names);
+    return st;
 }
 
 enum status model_dir_tidy(const char *folder, bool fresh, struct error *err)

@@ -10,6 +10,9 @@
 /* Makes and tests a local folder, and keeps other trainers out until *lock is closed. */
 MUST_USE enum status model_dir_claim(const char *folder, int *lock, struct error *err);
 
+/* For a run that starts anew: refuses a folder with files that it would overwrite. */
+MUST_USE enum status model_dir_check_unused(const char *folder, struct error *err);
+
 /* Removes what a killed run left half written, and an earlier run's rank files. `fresh` also
  * removes its checkpoints, history and curves. Files of the user's stay. */
 MUST_USE enum status model_dir_tidy(const char *folder, bool fresh, struct error *err);

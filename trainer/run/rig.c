@@ -7,6 +7,7 @@
 #include "common/base/log.h"
 #include "trainer/recipe.h"
 #include "trainer/report/progress.h"
+#include "trainer/run/agreement.h"
 
 static void log_devices(const struct rig *rig)
 {
@@ -28,50 +29,19 @@ static void log_devices(const struct rig *rig)
     free(all);
 }
 
-/* Ranks that differ would wait for each other for ever, or learn nonsense. */
+/* Equal flags can still mean different things: some choose a mode merely by being given. */
 static enum status check_same_recipe(const struct rig *rig, struct error *err)
 {
-    const struct settings *settings = rig->settings;
-    char *course = alloc_format("%" PRId64 " %" PRId64 " %" PRId64 " %d %d %d %d %d",
-                                settings->epochs, settings->mode.patience,
-                                settings->checkpoint_steps, settings->overlap, !settings->service,
-                                !settings->validation, settings->evaluate, !settings->predict);
-    json_t *mine = json_pack("{sO ss}", "recipe", rig->recipe, "course", course);
-    char *text = json_dumps(mine, JSON_COMPACT);
-    struct bytes shared = {(uint8_t *)text, strlen(text), strlen(text)};
-    ranks_broadcast(rig->ranks, &shared);
-    json_t *first = json_loadb((const char *)shared.data, shared.size, 0, NULL);
-    char *difference = recipe_compare(json_object_get(first, "recipe"), rig->recipe, ~RECIPE_PLACE);
-
-    enum status st = STATUS_OK;
-    if (difference || strcmp(recipe_value(first, "course"), course) != 0)
-        st = error_set(err, STATUS_INVALID, "its flags differ from rank 0's%s%s",
-                       difference ? ": " : "", difference ? difference : "");
-    free(difference);
+    json_t *first = agreement_first_ranks(rig->ranks, rig->recipe);
+    char *difference = recipe_compare(first, rig->recipe, ~RECIPE_PLACE);
     json_decref(first);
-    bytes_free(&shared);
-    json_decref(mine);
-    free(course);
-    return ranks_agree(rig->ranks, st, err);
-}
-
-/* The ranks part ways on this before their recipes can be compared. */
-static enum status check_same_roles(const struct rig *rig, struct error *err)
-{
-    int64_t some[] = {rig_has_master(rig), !rig_has_master(rig)};
-    if (ranks_agree_on_maxima(rig->ranks, STATUS_OK, some, COUNT_OF(some), err) != STATUS_OK)
-        return error_status(err);
-    if (some[0] && some[1])
-        return error_set(err, STATUS_INVALID, "only some ranks have --mode all-reduce");
-    return STATUS_OK;
+    return agreement_conclude(rig->ranks, difference, err);
 }
 
 enum status rig_open_backend(struct rig *rig, struct error *err)
 {
     const struct settings *settings = rig->settings;
     const struct ranks *ranks = rig->ranks;
-    if (check_same_roles(rig, err) != STATUS_OK)
-        return error_status(err);
     if (ranks->size > 1 && !rig_has_master(rig) &&
         all_reduce_create(ranks, settings->overlap, &rig->all_reduce, err) != STATUS_OK)
         return ranks_abort(ranks, err);
@@ -92,15 +62,14 @@ enum status rig_open_backend(struct rig *rig, struct error *err)
     return check_same_recipe(rig, err);
 }
 
-enum status rig_reach_tier(struct rig *rig, const char *const *data, size_t count,
-                           struct error *err)
+enum status rig_reach_tier(struct rig *rig, const struct string_list *data, struct error *err)
 {
     if (rig->service.size > 0)
         return STATUS_OK;
     const char *service = rig->settings->service;
     enum status st = STATUS_OK;
     if (!service && rig->ranks->local_rank == 0)
-        st = private_tier_start(data, count, &rig->tier, err);
+        st = private_tier_start((const char *const *)data->items, data->count, &rig->tier, err);
     if (ranks_agree(rig->ranks, st, err) != STATUS_OK)
         return error_status(err);
     if (rig->tier) {

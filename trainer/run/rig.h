@@ -38,7 +38,7 @@ MUST_USE enum status rig_open_backend(struct rig *rig, struct error *err);
 
 /* Without --service, starts a tier on each host that may read those DATA arguments.
  * A second call does nothing. */
-MUST_USE enum status rig_reach_tier(struct rig *rig, const char *const *data, size_t count,
+MUST_USE enum status rig_reach_tier(struct rig *rig, const struct string_list *data,
                                     struct error *err);
 
 /* Opens this rank's share, and checks that every rank sees the same files. Messages name `flag`.

@@ -82,16 +82,15 @@ static enum status open_model(struct scoring *scoring, struct settings *settings
 static enum status open_feed(struct scoring *scoring, struct error *err)
 {
     const struct settings *settings = scoring->rig.settings;
-    struct millrace_options options = settings_scoring(
-        settings, settings->validation ? settings->validation : settings->reading.data);
+    struct millrace_options options = settings_scoring(settings);
     options.epochs = 1;
     if (!settings->evaluate)
         options.field_count = LABEL_FIELD; /* all before it: the records need no labels */
-    if (rig_reach_tier(&scoring->rig, &options.data, 1, err) != STATUS_OK)
+    if (rig_reach_tier(&scoring->rig, settings_scored_data(settings), err) != STATUS_OK)
         return error_status(err);
     return rig_open_feed(&scoring->rig, &settings->scored, options,
-                         settings->validation ? "--validation" : "--images_labels", &scoring->feed,
-                         err);
+                         settings->validation.count ? "--validation" : "--images_labels",
+                         &scoring->feed, err);
 }
 
 /* A failure here may be this rank's alone. The others hear of it before the next step. */

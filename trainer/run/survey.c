@@ -98,14 +98,19 @@ static enum status refuse_if_none_left(const struct survey *survey, struct error
 {
     if (survey->files.count > 0)
         return STATUS_OK;
-    return error_set(err, STATUS_BAD_DATA, "%s has no usable file: %zu %s dropped", survey->data,
-                     survey->dropped, survey->dropped == 1 ? "was" : "were");
+    char *data = string_list_join(survey->data, " with ");
+    error_format(err, STATUS_BAD_DATA, "%s has no usable file: %zu %s dropped", data,
+                 survey->dropped, survey->dropped == 1 ? "was" : "were");
+    free(data);
+    return STATUS_BAD_DATA;
 }
 
 enum status survey_list(struct survey *survey, const struct settings *settings, struct error *err)
 {
     struct string_list patterns = {0};
-    enum status st = data_argument_patterns(survey->data, &patterns, err);
+    enum status st = STATUS_OK;
+    for (size_t i = 0; i < survey->data->count && st == STATUS_OK; i++)
+        st = data_argument_patterns(survey->data->items[i], &patterns, err);
     for (size_t i = 0; i < patterns.count && st == STATUS_OK; i++)
         st = list_pattern(survey, settings, patterns.items[i], err);
     string_list_free(&patterns);
@@ -143,7 +148,8 @@ static enum status bind_file(const struct checking *checking, size_t index,
     const struct survey *survey = checking->survey;
     enum status st = binding_find(checking->settings, schema, survey->labelled, binding, err);
     if (st == STATUS_OK && binding != &survey->binding)
-        st = binding_match(&survey->binding, survey->files.items[checking->first], binding, err);
+        st = binding_match(checking->settings, &survey->binding,
+                           survey->files.items[checking->first], binding, err);
     millrace_schema_free(schema);
     const char *path = survey->files.items[index];
     /* Why a dataset is unreadable comes with its path. */
@@ -286,7 +292,7 @@ enum status survey_check(struct survey *survey, const struct settings *settings,
         st = refuse_if_none_left(survey, err);
     }
     if (st == STATUS_OK && !bound)
-        st = error_set(err, STATUS_BAD_DATA, "%s has no records", survey->data);
+        st = error_set(err, STATUS_BAD_DATA, "%s has no records", survey->data->items[0]);
     for (size_t i = 0; i < count; i++)
         free(checking.faults[i]);
     free(checking.faults);

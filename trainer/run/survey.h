@@ -6,7 +6,7 @@
 
 /* Starts with the first three members set. */
 struct survey {
-    const char *data;
+    const struct string_list *data;
     const char *steps; /* its transform, or NULL */
     bool labelled;
 

@@ -10,6 +10,7 @@ enum {
     /* Negated, for the shortest: the others were also waiting for that rank to finish computing. */
     MINUS_ALL_REDUCE_NS,
     TALLY_DUE,
+    EXAMPLES,
     REPORTS
 };
 
@@ -22,6 +23,7 @@ enum status sweep_begin(struct sweep *sweep, const struct rig *rig, struct feed 
                             .pass = pass,
                             .progress = progress_start(title),
                             .earlier_s = so_far->seconds,
+                            .has_examples = so_far->metrics.examples > 0,
                             .tally = *so_far};
     struct metrics own = rig->ranks->rank == 0 ? so_far->metrics : (struct metrics){0};
     if (backend_write_metrics(rig->backend, &own, err) != STATUS_OK)
@@ -73,14 +75,16 @@ static enum status take_step(struct sweep *sweep, enum status st, const struct b
         [DATA_WAIT_NS] = clock_now_ns() - began_ns,
         [MINUS_ALL_REDUCE_NS] = -all_reduce_take_wait_ns(rig->all_reduce),
         [TALLY_DUE] = rig->ranks->rank == 0 && progress_due(&sweep->progress),
+        [EXAMPLES] = next ? (int64_t)next->count : 0,
     };
     st = ranks_agree_on_maxima(rig->ranks, st, reports, REPORTS, err);
     sweep->tally.data_s += (double)reports[DATA_WAIT_NS] * 1e-9;
     sweep->tally.all_reduce_s -= (double)reports[MINUS_ALL_REDUCE_NS] * 1e-9;
     if (st != STATUS_OK)
         return st;
+    sweep->has_examples |= reports[EXAMPLES] > 0;
     if (!next)
-        return sweep_update_tally(sweep, err);
+        return sweep->has_examples ? sweep_update_tally(sweep, err) : feed_refuse_empty_pass(err);
 
     if (backend_run(rig->backend, sweep->pass, next, err) != STATUS_OK)
         return ranks_abort(rig->ranks, err);

@@ -14,6 +14,7 @@ struct sweep {
     struct progress progress;
     double earlier_s;   /* that this pass took in earlier runs */
     struct tally tally; /* its metrics and seconds are as of the last sweep_update_tally */
+    bool has_examples;  /* on any rank; a tally leaves out those with no label */
     bool just_tallied;  /* by the last step, as happens a few times a second */
 };
 

@@ -11,6 +11,7 @@
 #include "trainer/report/tensorboard.h"
 #include "trainer/report/trial_history.h"
 #include "trainer/run/delivery.h"
+#include "trainer/run/divisor.h"
 #include "trainer/run/loop.h"
 #include "trainer/run/model_dir.h"
 #include "trainer/run/model_file.h"
@@ -19,6 +20,7 @@
 #define WAYS_OUT ". Use another --model_dir, or --fresh to start over in this one"
 
 struct training {
+    struct settings *settings; /* the rig's */
     struct rig rig;
     struct loop loop;
     struct checkpoint checkpoint; /* empty unless resuming, and once training has begun */
@@ -69,8 +71,9 @@ static enum status load_checkpoint(struct training *training, struct error *err)
 {
     const struct settings *settings = training->rig.settings;
     if (settings->fresh ||
-        store_load_newest(settings->model_dir, &training->prefix, &training->checkpoint,
-                          &training->damaged, err) == STATUS_OK)
+        (store_load_newest(settings->model_dir, &training->prefix, &training->checkpoint,
+                           &training->damaged, err) == STATUS_OK &&
+         (training->prefix || model_dir_check_unused(settings->model_dir, err) == STATUS_OK)))
         return STATUS_OK;
     /* One that merely cannot be read is no reason to delete it. */
     if (err->status == STATUS_BAD_DATA || err->status == STATUS_INVALID)
@@ -85,6 +88,16 @@ static enum status refuse_checkpoint(const struct training *training, struct err
                       training->prefix ? training->prefix : "the checkpoint");
 }
 
+static enum status keep_stored_divisor(struct training *training, struct error *err)
+{
+    struct rig *rig = &training->rig;
+    if (!divisor_keep_stored(training->settings, training->checkpoint.recipe))
+        return STATUS_OK;
+    json_decref(rig->recipe);
+    rig->recipe = recipe_describe(rig->settings, rig->ranks->size, rig->backend->description);
+    return intake_describe(rig->intake, rig->settings, err);
+}
+
 static enum status fill_backend(struct training *training, struct error *err)
 {
     const struct rig *rig = &training->rig;
@@ -93,7 +106,9 @@ static enum status fill_backend(struct training *training, struct error *err)
         return error_status(err);
     if (!training->checkpoint.recipe)
         return model_file_start(rig->settings, rig->ranks, rig->backend, err);
-    enum status st = resume_restore(rig, &training->checkpoint, &training->loop.state, err);
+    enum status st = keep_stored_divisor(training, err);
+    if (st == STATUS_OK)
+        st = resume_restore(rig, &training->checkpoint, &training->loop.state, err);
     return ranks_agree(rig->ranks, st, err) == STATUS_OK ? STATUS_OK
                                                          : refuse_checkpoint(training, err);
 }
@@ -117,13 +132,16 @@ static enum status open_feeds(struct training *training, struct error *err)
 {
     struct loop *loop = &training->loop;
     const struct settings *settings = training->rig.settings;
-    const char *data[] = {settings->reading.data, settings->validation};
-    if (rig_reach_tier(&training->rig, data, settings->validation ? 2 : 1, err) != STATUS_OK ||
-        open_training_feed(training, err) != STATUS_OK)
+    struct string_list data = {0};
+    string_list_add_all(&data, &settings->image.data);
+    string_list_add_all(&data, &settings->validation);
+    enum status st = rig_reach_tier(&training->rig, &data, err);
+    string_list_free(&data);
+    if (st != STATUS_OK || open_training_feed(training, err) != STATUS_OK)
         return error_status(err);
-    if (!settings->validation || loop_is_finished(&training->loop))
+    if (!settings->validation.count || loop_is_finished(&training->loop))
         return STATUS_OK;
-    struct millrace_options options = settings_scoring(settings, settings->validation);
+    struct millrace_options options = settings_scoring(settings);
     options.epochs -= loop->state.history.count;
     return rig_open_feed(loop->rig, &settings->scored, options, "--validation", &loop->validation,
                          err);
@@ -152,6 +170,7 @@ static enum status take_over_model_dir(struct training *training, struct error *
     struct replica *replica = training->replica;
     if ((replica && replica_take_over(replica, err) != STATUS_OK) ||
         model_dir_tidy(settings->model_dir, settings->fresh, err) != STATUS_OK ||
+        ownership_save(&training->delivery.ownership, folder, err) != STATUS_OK ||
         (training->prefix && take_up_checkpoint(training, err) != STATUS_OK))
         return error_status(err);
     if (loop_is_finished(&training->loop))
@@ -193,23 +212,24 @@ static enum status flush_model_dir(struct training *training, enum status outcom
 static enum status deliver(struct training *training, struct error *err)
 {
     const struct settings *settings = training->rig.settings;
+    const struct history *history = &training->loop.state.history;
     enum status st =
-        delivery_write(&training->delivery, training->rig.backend, &training->rank_files, err);
+        history_has_examples(history)
+            ? delivery_write(&training->delivery, training->loop.folder, training->rig.backend,
+                             history, &training->rank_files, err)
+            : error_set(err, STATUS_BAD_DATA, "%s has not been trained on any example" WAYS_OUT,
+                        settings->model_dir);
     bool written = st == STATUS_OK;
     st = flush_model_dir(training, st, err);
     /* A trainer that has been replaced must not overwrite its successor's model. */
     bool replaced = training->replica && replica_is_lost(training->replica);
     if (written && !replaced)
         st = delivery_send(&training->delivery, st, err);
-    struct error later;
-    if (!replaced &&
-        trial_history_save(settings, &training->loop.state.history, &later) != STATUS_OK)
-        st = error_join(err, st, &later);
     if (st != STATUS_OK)
         return st;
     if (!training->score_is_stale)
-        return journal_conclude(&training->loop.state.history, err);
-    if (settings->validation)
+        return journal_conclude(history, err);
+    if (settings->validation.count)
         log_info("these weights have not been scored on this --validation; --evaluate does that");
     return STATUS_OK;
 }
@@ -232,7 +252,8 @@ static enum status run(struct training *training, struct error *err)
 
 enum status training_run(struct settings *settings, const struct ranks *ranks, struct error *err)
 {
-    struct training training = {.rig = {.settings = settings, .ranks = ranks},
+    struct training training = {.settings = settings,
+                                .rig = {.settings = settings, .ranks = ranks},
                                 .loop = {.rig = &training.rig, .folder = settings->model_dir},
                                 .lock = -1};
     enum status st = intake_prepare(&training.rig, settings, err);

@@ -80,7 +80,6 @@ UNIT_TEST(everything_comes_back)
     assert_same_buffer(before, after, BUFFER_SLOT_0);
     assert_same_buffer(before, after, BUFFER_SLOT_1);
     assert_int_equal(after->updates, 1);
-    assert_int_equal(loaded.version, 1);
     assert_int_equal(loaded.state.steps, 7);
     assert_true(loaded.state.partial.metrics.loss == 0.1);
     assert_true(loaded.state.history.epochs[0].training.metrics.loss == 1.0 / 3);
@@ -104,7 +103,6 @@ static void assert_resumes(const struct trial *trial, enum optimizer_kind kind)
 
     struct checkpoint saved = sealed(before), loaded;
     assert_ok(decode(&saved.bundle, &loaded, &err), &err);
-    assert_int_equal(loaded.version, 2);
     assert_ok(checkpoint_restore_weights(&loaded, after, &err), &err);
     assert_ok(checkpoint_restore_optimizer(&loaded, after, &err), &err);
     assert_ok(backend_run(before, PASS_TRAIN, &batch, &err), &err);

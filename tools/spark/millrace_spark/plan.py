@@ -20,7 +20,7 @@ class Options(argparse.Namespace):
     cluster_size: int | None
     num_of_data_workers: int
     start_timeout: int
-    mpirun_flags: str
+    mpirun_flags: list[str]
     tier_flags: list[str]
     trainer_flags: list[str]
 
@@ -64,7 +64,9 @@ def parse(words: list[str]) -> Options:
     ]:
         spellings = f"--{name}", f"--{name.replace('_', '-')}"
         parser.add_argument(*spellings, type=int, default=default, metavar="N", help=meaning)
-    parser.add_argument("--mpirun_flags", "--mpirun-flags", default="", help="for mpirun")
+    parser.add_argument(
+        "--mpirun_flags", "--mpirun-flags", action="append", default=[], help="for mpirun"
+    )
     split = words.index("--") if "--" in words else len(words)
     options, tier_flags = parser.parse_known_args(words[:split], Options())
     options.tier_flags, options.trainer_flags = tier_flags, words[split + 1 :]
@@ -149,7 +151,7 @@ def describe(options: Options, secret: str, driver: tuple[str, int], threads: in
         driver=driver,
         directory=os.getcwd(),
         workers=options.num_of_data_workers,
-        mpirun_flags=options.mpirun_flags,
+        mpirun_flags=" ".join(options.mpirun_flags),
         launch_flags=[
             f"--start_timeout={options.start_timeout}",
             *options.tier_flags,

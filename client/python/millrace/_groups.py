@@ -18,6 +18,7 @@ from . import _abi, _ranks
 _Share = Callable[[str, str], str]
 
 _JAX_TIMEOUT_MS = 10_000
+_PUBLISH_SECONDS = 0.05
 _is_inherited = False  # the group and its connection are those of the process that forked us
 
 
@@ -62,22 +63,41 @@ def _in_jax(key: str, value: str) -> str:
     return value
 
 
-def _find() -> tuple[_ranks.Ranks, _Share] | None:
+def _in_mpi(key: str, value: str) -> str:
+    """A later name replaces an earlier, so ranks that publish together wait, and take the last."""
+    mpi = sys.modules["mpi4py.MPI"]
+    try:
+        return str(mpi.Lookup_name(key))
+    except mpi.Exception:
+        mpi.Publish_name(key, value)
+    time.sleep(_PUBLISH_SECONDS)
+    return str(mpi.Lookup_name(key))
+
+
+def _spans_hosts(local_size: str, ranks: _ranks.Ranks) -> bool:
+    return os.environ.get(local_size) not in (None, str(ranks.world_size))
+
+
+def _find(has_private_tier: bool) -> tuple[_ranks.Ranks, _Share] | None:
     if _is_inherited:
         return None
     if ranks := _ranks.from_torch():
         return ranks, lambda key, value: _in_torch(_groups_store(), key, value)
     if ranks := _ranks.from_jax():
         return ranks, _in_jax
-    if _has_agent() and os.environ.get("LOCAL_WORLD_SIZE") != os.environ["WORLD_SIZE"]:
+    if _has_agent():
         ranks = _ranks.Ranks(int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]))
-        return ranks, lambda key, value: _in_torch(_agents_store(os.getpid()), key, value)
+        if _spans_hosts("LOCAL_WORLD_SIZE", ranks):
+            return ranks, lambda key, value: _in_torch(_agents_store(os.getpid()), key, value)
+    ranks = _ranks.from_mpi()
+    if ranks and has_private_tier and _spans_hosts("OMPI_COMM_WORLD_LOCAL_SIZE", ranks):
+        return ranks, _in_mpi
     return None
 
 
-def group() -> _abi.Group:
+def group(has_private_tier: bool) -> _abi.Group:
     """For the library's options. It has no `share` if this process is in no group."""
-    if not (found := _find()):
+    if not (found := _find(has_private_tier)):
         return _abi.Group()
     ranks, share = found
 
@@ -95,7 +115,7 @@ def group() -> _abi.Group:
 
 def _before_fork() -> None:
     global _was_in_group
-    _was_in_group = bool(_ranks.from_torch() or _ranks.from_jax())
+    _was_in_group = bool(_ranks.from_framework())
 
 
 def _after_fork_in_child() -> None:

@@ -39,7 +39,7 @@ def from_jax() -> Ranks | None:
     return None
 
 
-def _from_mpi() -> Ranks | None:
+def from_mpi() -> Ranks | None:
     # Under another launcher, each process has a world of one.
     mpi = sys.modules.get("mpi4py.MPI")
     if mpi and mpi.Is_initialized() and not mpi.Is_finalized() and mpi.COMM_WORLD.Get_size() > 1:
@@ -84,7 +84,7 @@ def _from_variables() -> Ranks | None:
 
 
 def from_framework() -> Ranks | None:
-    return from_torch() or from_jax() or _from_mpi()
+    return from_torch() or from_jax() or from_mpi()
 
 
 def settle(rank: int | None, world_size: int | None, framework: Ranks | None) -> Ranks:

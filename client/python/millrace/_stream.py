@@ -110,7 +110,7 @@ class Stream:
         if self.known_listing:
             options.listing = _abi.Listing(*self.known_listing)
         if options.world_size > 1:
-            options.group = _groups.group()
+            options.group = _groups.group(self.job.is_private)
         return options
 
     def share_tier(self) -> dict[str, str]:

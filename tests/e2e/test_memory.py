@@ -1,5 +1,6 @@
 """A worker with less memory than its data."""
 
+import contextlib
 import gzip
 import re
 import subprocess
@@ -139,9 +140,9 @@ def test_a_private_tier_leaves_memory_to_its_ranks(start, small_data, tmp_path):
     trainer = start(*job, prefix=Group(tmp_path, 2, 1600).prefix, env={"LOCAL_WORLD_SIZE": "4"})
 
     def has_its_share():
-        return any(
-            "--memory_mb=200" in child.cmdline() for child in psutil.Process(trainer.pid).children()
-        )
+        with contextlib.suppress(psutil.NoSuchProcess):
+            started = psutil.Process(trainer.pid).children()
+            return any("--memory_mb=200" in child.cmdline() for child in started)
 
     wait_until(has_its_share, "the worker")
 

@@ -78,7 +78,7 @@ def test_an_allowed_public_address_stops_every_host(network, entrance, allowed):
     hosts = network.add_hosts(NAMES[:2])
     launcher = network.add_host("launcher", "203.0.113.9")
     servers = [serve(host, f"--shutdown_allow={allowed}", "--shutdown_linger=0") for host in hosts]
-    wait_for_workers(launcher, 4)
+    wait_for_workers(hosts[0], 4)
     hosts[0].run("millrace", "shutdown", "algo-2", expect=1)
     launcher.run("millrace", "shutdown", entrance)
     assert [server.wait() for server in servers] == [0, 0]

@@ -160,7 +160,9 @@ static struct chunk *want(const struct remote_file *file, uint64_t index, int di
 
 static void look_ahead(const struct remote_file *file, uint64_t index)
 {
-    for (int distance = 0; distance <= CHUNKS_AHEAD; distance++)
+    /* In a small budget, the first files would take it all, only to lose it to the others. */
+    int ahead = (int)max_u64(1, CHUNKS_AHEAD * (chunks.bytes_max >> 20) / READ_AHEAD_MB);
+    for (int distance = 0; distance <= ahead; distance++)
         if (!want(file, index + (uint64_t)distance, distance, false))
             return;
 }

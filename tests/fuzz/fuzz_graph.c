@@ -8,6 +8,7 @@
 #include "common/base/clock.h"
 #include "common/format/record_frame.h"
 #include "common/graph/graph.h"
+#include "common/ops/read_file.h"
 #include "common/storage/file.h"
 #include "common/tensor/budget.h"
 #include "tests/fuzz/rpc/tamper.h"
@@ -100,6 +101,9 @@ static enum status walk(const struct graph *graph, enum sharding_policy policy, 
                                 .engine = engine_for_workspace(),
                                 .claim = policy == SHARDING_DYNAMIC ? claim : NULL,
                                 .context = claims};
+    struct file_access files = {.roots = engine_roots(pipeline.engine),
+                                .bytes_max = engine_record_bytes_max(pipeline.engine)};
+    pipeline.run.files = &files;
     struct error err;
     struct dataset *dataset = NULL;
     struct stage *stage = NULL;

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import sys
 
@@ -19,6 +20,7 @@ ONE = {"homogeneousCluster": ["algo-1"]}
 TWO = {"homogeneousCluster": ["algo-1", "algo-2"]}
 MIXED = {"dnn_group": ["algo-3", "algo-1"], "data_group": ["algo-4", "algo-2"]}
 TOOLKIT = ROOT / os.environ.get("MILLRACE_VENV_SAGEMAKER", ".venv-sagemaker")
+SDK = ROOT / os.environ.get("MILLRACE_VENV_SAGEMAKER_SDK", ".venv-sagemaker-sdk")
 ASK_THE_TOOLKIT = """
 import json
 from sagemaker_training import environment
@@ -236,3 +238,36 @@ def test_we_read_a_tree_as_the_real_toolkit_does(groups, network, run, small_dat
         plan["trainer_flags"].sort()
         plan["serve_flags"].sort()
     assert again == ours
+
+
+def test_the_manuals_example_makes_a_job_that_we_take(run, small_data, tmp_path):
+    requirements = ROOT / "tests/interop/requirements-sagemaker-sdk.txt"
+    run(ROOT / "tools/scripts/make-venv.sh", SDK, requirements, timeout=1200)
+    example = re.search(r"(?s)```python\n(.*?)```", (ROOT / "docs/sagemaker.md").read_text())[1]
+    env = {"AWS_ACCESS_KEY_ID": "dummy", "AWS_SECRET_ACCESS_KEY": "dummy", "HOME": str(tmp_path)}
+    env |= {"AWS_DEFAULT_REGION": "us-east-1", "AWS_EC2_METADATA_DISABLED": "true"}
+    # botocore wants URLs for these, though it calls neither, in a namespace with no network.
+    env |= dict.fromkeys(
+        ["AWS_EC2_METADATA_SERVICE_ENDPOINT", "AWS_ENDPOINT_URL"], "http://127.0.0.1"
+    )
+    offline = ["unshare", "--net", SDK / "bin/python", ROOT / "tests/interop/sagemaker_sdk_run.py"]
+    request = run(*offline, example, env=env).json()
+    assert "ContainerEntrypoint" not in request["AlgorithmSpecification"]
+    assert request["CheckpointConfig"]["LocalPath"] == "/opt/ml/checkpoints"
+
+    names = (f"algo-{number}" for number in range(1, 10))
+    groups = {
+        group["InstanceGroupName"]: [next(names) for _ in range(group["InstanceCount"])]
+        for group in request["ResourceConfig"]["InstanceGroups"]
+    }
+    channels = {channel["ChannelName"]: small_data for channel in request["InputDataConfig"]}
+    base = write_tree(tmp_path / "ml", "algo-3", groups, channels, {})
+    (base / "input/config/hyperparameters.json").write_text(json.dumps(request["HyperParameters"]))
+    plan = run("millrace", "train", "--dry_run", env={"SAGEMAKER_BASE_DIR": str(base)}).json()
+    assert (plan["data_hosts"], plan["trainer_hosts"]) == (["algo-1", "algo-2"], ["algo-3"])
+    assert plan["trainer_flags"][:4] == [
+        "--epochs=5",
+        "--optimizer=adam",
+        f"--images_labels={base}/input/data/train",
+        f"--validation={base}/input/data/validation",
+    ]

@@ -5,6 +5,7 @@
 #include "common/base/alloc.h"
 #include "common/base/list.h"
 #include "common/storage/digest.h"
+#include "common/storage/fingerprint.h"
 
 enum {
     WAITING_MAX = 1024,
@@ -14,7 +15,9 @@ enum {
 struct question {
     struct list link;
     struct rpc_call *call;
-    struct manifest_file listed;
+    enum status (*answer)(const struct data_roots *roots, const struct question *question,
+                          struct error *err);
+    struct manifest files;
     struct digest_scope scope;
 };
 
@@ -58,22 +61,56 @@ static enum status check_unchanged(struct file *file, struct file_info listed, s
                             file_path(file));
 }
 
-static enum status answer(const struct digest_service *service, const struct question *question,
-                          struct error *err)
+static enum status answer_digest(const struct data_roots *roots, const struct question *question,
+                                 struct error *err)
 {
+    const struct manifest_file *listed = question->files.files;
     struct file *file;
-    if (file_open_once(question->listed.path, service->roots, &file, err) != STATUS_OK)
+    if (file_open_once(listed->path, roots, &file, err) != STATUS_OK)
         return error_status(err);
     Millrace__File now =
-        protocol_file_message(&(struct manifest_file){question->listed.path, file_info(file)});
+        protocol_file_message(&(struct manifest_file){listed->path, file_info(file)});
     Millrace__DigestReply reply = MILLRACE__DIGEST_REPLY__INIT;
     reply.file = &now;
-    enum status st = check_unchanged(file, question->listed.info, err);
+    enum status st = check_unchanged(file, listed->info, err);
     if (st == STATUS_OK)
         st = digest_take_once(file, question->scope, &reply.digest, err);
     file_close(file);
     if (st == STATUS_OK)
         rpc_call_reply(question->call, &reply.base);
+    return st;
+}
+
+/* Borrows the paths. Leaves out the files that cannot be opened here. */
+static struct manifest with_other_stamps(const struct manifest *theirs,
+                                         const struct data_roots *roots)
+{
+    struct manifest ours = {.files = ALLOC_ARRAY(struct manifest_file, theirs->count)};
+    for (size_t i = 0; i < theirs->count; i++) {
+        struct file *file = NULL;
+        struct error ignored;
+        if (file_open_once(theirs->files[i].path, roots, &file, &ignored) == STATUS_OK &&
+            !file_has_stamp(file, theirs->files[i].info))
+            ours.files[ours.count++] =
+                (struct manifest_file){theirs->files[i].path, file_info(file)};
+        file_close(file);
+    }
+    return ours;
+}
+
+static enum status answer_comparison(const struct data_roots *roots,
+                                     const struct question *question, struct error *err)
+{
+    struct manifest ours = with_other_stamps(&question->files, roots);
+    enum status st = fingerprint_note_digests(&ours, roots, err);
+    if (st == STATUS_OK) {
+        Millrace__FileList reply = MILLRACE__FILE_LIST__INIT;
+        reply.files = protocol_manifest_messages(&ours);
+        reply.n_files = ours.count;
+        rpc_call_reply(question->call, &reply.base);
+        free(reply.files);
+    }
+    free(ours.files);
     return st;
 }
 
@@ -86,44 +123,62 @@ static void answer_until_none_waits(struct digest_service *service)
         struct error err;
         service->waiting_count--;
         pthread_mutex_unlock(&service->lock);
-        if (answer(service, question, &err) != STATUS_OK)
+        if (question->answer(service->roots, question, &err) != STATUS_OK)
             rpc_call_fail(question->call, &err);
-        free(question->listed.path);
+        manifest_free(&question->files);
         free(question);
         pthread_mutex_lock(&service->lock);
     }
     service->threads--;
 }
 
-/* With the lock. */
-static enum status add_question(struct digest_service *service, struct rpc_call *call,
-                                const Millrace__DigestRequest *request, struct error *err)
+static enum status ask(struct digest_service *service, struct question question,
+                       Millrace__File *const *files, size_t count, struct error *err)
 {
-    struct manifest_file listed;
-    if (protocol_file(request->file, &listed, err) != STATUS_OK)
+    if (protocol_manifest(files, count, &question.files, err) != STATUS_OK)
         return error_status(err);
-    if (request->size > RANGE_BYTES_MAX)
-        return error_set(err, STATUS_LIMIT, "a range has at most %d bytes", RANGE_BYTES_MAX);
-    if (service->waiting_count == WAITING_MAX)
-        return error_set(err, STATUS_UNAVAILABLE, "it is busy comparing files");
-    struct question *question = ALLOC(struct question);
-    *question = (struct question){.call = call,
-                                  .listed = {alloc_string(listed.path), listed.info},
-                                  .scope = {DIGEST_WHOLE, request->offset, request->size}};
-    list_init(&question->link);
-    list_move_last(&service->waiting, &question->link);
-    service->waiting_count++;
-    return STATUS_OK;
-}
-
-void digest_service_handle(struct digest_service *service, struct rpc_call *call,
-                           const Millrace__DigestRequest *request)
-{
-    struct error err;
     pthread_mutex_lock(&service->lock);
-    if (add_question(service, call, request, &err) != STATUS_OK)
-        rpc_call_fail(call, &err);
-    else if (service->threads < DIGEST_SERVICE_THREADS_MAX)
+    bool has_room = service->waiting_count < WAITING_MAX;
+    if (has_room) {
+        struct question *waiting = alloc_copy(&question, sizeof question);
+        list_init(&waiting->link);
+        list_move_last(&service->waiting, &waiting->link);
+        service->waiting_count++;
+    }
+    if (service->threads < DIGEST_SERVICE_THREADS_MAX)
         answer_until_none_waits(service);
     pthread_mutex_unlock(&service->lock);
+    if (has_room)
+        return STATUS_OK;
+    manifest_free(&question.files);
+    return error_set(err, STATUS_UNAVAILABLE, "it is busy comparing files");
+}
+
+void digest_service_digest(struct digest_service *service, struct rpc_call *call,
+                           const Millrace__DigestRequest *request)
+{
+    const struct question question = {.call = call,
+                                      .answer = answer_digest,
+                                      .scope = {DIGEST_WHOLE, request->offset, request->size}};
+    bool is_aligned = (request->offset | request->size) % PROTOCOL_DIGEST_ALIGNMENT == 0;
+    struct error err;
+    enum status st = is_aligned && request->size <= RANGE_BYTES_MAX
+                         ? ask(service, question, &request->file, 1, &err)
+                         : error_set(&err, STATUS_INVALID, "a range is up to %d whole MiB",
+                                     RANGE_BYTES_MAX >> 20);
+    if (st != STATUS_OK)
+        rpc_call_fail(call, &err);
+}
+
+void digest_service_compare(struct digest_service *service, struct rpc_call *call,
+                            const Millrace__FileList *request)
+{
+    const struct question question = {.call = call, .answer = answer_comparison};
+    struct error err;
+    enum status st = request->n_files <= PROTOCOL_COMPARED_FILES_MAX
+                         ? ask(service, question, request->files, request->n_files, &err)
+                         : error_set(&err, STATUS_LIMIT, "at most %d files are compared at once",
+                                     PROTOCOL_COMPARED_FILES_MAX);
+    if (st != STATUS_OK)
+        rpc_call_fail(call, &err);
 }

@@ -1,5 +1,5 @@
-/* digest_service.h: answers DigestFile. Calls queue for the few threads that may read, so that
- * others are left for heartbeats. Thread-safe; calls block. */
+/* digest_service.h: answers DigestFile and CompareFiles. Calls queue for the few threads that may
+ * read, so that others are left for heartbeats. Thread-safe; calls block. */
 #pragma once
 
 #include "common/rpc/protocol.h"
@@ -15,5 +15,7 @@ struct digest_service;
 struct digest_service *digest_service_create(const struct data_roots *roots);
 void digest_service_destroy(struct digest_service *service);
 
-void digest_service_handle(struct digest_service *service, struct rpc_call *call,
+void digest_service_digest(struct digest_service *service, struct rpc_call *call,
                            const Millrace__DigestRequest *request);
+void digest_service_compare(struct digest_service *service, struct rpc_call *call,
+                            const Millrace__FileList *request);

@@ -21,7 +21,7 @@ enum {
     /* Listing and reading files and checking graphs block, and must leave threads for heartbeats.
      */
     HANDLERS = OPENINGS_LISTINGS_MAX + DIGEST_SERVICE_THREADS_MAX + TF_SERVICE_VETTINGS_MAX + 2,
-    OWN_ROUTES = 8,
+    OWN_ROUTES = 9,
     REQUEST_BYTES_MAX = 256 << 20,
     SPARE_FILES_MAX = 250000,
 };
@@ -184,7 +184,12 @@ static void on_worker_heartbeat(void *context, struct rpc_call *call, const Prot
 
 static void on_digest_file(void *context, struct rpc_call *call, const ProtobufCMessage *body)
 {
-    digest_service_handle(((struct service *)context)->digests, call, (const void *)body);
+    digest_service_digest(((struct service *)context)->digests, call, (const void *)body);
+}
+
+static void on_compare_files(void *context, struct rpc_call *call, const ProtobufCMessage *body)
+{
+    digest_service_compare(((struct service *)context)->digests, call, (const void *)body);
 }
 
 static void on_get_status(void *context, struct rpc_call *call, const ProtobufCMessage *body)
@@ -239,6 +244,7 @@ static const struct rpc_route routes[OWN_ROUTES] = {
     {.method = &protocol_share, .handle = on_share},
     {.method = &protocol_worker_heartbeat, .handle = on_worker_heartbeat},
     {.method = &protocol_digest_file, .handle = on_digest_file},
+    {.method = &protocol_compare_files, .handle = on_compare_files},
     {.method = &protocol_get_status, .handle = on_get_status},
     {.method = &protocol_shutdown, .handle = on_shutdown},
     {.method = &protocol_watch_tier, .handle = on_watch_tier},

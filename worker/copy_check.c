@@ -97,3 +97,15 @@ enum status copy_check_again(struct file *file, const struct manifest_file *list
     return error_set(err, STATUS_UNAVAILABLE, "%s: the file was touched while it was being read",
                      listed->path);
 }
+
+enum status copy_check_once(struct file *file, const struct manifest_file *listed,
+                            struct error *err)
+{
+    uint64_t found = ~listed->info.digest;
+    if (file_info(file).size == listed->info.size &&
+        digest_take_once(file, digest_scope_of(listed->info.digest_depth), &found, err) !=
+            STATUS_OK)
+        return error_status(err);
+    return found == listed->info.digest ? STATUS_OK
+                                        : error_set(err, STATUS_CHANGED, DIFFERS, listed->path);
+}

@@ -44,3 +44,7 @@ MUST_USE enum status copy_check_guard(void *context, uint64_t offset, uint64_t s
 /* After reading, in case the file was written meanwhile. */
 MUST_USE enum status copy_check_again(struct file *file, const struct manifest_file *listed,
                                       struct error *err);
+
+/* Compares the size and the listing's digest, reading the file once for each stamp. */
+MUST_USE enum status copy_check_once(struct file *file, const struct manifest_file *listed,
+                                     struct error *err);

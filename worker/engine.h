@@ -10,7 +10,7 @@
 
 enum {
     ENGINE_REPLY_BYTES = 4 << 20, /* a result ends with the block that takes it past this */
-    ENGINE_PROBE_BYTES = 1 << 20,
+    ENGINE_PROBE_BYTES = 2 * PROTOCOL_DIGEST_ALIGNMENT,
 };
 
 /* As a FileRead and its ReadRequest in proto/millrace.proto, checked. */

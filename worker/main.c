@@ -117,6 +117,7 @@ static void start_tasks(struct worker *worker)
                                 .credentials = worker->credentials,
                                 .incarnation = heartbeat_incarnation(worker->service.heartbeat),
                                 .engine = worker->service.engine,
+                                .self_check = worker->service.self_check,
                                 .pipeline_bytes = worker->plan.pipeline,
                                 .stack_bytes = worker->plan.pipeline_stack,
                                 .cache_bytes = worker->plan.windows});

@@ -128,7 +128,7 @@ void self_check_note_failure(struct self_check *check, const struct manifest_fil
     pthread_mutex_lock(&check->lock);
     if (!check->file.path) {
         check->file = (struct manifest_file){alloc_string(file->path), file->info};
-        check->offset = offset;
+        check->offset = offset - offset % PROTOCOL_DIGEST_ALIGNMENT;
         check->cause = *cause;
         pthread_cond_signal(&check->changed);
     }

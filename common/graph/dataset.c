@@ -1,5 +1,7 @@
 #include "common/graph/dataset.h"
 
+#include <limits.h>
+
 #include "common/base/alloc.h"
 #include "common/tensor/budget.h"
 
@@ -90,4 +92,29 @@ enum status dataset_from_function(const struct function *function, struct run_co
         *out = dataset_hold(dataset);
     tensor_release(&result);
     return dataset ? STATUS_OK : error_set(err, STATUS_INVALID, "a function gives no dataset");
+}
+
+static bool lists_files(const struct dataset *dataset)
+{
+    return (dataset->kind == DATASET_SLICES && dataset->as.names_files) ||
+           dataset->kind == DATASET_RECORDS || dataset->kind == DATASET_LINES ||
+           dataset->kind == DATASET_FIXED_RECORDS;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): to DATASET_SIZE_MAX
+enum status dataset_each_file(const struct dataset *dataset, dataset_file_visit *visit,
+                              void *context, struct error *err)
+{
+    enum status st = STATUS_OK;
+    size_t count = lists_files(dataset) ? tensor_count(dataset->tensors) : 0;
+    for (size_t i = 0; i < count && st == STATUS_OK; i++) {
+        struct span name = ((const struct span *)dataset->tensors->data)[i];
+        char *path =
+            alloc_format("%.*s", name.size < PATH_MAX ? (int)name.size : PATH_MAX, name.data);
+        st = visit(context, path, err);
+        free(path);
+    }
+    for (size_t i = 0; i < dataset->input_count && st == STATUS_OK; i++)
+        st = dataset_each_file(dataset->inputs[i], visit, context, err);
+    return st;
 }

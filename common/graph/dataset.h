@@ -107,3 +107,8 @@ struct dataset *dataset_in(const struct tensor *tensor);
 MUST_USE enum status dataset_from_function(const struct function *function,
                                            struct run_context *context, struct tensor *arguments,
                                            size_t count, struct dataset **out, struct error *err);
+
+/* Visits the file names that it and its inputs list, but not those that functions make. */
+typedef enum status dataset_file_visit(void *context, const char *path, struct error *err);
+MUST_USE enum status dataset_each_file(const struct dataset *dataset, dataset_file_visit *visit,
+                                       void *context, struct error *err);

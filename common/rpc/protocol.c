@@ -18,6 +18,8 @@ const struct rpc_method protocol_worker_heartbeat = {
     METHOD("Dispatcher/WorkerHeartbeat", worker_heartbeat_request, worker_heartbeat_reply)};
 const struct rpc_method protocol_digest_file = {
     METHOD("Dispatcher/DigestFile", digest_request, digest_reply)};
+const struct rpc_method protocol_compare_files = {
+    METHOD("Dispatcher/CompareFiles", file_list, file_list)};
 const struct rpc_method protocol_get_status = {
     METHOD("Dispatcher/GetStatus", status_request, status_reply)};
 const struct rpc_method protocol_shutdown = {

@@ -19,11 +19,14 @@ enum {
     PROTOCOL_READ_FILES_MAX = 64,
     PROTOCOL_READ_RECORDS_MAX = 1 << 16,
     PROTOCOL_COLUMN_ALIGNMENT = 8,
+    /* The digest of a short range would give its bytes away. */
+    PROTOCOL_DIGEST_ALIGNMENT = 1 << 20,
+    PROTOCOL_COMPARED_FILES_MAX = 256,
 };
 
 extern const struct rpc_method protocol_open_job, protocol_reader_heartbeat, protocol_share,
-    protocol_worker_heartbeat, protocol_digest_file, protocol_get_status, protocol_shutdown,
-    protocol_watch_tier, protocol_read;
+    protocol_worker_heartbeat, protocol_digest_file, protocol_compare_files, protocol_get_status,
+    protocol_shutdown, protocol_watch_tier, protocol_read;
 
 /* Results borrow their strings from the argument. */
 Millrace__File protocol_file_message(const struct manifest_file *file);

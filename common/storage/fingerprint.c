@@ -151,3 +151,9 @@ enum status fingerprint_job(struct manifest *manifest, const struct data_roots *
     *is_as_wanted |= listing_id_equal(*out, wanted);
     return st;
 }
+
+enum status fingerprint_note_digests(struct manifest *manifest, const struct data_roots *roots,
+                                     struct error *err)
+{
+    return note_digests(manifest, roots, version_for(manifest), err);
+}

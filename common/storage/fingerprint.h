@@ -25,3 +25,7 @@ MUST_USE enum status manifest_fingerprint(struct manifest *manifest, const struc
 MUST_USE enum status fingerprint_job(struct manifest *manifest, const struct data_roots *roots,
                                      struct listing_id wanted, struct listing_id *out,
                                      bool *is_as_wanted, struct error *err);
+
+/* Only notes the digests, as for a new job. The files may be in any order. */
+MUST_USE enum status fingerprint_note_digests(struct manifest *manifest,
+                                              const struct data_roots *roots, struct error *err);

@@ -22,6 +22,27 @@ static void warn_of_loss(struct ledger *ledger, const struct tf_task *task)
                                    job->entry.id, task->address, outcome));
 }
 
+static bool has_declined(const struct tf_iteration *iteration, const struct tier_worker *worker)
+{
+    for (size_t i = 0; i < iteration->decliner_count; i++)
+        if (iteration->decliners[i].incarnation == worker->report.incarnation &&
+            iteration->decliners[i].recoveries == worker->recoveries)
+            return true;
+    return false;
+}
+
+/* The first from `start` on, going round, that has not declined. NULL if there is none. */
+static const struct tier_worker *willing_worker(const struct tf_iteration *iteration,
+                                                const struct tier *tier, size_t start)
+{
+    for (size_t i = 0; i < tier->worker_count; i++) {
+        const struct tier_worker *worker = &tier->workers[(start + i) % tier->worker_count];
+        if (!has_declined(iteration, worker))
+            return worker;
+    }
+    return NULL;
+}
+
 /* A task whose worker has only fallen silent is kept, to go on if that comes back. Not so a share,
  * which must be finished, or a coordinated task, which all consumers must have or lack. Marks in
  * `is_busy` the workers that have a task, and returns how many tasks are listed. */
@@ -32,8 +53,9 @@ static size_t review(struct ledger *ledger, struct tf_iteration *iteration, cons
     LIST_EACH (link, &iteration->tasks) {
         struct tf_task *task = task_at(link);
         const struct tier_worker *worker = tier_find_worker(tier, task->address);
-        bool is_alive = worker && worker->report.incarnation == task->incarnation;
-        if (task->is_listed && !is_alive && !task->is_done) {
+        bool is_alive =
+            worker && worker->report.incarnation == task->incarnation && !task->is_declined;
+        if (task->is_listed && !is_alive && !task->is_done && !task->is_declined) {
             iteration->any_lost = true;
             warn_of_loss(ledger, task);
         }
@@ -61,7 +83,8 @@ static size_t assign_shares(struct ledger *ledger, struct tf_iteration *iteratio
         if (lost->is_listed || lost->is_done)
             continue;
         const struct tier_worker *heir = tier_find_worker(tier, lost->address);
-        heir = heir ? heir : &tier->workers[lost->share % tier->worker_count];
+        if (!heir || has_declined(iteration, heir))
+            heir = willing_worker(iteration, tier, lost->share);
         ledger_add_task(ledger, iteration, &heir->report)->share = lost->share;
         ledger_remove_task(ledger, lost);
         added++;
@@ -78,12 +101,13 @@ void assignment_update(struct ledger *ledger, struct tf_iteration *iteration,
     const struct job_terms *terms = &iteration->job->terms;
     bool *is_busy = ALLOC_ARRAY(bool, tier->worker_count);
     size_t listed = review(ledger, iteration, tier, is_busy);
+    const struct tier_worker *any = willing_worker(iteration, tier, 0);
     if (terms->policy >= SHARDING_FILE) {
-        listed += tier->worker_count > 0 ? assign_shares(ledger, iteration, tier) : 0;
+        listed += any ? assign_shares(ledger, iteration, tier) : 0;
     } else if (terms->consumers > 0 ? listed == 0
                                     : terms->policy == SHARDING_DYNAMIC || !iteration->any_done) {
         for (size_t i = 0; i < tier->worker_count; i++) {
-            if (is_busy[i])
+            if (is_busy[i] || has_declined(iteration, &tier->workers[i]))
                 continue;
             ledger_add_task(ledger, iteration, &tier->workers[i].report)->share =
                 iteration->numbered++;
@@ -91,11 +115,32 @@ void assignment_update(struct ledger *ledger, struct tf_iteration *iteration,
         }
     }
     /* A client with no task at all would wait for one. */
-    if (listed == 0 && tier->worker_count > 0) {
-        struct tf_task *task = ledger_add_task(ledger, iteration, &tier->workers[0].report);
+    if (listed == 0 && any) {
+        struct tf_task *task = ledger_add_task(ledger, iteration, &any->report);
         task->is_empty = task->is_done = true;
     }
     free(is_busy);
+}
+
+enum status assignment_decline(struct ledger *ledger, struct tf_task *task, const struct tier *tier,
+                               struct error *err)
+{
+    struct tf_iteration *iteration = task->iteration;
+    const struct tier_worker *worker = tier_find_worker(tier, task->address);
+    if (!worker)
+        return error_set(err, STATUS_UNAVAILABLE, "the worker has not joined");
+    const struct tier_worker *other =
+        willing_worker(iteration, tier, (size_t)(worker - tier->workers) + 1);
+    if (!other || other == worker)
+        return error_set(err, STATUS_CHANGED, "no other worker can read the files");
+    iteration->decliners = alloc_resize(iteration->decliners, iteration->decliner_count + 1,
+                                        sizeof *iteration->decliners);
+    iteration->decliners[iteration->decliner_count++] =
+        (struct decliner){task->incarnation, worker->recoveries};
+    task->is_declined = true;
+    iteration->workers_version = 0;
+    assignment_update(ledger, iteration, tier);
+    return STATUS_OK;
 }
 
 void assignment_note_done(struct tf_task *task)

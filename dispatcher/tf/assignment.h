@@ -7,6 +7,11 @@
 void assignment_update(struct ledger *ledger, struct tf_iteration *iteration,
                        const struct tier *tier);
 
+/* Does without the worker of a task that has not begun, unless no other is left. It may free the
+ * task. */
+MUST_USE enum status assignment_decline(struct ledger *ledger, struct tf_task *task,
+                                        const struct tier *tier, struct error *err);
+
 void assignment_note_done(struct tf_task *task);
 /* Whether every element that is still to be had has been handed to a client. */
 bool assignment_is_finished(const struct tf_iteration *iteration);

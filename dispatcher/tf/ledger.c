@@ -161,6 +161,7 @@ static void remove_iteration(struct ledger *ledger, struct tf_iteration *iterati
     LIST_EACH (link, &iteration->tasks)
         ledger_remove_task(ledger, entry_at(link));
     free(iteration->points);
+    free(iteration->decliners);
     remove_entry(ledger, &iteration->entry);
     if (--job->iteration_count == 0 && !job->name)
         remove_job(ledger, job);

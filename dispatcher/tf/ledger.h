@@ -53,6 +53,11 @@ struct deal_point {
     uint64_t pass, next;
 };
 
+/* A worker that cannot read an iteration's files, until it has recovered or is restarted. */
+struct decliner {
+    uint64_t incarnation, recoveries;
+};
+
 struct tf_iteration {
     struct ledger_entry entry;
     struct tf_job *job;
@@ -65,6 +70,8 @@ struct tf_iteration {
     bool any_done, any_lost;
     struct deal_point *points;
     size_t point_count;
+    struct decliner *decliners;
+    size_t decliner_count;
 };
 
 struct tf_client {
@@ -80,7 +87,7 @@ struct tf_task {
     uint64_t incarnation;
     uint32_t share;
     bool is_listed; /* its worker is alive */
-    bool is_empty, is_done;
+    bool is_empty, is_done, is_declined;
     uint64_t claim_serial, claim_first, claim_count;
 };
 

@@ -6,7 +6,7 @@
 #include "dispatcher/tf/ledger.h"
 
 enum {
-    TF_SERVICE_ROUTES = 14,
+    TF_SERVICE_ROUTES = 15,
     TF_SERVICE_VETTINGS_MAX = 2, /* each takes a thread */
 };
 

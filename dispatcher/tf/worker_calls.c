@@ -41,6 +41,21 @@ static void on_get_graph(void *context, struct rpc_call *call, const ProtobufCMe
     calls_unlock(service);
 }
 
+static void on_decline_task(void *context, struct rpc_call *call, const ProtobufCMessage *body)
+{
+    struct tf_service *service = context;
+    const Millrace__TaskRequest *request = (const void *)body;
+    Millrace__Empty reply = MILLRACE__EMPTY__INIT;
+    struct error err;
+    const struct tier *tier = keeper_lock(service->keeper);
+    struct tf_task *task = task_for(service, call, request->task, &request->incarnation);
+    if (task)
+        calls_answer(call, assignment_decline(&service->ledger, task, tier, &err), &reply.base,
+                     &err);
+    client_calls_release_held(service, INT64_MAX);
+    calls_unlock(service);
+}
+
 static void on_claim(void *context, struct rpc_call *call, const ProtobufCMessage *body)
 {
     struct tf_service *service = context;
@@ -83,9 +98,7 @@ static void on_review_tasks(void *context, struct rpc_call *call, const Protobuf
 }
 
 const struct rpc_route worker_calls[] = {
-    {&protocol_get_task, on_get_task, NULL},
-    {&protocol_get_graph, on_get_graph, NULL},
-    {&protocol_claim, on_claim, NULL},
-    {&protocol_review_tasks, on_review_tasks, NULL},
-    {0},
+    {&protocol_get_task, on_get_task, NULL},         {&protocol_get_graph, on_get_graph, NULL},
+    {&protocol_decline_task, on_decline_task, NULL}, {&protocol_claim, on_claim, NULL},
+    {&protocol_review_tasks, on_review_tasks, NULL}, {0},
 };

@@ -10,6 +10,7 @@
 #include "common/tensor/budget.h"
 #include "worker/stages/stage.h"
 #include "worker/tf/element_wire.h"
+#include "worker/tf/preflight.h"
 #include "worker/tf/sharding.h"
 
 enum {
@@ -27,6 +28,7 @@ struct running {
     struct file_access files;
     uint64_t claims;
     int64_t claiming_ns; /* in all */
+    bool is_declined;
 };
 
 /* Asks until the dispatcher answers, or the task is cancelled. */
@@ -102,6 +104,22 @@ static enum status get_graph(struct running *running, struct graphs *graphs, uin
     return st;
 }
 
+/* The last worker to be left goes ahead, and meets its errors where the pipeline does, unless it
+ * would serve other data. */
+static enum status decline_if_unfit(struct running *running, const struct dataset *dataset,
+                                    struct error *err)
+{
+    enum status st = preflight_check(running->settings, running->rpc, dataset, err);
+    if (st == STATUS_OK)
+        return STATUS_OK;
+    struct rpc_message reply = {0};
+    struct error refusal;
+    running->is_declined = ask_of_task(running, &protocol_decline_task, CALL_TIMEOUT_MS, &reply,
+                                       &refusal) == STATUS_OK;
+    rpc_message_free(&reply);
+    return running->is_declined || st == STATUS_CHANGED ? st : STATUS_OK;
+}
+
 static enum status open_stage(struct running *running, const Millrace__Task *task,
                               const struct graph *graph, struct stage **out, struct error *err)
 {
@@ -130,6 +148,8 @@ static enum status open_stage(struct running *running, const Millrace__Task *tas
     enum status st =
         dataset_from_function(graph_main(graph), &pipeline->run, NULL, 0, &dataset, err);
     pipeline->run.repetition = 0; /* datasets that functions make start afresh each time */
+    if (st == STATUS_OK)
+        st = decline_if_unfit(running, dataset, err);
     if (st == STATUS_OK)
         st = sharding_apply(policy, task->share, task->shares, &dataset, err);
     if (st == STATUS_OK)
@@ -206,6 +226,8 @@ static void serve(struct running *running, struct graphs *graphs, const Millrace
     budget_begin(running->settings->pipeline_bytes, "that --pipeline_mb allows it");
     enum status st = task->is_empty ? STATUS_OK : run(running, graphs, task, &err);
     budget_end();
+    if (running->is_declined)
+        return;
     if (st != STATUS_OK && st != STATUS_STOPPED)
         log_warning("a TensorFlow task failed: %s", err.message);
     if (st == STATUS_OK)
@@ -231,5 +253,5 @@ bool task_run(const struct task_settings *settings, struct graphs *graphs, int64
         serve(&running, graphs, (const void *)task.body);
     rpc_message_free(&task);
     rpc_client_destroy(running.rpc);
-    return given;
+    return given && !running.is_declined;
 }

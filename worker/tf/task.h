@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/rpc/rpc_client.h"
-#include "worker/engine.h"
+#include "worker/self_check.h"
 #include "worker/tf/graphs.h"
 #include "worker/tf/outlet.h"
 
@@ -12,11 +12,13 @@ struct task_settings {
     const struct credentials *credentials;
     uint64_t incarnation;
     struct engine *engine;
+    struct self_check *self_check;
     size_t pipeline_bytes, cache_bytes, stack_bytes;
 };
 
 /* Returns at the pipeline's end, or once `cancelled` is set and the outlet closed. It needs a stack
  * of `stack_bytes`. False if the dispatcher did not give the task, which may be asked for
- * again; the outlet is then as it was. The files that it opens are logged as the caller's. */
+ * again, or took it back; the outlet has then given nothing. The files that it opens are logged as
+ * the caller's. */
 bool task_run(const struct task_settings *settings, struct graphs *graphs, int64_t id,
               struct caller caller, struct outlet *outlet, const atomic_bool *cancelled);

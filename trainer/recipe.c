@@ -1,5 +1,6 @@
 #include "trainer/recipe.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -12,6 +13,7 @@
 #define ARCHITECTURE "the architecture"
 /* It says which kind of pixels --divisor is the default for, if it is one. */
 #define DIVISOR_BASIS "the divisor's basis"
+#define VALIDATION_LISTING "the listing of --validation"
 /* In place of --layers. */
 #define KERAS_LAYERS "a Keras model's"
 
@@ -142,6 +144,22 @@ enum divisor_basis recipe_divisor_basis(const json_t *recipe)
         if (strcmp(recipe_value(recipe, DIVISOR_BASIS), divisor_bases[basis]) == 0)
             return basis;
     return DIVISOR_FIXED;
+}
+
+void recipe_set_validation_listing(json_t *recipe, struct millrace_listing listing)
+{
+    set(recipe, VALIDATION_LISTING,
+        alloc_format("%u %u %" PRIu64, listing.version, listing.files, listing.fingerprint));
+}
+
+struct millrace_listing recipe_validation_listing(const json_t *recipe)
+{
+    char *rest;
+    struct millrace_listing listing;
+    listing.version = (uint32_t)strtoul(recipe_value(recipe, VALIDATION_LISTING), &rest, 10);
+    listing.files = (uint32_t)strtoul(rest, &rest, 10);
+    listing.fingerprint = strtoull(rest, NULL, 10);
+    return listing;
 }
 
 /* By what they build, since Keras names layers and objects anew each time that it makes a model.

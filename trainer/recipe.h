@@ -32,6 +32,9 @@ const char *recipe_value(const json_t *recipe, const char *name);
 /* Its Keras model's JSON, or NULL if it has --layers. */
 const char *recipe_architecture(const json_t *recipe);
 enum divisor_basis recipe_divisor_basis(const json_t *recipe);
+/* Of no files, if it has none. */
+struct millrace_listing recipe_validation_listing(const json_t *recipe);
+void recipe_set_validation_listing(json_t *recipe, struct millrace_listing listing);
 /* JSON holds only UTF-8, and a path may be any bytes: the others become question marks. */
 json_t *recipe_string(const char *text);
 

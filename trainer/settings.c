@@ -27,6 +27,8 @@ static void declare_training(struct flags *flags, struct settings *settings)
     flags_warn_if_replaced(flags);
     flags_bool(flags, "check_file", &settings->check_file,
                "read every file through before training, and drop those that cannot be used");
+    flags_bool(flags, "refresh_files", &settings->refresh_files,
+               "list the data again as each epoch begins, and so take new files in");
     flags_string(flags, "service", "HOST:PORT", &settings->service,
                  "the dispatcher; without it, each host starts a private tier");
     flags_int(flags, "epochs", &settings->epochs, 1, EPOCHS_MAX,
@@ -150,6 +152,7 @@ enum status settings_apply(struct settings *settings, struct error *err)
     image->job.fields[IMAGE_FIELD].keep_uint8 = true;
     settings->scored.fields[IMAGE_FIELD].keep_uint8 = true;
     settings->reading.service = settings->service;
+    settings->reading.run = ""; /* the ranks compare themselves through MPI */
     settings->reading.epochs = (uint64_t)settings->epochs;
     settings->optimizer.kind = (enum optimizer_kind)settings->optimizer_kind;
     settings->device.device = settings->max_gpus == 0 ? DEVICE_CPU : settings->device_kind;

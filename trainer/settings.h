@@ -18,7 +18,7 @@ struct settings {
     const char *layers;
     struct model_flags own_model;
     struct trial trial;
-    bool check_file;
+    bool check_file, refresh_files;
     int optimizer_kind, device_kind, overlap;
     int64_t epochs, max_gpus;
     int64_t threads, cluster_size; /* 0 if not given */

@@ -23,6 +23,7 @@ ANSWERS = {
             ),
         }
     },
+    "ListBuckets": {"Buckets": []},
     "SimulatePrincipalPolicy": {"EvaluationResults": []},
 }
 

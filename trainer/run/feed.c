@@ -13,6 +13,7 @@
 
 struct feed {
     struct millrace_reader *reader;
+    struct millrace_listing listing;
     const struct model *model;
     size_t inputs;
     float *rows; /* where several inputs are put side by side */
@@ -155,11 +156,14 @@ enum status feed_open(const struct model *model, const struct image_job *job,
     feed->reader = start.reader;
     enum status st = take(feed, status, start.batch, &error, err);
     bool resuming = options->position_size > 0;
-    /* The options passed millrace_open, so what is invalid now is the position. */
-    if (st == STATUS_INVALID && feed->reader && resuming)
+    /* The options passed millrace_open, so what is invalid now is the position or the listing. */
+    if (st == STATUS_INVALID && feed->reader && (resuming || options->listing.files > 0))
         st = err->status = STATUS_CHANGED;
     if (st == STATUS_OK && feed->epoch_ended && !resuming)
         st = error_set(err, STATUS_BAD_DATA, "%s has no records", options->data);
+    if (st == STATUS_OK &&
+        (status = millrace_get_listing(feed->reader, &feed->listing, &error)) != MILLRACE_OK)
+        st = feed_error(status, &error, err);
     if (st != STATUS_OK) {
         feed_close(feed);
         return st;
@@ -196,6 +200,11 @@ const uint64_t *feed_places(const struct feed *feed)
 size_t feed_position(struct feed *feed, uint8_t position[MILLRACE_POSITION_BYTES_MAX])
 {
     return millrace_position(feed->reader, position);
+}
+
+struct millrace_listing feed_listing(const struct feed *feed)
+{
+    return feed->listing;
 }
 
 bool feed_estimate(struct feed *feed, uint64_t *records)

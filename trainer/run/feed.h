@@ -8,7 +8,7 @@ struct feed;
 
 /* `options` has a field for each of the model's inputs, and then perhaps the label's. This waits
  * for the first batch, so that a wrong path or an empty data set is found before any training.
- * STATUS_CHANGED means that the options' position is for other data. */
+ * STATUS_CHANGED means that the options' position or listing is for other data. */
 MUST_USE enum status feed_open(const struct model *model, const struct image_job *job,
                                const struct millrace_options *options, struct feed **out,
                                struct error *err);
@@ -21,6 +21,8 @@ MUST_USE enum status feed_next(struct feed *feed, const struct batch **batch, st
 const uint64_t *feed_places(const struct feed *feed);
 /* As millrace_position. It covers the first batch from the time of opening. */
 size_t feed_position(struct feed *feed, uint8_t position[MILLRACE_POSITION_BYTES_MAX]);
+
+struct millrace_listing feed_listing(const struct feed *feed);
 
 /* Records in an epoch: a guess, or 0, until this returns true. */
 bool feed_estimate(struct feed *feed, uint64_t *records);

@@ -7,6 +7,7 @@
 #include "trainer/checkpoint/store.h"
 #include "trainer/modes/early_stopping.h"
 #include "trainer/modes/star.h"
+#include "trainer/run/epoch_feeds.h"
 #include "trainer/run/sweep.h"
 
 struct epoch {
@@ -198,8 +199,11 @@ enum status loop_run(struct loop *loop, struct error *err)
 {
     struct star star = {.rig = loop->rig};
     enum status st = STATUS_OK;
-    while (st == STATUS_OK && !loop_is_finished(loop))
+    while (st == STATUS_OK && !loop_is_finished(loop)) {
         st = run_epoch(loop, &star, err);
+        if (st == STATUS_OK && loop->rig->settings->refresh_files && !loop_is_finished(loop))
+            st = epoch_feeds_open(loop, NULL, err);
+    }
     star_free(&star);
     if (st != STATUS_OK)
         return st;

@@ -103,31 +103,38 @@ static void log_workers_notice(void *context, const char *message)
         log_warning("%s", message);
 }
 
-static enum status compare_data(struct span first, struct span mine, struct error *err)
+static void log_new_files(void *context, const char *message)
 {
-    struct position a = {0}, b = {0};
-    enum status st = position_decode(first, &a, err);
-    if (st == STATUS_OK)
-        st = position_decode(mine, &b, err);
-    if (st == STATUS_OK && a.job.fingerprint != b.job.fingerprint)
-        st = error_set(err, STATUS_BAD_DATA,
-                       "its %u files differ from rank 0's %u in names, sizes or contents",
-                       b.job.shard_count, a.job.shard_count);
-    position_free(&b);
-    position_free(&a);
-    return st;
+    (void)context;
+    progress_clear();
+    log_warning("%s; --refresh_files takes them in between epochs", message);
 }
 
-static enum status check_same_data(const struct ranks *ranks, struct feed *feed, struct error *err)
+static void stay_silent(void *context, const char *message)
 {
-    uint8_t position[POSITION_BYTES_MAX];
-    struct span mine = {position, feed_position(feed, position)};
-    struct bytes first = {0};
-    bytes_append(&first, mine.data, mine.size);
-    ranks_broadcast(ranks, &first);
-    enum status st = compare_data(bytes_span(&first), mine, err);
-    bytes_free(&first);
-    return ranks_agree(ranks, st, err);
+    (void)context, (void)message;
+}
+
+/* A file may have landed between two ranks' starts. Rank 0's listing is then the run's. */
+static enum status follow_first_rank(const struct rig *rig, const struct image_job *job,
+                                     struct millrace_options options, struct feed **feed,
+                                     struct error *err)
+{
+    struct millrace_listing mine = feed_listing(*feed), first = mine;
+    ranks_broadcast(rig->ranks, &(struct bytes){(uint8_t *)&first, sizeof first, sizeof first});
+    enum status st = STATUS_OK;
+    if (mine.fingerprint != first.fingerprint) {
+        feed_close(*feed);
+        *feed = NULL;
+        options.listing = first;
+        options.new_files = log_new_files;
+        st = feed_open(&rig->settings->model, job, &options, feed, err);
+    }
+    if (st == STATUS_CHANGED)
+        st = error_set(err, STATUS_BAD_DATA,
+                       "its %u files differ from rank 0's %u in names, sizes or contents",
+                       mine.files, first.files);
+    return ranks_agree(rig->ranks, st, err);
 }
 
 static enum status open_share(const struct rig *rig, const struct image_job *job,
@@ -137,12 +144,18 @@ static enum status open_share(const struct rig *rig, const struct image_job *job
     options.service = (const char *)rig->service.data;
     options.token = (const char *)rig->token.data;
     options.notice_context = (void *)rig->ranks;
+    /* The first share's reader looks for new files. A master's is closed before it does. */
+    bool speaks =
+        options.rank == 0 && (rig->ranks->rank > 0 || options.world_size == rig->ranks->size);
+    options.new_files = speaks && !rig->settings->refresh_files ? log_new_files : stay_silent;
     job = intake_adjust(rig->intake, job, &options);
     enum status st = feed_open(&rig->settings->model, job, &options, feed, err);
-    if (ranks_agree(rig->ranks, st, err) != STATUS_OK ||
-        check_same_data(rig->ranks, *feed, err) != STATUS_OK)
-        return err->status == STATUS_STOPPED ? STATUS_STOPPED : error_wrap(err, "%s", flag);
-    return STATUS_OK;
+    if (ranks_agree(rig->ranks, st, err) == STATUS_OK &&
+        follow_first_rank(rig, job, options, feed, err) == STATUS_OK)
+        return STATUS_OK;
+    feed_close(*feed);
+    *feed = NULL;
+    return err->status == STATUS_STOPPED ? STATUS_STOPPED : error_wrap(err, "%s", flag);
 }
 
 enum status rig_open_feed(const struct rig *rig, const struct image_job *job,

@@ -41,8 +41,8 @@ MUST_USE enum status rig_open_backend(struct rig *rig, struct error *err);
 MUST_USE enum status rig_reach_tier(struct rig *rig, const struct string_list *data,
                                     struct error *err);
 
-/* Opens this rank's share, and checks that every rank sees the same files. Messages name `flag`.
- * The caller closes *feed whatever the result. */
+/* Opens this rank's share, of the files that rank 0 has listed. Messages name `flag`. *feed starts
+ * as NULL, and stays so on failure. */
 MUST_USE enum status rig_open_feed(const struct rig *rig, const struct image_job *job,
                                    struct millrace_options options, const char *flag,
                                    struct feed **feed, struct error *err);

@@ -12,6 +12,7 @@
 #include "trainer/report/trial_history.h"
 #include "trainer/run/delivery.h"
 #include "trainer/run/divisor.h"
+#include "trainer/run/epoch_feeds.h"
 #include "trainer/run/loop.h"
 #include "trainer/run/model_dir.h"
 #include "trainer/run/model_file.h"
@@ -113,38 +114,23 @@ static enum status fill_backend(struct training *training, struct error *err)
                                                          : refuse_checkpoint(training, err);
 }
 
-static enum status open_training_feed(struct training *training, struct error *err)
-{
-    struct loop *loop = &training->loop;
-    struct millrace_options options = training->rig.settings->reading;
-    options.position = loop->state.position;
-    options.position_size = loop->state.position_size;
-    enum status st = rig_open_training_feed(loop->rig, &loop->rig->settings->image.job, options,
-                                            "--images_labels", &loop->training, err);
-    if (st != STATUS_CHANGED)
-        return st;
-    error_append(err, "; it was trained on %s",
-                 recipe_value(training->checkpoint.recipe, "--images_labels"));
-    return refuse_checkpoint(training, err);
-}
-
 static enum status open_feeds(struct training *training, struct error *err)
 {
-    struct loop *loop = &training->loop;
     const struct settings *settings = training->rig.settings;
     struct string_list data = {0};
     string_list_add_all(&data, &settings->image.data);
     string_list_add_all(&data, &settings->validation);
     enum status st = rig_reach_tier(&training->rig, &data, err);
     string_list_free(&data);
-    if (st != STATUS_OK || open_training_feed(training, err) != STATUS_OK)
-        return error_status(err);
-    if (!settings->validation.count || loop_is_finished(&training->loop))
-        return STATUS_OK;
-    struct millrace_options options = settings_scoring(settings);
-    options.epochs -= loop->state.history.count;
-    return rig_open_feed(loop->rig, &settings->scored, options, "--validation", &loop->validation,
-                         err);
+    if (st == STATUS_OK)
+        st = epoch_feeds_open(&training->loop, training->checkpoint.recipe, err);
+    if (st != STATUS_CHANGED)
+        return st;
+    error_append(err,
+                 "; it was trained on %s, and goes on with other files only under --refresh_files, "
+                 "between epochs",
+                 recipe_value(training->checkpoint.recipe, "--images_labels"));
+    return refuse_checkpoint(training, err);
 }
 
 /* The files that follow a checkpoint may be behind it after a crash, or ahead after damage. */

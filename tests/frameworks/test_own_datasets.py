@@ -93,6 +93,15 @@ def test_an_endless_loop_in_each_worker_goes_through_the_epochs(dataset):
     assert list(itertools.islice(loader(endless), len(three))) == three
 
 
+def test_every_endless_worker_gets_batches_where_an_epoch_has_only_one(dataset):
+    def endless(batches):
+        while True:
+            yield from ((batch.epoch, batch.count) for batch in batches)
+
+    taken = itertools.islice(loader(endless, dataset.replace(batch_size=200)), 4)
+    assert list(taken) == [(epoch, len(EVERY_ID)) for epoch in range(4)]
+
+
 def test_an_epoch_that_is_set_in_the_worker_stands(dataset):
     def read():
         dataset.set_epoch(5)

@@ -124,8 +124,9 @@ class Passes:
         if worker := _loader_worker.current():
             if self._is_workers_own():
                 return dataset._rest_of_epoch()
+            is_repeated = self._pass is not None
             self._join(dataset, worker)
-            return self._read_in_worker(dataset, worker)
+            return self._read_in_worker(dataset, worker, is_repeated)
         self.catch_up(dataset)
         if _callers.is_fetching():
             if _callers.is_evaluating():
@@ -167,11 +168,15 @@ class Passes:
         with helper(dataset) as lister:
             return lister._stream.listing()
 
-    def _read_in_worker(self, dataset: Dataset, worker: Worker) -> Iterator[Batch]:
+    def _read_in_worker(
+        self, dataset: Dataset, worker: Worker, is_repeated: bool
+    ) -> Iterator[Batch]:
         if not self._is_dealt_out() or _loader_worker.is_about_to_ask_count():
             yield from dataset._rest_of_epoch()
             return
-        for batch in read_share(dataset, worker.id, worker.workers):
+        # Or else a worker that loops over a tiny dataset for ever might never have a batch.
+        turn = dataset.epoch if is_repeated else 0
+        for batch in read_share(dataset, worker.id, worker.workers, turn):
             yield batch
             if worker.workers > 1 and _loader_worker.has_asked_count():
                 raise Error(

@@ -31,8 +31,11 @@ def helper(dataset: Dataset, **changes: Any) -> Dataset:
     return copy
 
 
-def read_share(dataset: Dataset, worker: int, workers: int) -> Iterator[Batch]:
-    """Yields every `workers`-th batch of the rest of the epoch, each with its bookmark."""
+def read_share(dataset: Dataset, worker: int, workers: int, turn: int = 0) -> Iterator[Batch]:
+    """Yields every `workers`-th batch of the rest of the epoch, each with its bookmark.
+
+    Where there are too few to go round, `turn` picks who gets them.
+    """
     step_size = dataset.batch_size * dataset.world_size
     with helper(
         dataset,
@@ -47,9 +50,10 @@ def read_share(dataset: Dataset, worker: int, workers: int) -> Iterator[Batch]:
             batch.step, batch.global_count = batch.first // step_size, step_size
             batch._bookmark = Bookmark(state, worker + 1)
             yield batch
-            state = wide.state_dict()
+            state, turn = wide.state_dict(), 0
         else:
             return
+    worker = (worker + turn) % workers
     with helper(dataset) as last_steps:
         last_steps.load_state_dict(state)
         for batch in islice(last_steps, worker, worker + 1):

@@ -1,7 +1,6 @@
 """A dataset as PyTorch's `IterableDataset`."""
 
 import itertools
-from collections import deque
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -9,14 +8,12 @@ import torch
 import torch.utils.data
 
 from . import _callers
-from ._batch import Bookmark
 from ._dataset import Dataset
 from ._loader_passes import Passes, is_spawning
 from ._loader_share import state_after
 from ._place import Place
 from ._torch_batch import Batch, as_tensors
-
-_RECENT_ITEMS = 8  # how far a program's own prefetching may be ahead of `after`
+from ._torch_recent import Recent
 
 
 class IterableDataset(torch.utils.data.IterableDataset[Batch]):
@@ -35,8 +32,7 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
         self._passes.tier = dataset._stream.share_tier()
         self._device: torch.device | None = None  # here, so that a loader's copies have it too
         self._has_resumed = False
-        # The latest results of a collate_fn that could not carry their bookmarks.
-        self._recent: deque[tuple[Any, Bookmark]] = deque(maxlen=_RECENT_ITEMS)
+        self._recent = Recent()
 
     @property
     def _passes(self) -> Passes:
@@ -48,11 +44,7 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         if is_spawning():
-            return (
-                object.__new__,
-                (type(self),),
-                vars(self) | {"_recent": deque(maxlen=_RECENT_ITEMS)},
-            )
+            return object.__new__, (type(self),), vars(self)
         return type(self), (self._dataset,), {"_device": self._device}
 
     def __iter__(self) -> Iterator[Batch]:
@@ -85,8 +77,7 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
 
     def state_dict(self, after: Any = None) -> dict[str, Any]:
         """The place after the last batch given, or after `after`, which a loader gave lately."""
-        known = (bookmark for item, bookmark in self._recent if item is after)
-        bookmark = next(known, after._bookmark if isinstance(after, Batch) else None)
+        bookmark = after._bookmark if isinstance(after, Batch) else self._recent.find(after)
         return state_after(self._dataset, bookmark) if bookmark else self._dataset.state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:

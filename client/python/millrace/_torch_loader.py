@@ -35,6 +35,13 @@ def _unwrap(loader: "_StatelessLoader") -> IterableDataset:
     return loader.dataset
 
 
+class _CountedInRecords(IterableDataset):
+    """The Trainer reports a dataset's length as its number of examples."""
+
+    def __len__(self) -> int:
+        return self._dataset.records
+
+
 class _StatelessLoader(DataLoader[Any]):
     """Accelerate builds this one inside its own, and would ask one for its state at every step."""
 
@@ -46,12 +53,15 @@ class _StatelessLoader(DataLoader[Any]):
             dataset, options["sampler"] = _unwrap(dataset), None
         collator = options.get("collate_fn")
         if batch_size and collator and _callers.frames_of("transformers.trainer"):
-            # Before a batch was cut into records, a batch size of 1 was the way to pass it whole.
+            # A batch size of 1 is the usual way to give the Trainer batches that are made already.
             sizes = (batch_size, dataset._dataset.batch_size)
             if _torch_records.is_transformers_own(collator) or 1 not in sizes:
+                changes: dict[str, Any] = {"last_step": "drop"} if options.get("drop_last") else {}
                 if not is_loader and sizes[0] != sizes[1]:
-                    dataset = IterableDataset(dataset._dataset)
-                    dataset._change(batch_size=batch_size)
+                    changes["batch_size"] = batch_size
+                dataset = _CountedInRecords(dataset._dataset)
+                if changes:
+                    dataset._change(**changes)
                 options |= {"collate_fn": _torch_records.CollateRecords(collator)}
                 batch_size, options["drop_last"] = None, False
         super().__init__(dataset, batch_size, *args, **options)
@@ -61,6 +71,10 @@ class _StatelessLoader(DataLoader[Any]):
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_workers": None}
+
+    def __len__(self) -> int:
+        items, odd_steps = divmod(len(self.dataset._dataset), self.batch_size or 1)
+        return items + (odd_steps > 0 and not self.drop_last)
 
     def set_epoch(self, epoch: int) -> None:
         self.dataset.set_epoch(epoch)
@@ -102,7 +116,7 @@ class _StatelessLoader(DataLoader[Any]):
                 if isinstance(item, Batch):
                     item._bookmark = bookmark
                 else:
-                    data._recent.append((item, bookmark))
+                    data._recent.add(item, bookmark)
                 passes.is_left_unfinished = True
                 yield item
         except (Exception, KeyboardInterrupt):

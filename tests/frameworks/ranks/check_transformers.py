@@ -83,6 +83,12 @@ def test_the_trainers_batch_size_is_the_adapters():
     assert got == expected(0, 17) + expected(1, 17)
 
 
+def test_the_trainer_counts_records_and_can_drop_the_last_step():
+    dropping = trainer("dropped", job.loader("loader"), dataloader_drop_last=True)
+    assert dropping.num_examples(dropping.get_train_dataloader()) == RECORDS
+    assert trained(dropping) == expected(0)[:-1] + expected(1)[:-1]
+
+
 @pytest.mark.parametrize("kind", ["loader", "adapter"])
 @pytest.mark.parametrize("workers", [0, 2])
 @pytest.mark.parametrize("size", [BATCH, 17])

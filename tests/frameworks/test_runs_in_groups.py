@@ -19,7 +19,9 @@ if kind == "torch":
     torch.distributed.init_process_group("gloo")
 elif kind == "jax":
     import jax
-    jax.distributed.initialize(f"127.0.0.1:{port}", 2, rank, coordinator_bind_address=f"127.0.0.1:{port}")
+    address = f"127.0.0.1:{port}"
+    jax.distributed.initialize(address, 2, rank, coordinator_bind_address=address)
+    jax.devices()
 elif kind == "mpi4py":
     from mpi4py import MPI
 import millrace
@@ -32,7 +34,8 @@ if rank == 1 and case == "lands":
     wait_for("listed")
     os.rename("new.gz", "data/new.gz")
 attempt = int(os.environ.get("TORCHELASTIC_RESTART_COUNT", 0))
-dataset = millrace.Dataset("data", batch_size=10, seed={"seeds": rank, "restart": attempt}.get(case, 0))
+seed = {"seeds": rank, "restart": attempt}.get(case, 0)
+dataset = millrace.Dataset("data", batch_size=10, seed=seed)
 try:
     len(dataset)
     pathlib.Path("listed").touch()
@@ -66,7 +69,7 @@ def launch(run, free_port, tmp_path):
                 "--max-restarts=1",
             ]
         env = ENVIRONMENT | {"GLOO_SOCKET_IFNAME": "lo"}
-        run(*launcher, "rank.py", kind, case, free_port(), env=env)
+        run(*launcher, "rank.py", kind, case, free_port(), env=env, timeout=90)
         attempt = int(case == "restart")
         return [json.loads((tmp_path / f"{rank}-{attempt}.json").read_text()) for rank in (0, 1)]
 

@@ -17,7 +17,7 @@ enum {
 };
 
 struct read_settings {
-    const char *service, *print;
+    const char *service, *print, *run;
     struct image_flags image;
     int64_t epochs, rank, world_size, start_step, steps;
     bool json, keep_uint8;
@@ -45,6 +45,9 @@ static struct flags *declare_flags(struct read_settings *settings)
               "this reader's place among them");
     flags_int(flags, "world_size", &settings->world_size, 1, WORLD_SIZE_MAX,
               "how many readers share each step");
+    flags_string(flags, "run", "NAME", &settings->run,
+                 "readers of one name must agree on their files and settings (default: those of "
+                 "one launch)");
     flags_int(flags, "start_step", &settings->start_step, 0, INT64_MAX,
               "the first step to read; steps count on across epochs");
     flags_int(flags, "steps", &settings->steps, 1, INT64_MAX, "stop after this many steps");
@@ -91,10 +94,8 @@ static enum status read_steps(const struct read_settings *settings,
     enum millrace_status status = image_job_start(&settings->image.job, options, &job, &error);
     struct bytes line = {0};
     enum status st = STATUS_OK;
-    /* If one epoch is empty, all are. */
-    for (int ends = 0; status == MILLRACE_OK || (status == MILLRACE_END_OF_EPOCH && ++ends < 2);) {
+    while (status == MILLRACE_OK || status == MILLRACE_END_OF_EPOCH) {
         if (status == MILLRACE_OK) {
-            ends = 0;
             if (totals->steps++ == 0)
                 totals->first_batch_seconds = clock_now_seconds() - began;
             totals->records += job.batch->count;
@@ -144,6 +145,7 @@ static int run(struct read_settings *settings, const struct flags *flags)
     options.epochs = (uint64_t)settings->epochs;
     options.rank = (uint32_t)settings->rank;
     options.world_size = (uint32_t)settings->world_size;
+    options.run = settings->run;
     options.start_step = (uint64_t)settings->start_step;
 
     struct totals totals = {0};
@@ -156,13 +158,11 @@ static int run(struct read_settings *settings, const struct flags *flags)
     }
     bool read_all = !settings->start_step && !settings->steps && settings->world_size == 1;
     if (read_all && totals.records == 0) {
-        log_error("nothing was read: there are no records, or --skip_corrupt left out all");
+        log_error("nothing was read: --skip_corrupt left out every record");
         return EXIT_FAILURE;
     }
     if (totals.steps == 0)
-        log_warning("nothing was read: %s",
-                    settings->start_step ? "--start_step is past the last step of the last epoch"
-                                         : "the files hold no records");
+        log_warning("nothing was read: --start_step is past the last step of the last epoch");
     print_totals(settings, &totals);
     return EXIT_SUCCESS;
 }

@@ -175,13 +175,12 @@ static enum read_outcome deliver(const struct read_wire *wire, const struct sent
             outcome = READ_FAILED;
             break;
         }
-        bool is_progress = fetch_on_reply(
-            fetch, now_ms, sent->tags[*answered],
-            &(struct fetch_reply){.length = {file->counted, file->ended},
-                                  .parcel = parcel,
-                                  .stalled = file->stalled,
-                                  .breakage = *file->breakage ? file->breakage : NULL});
-        outcome = is_progress ? READ_PROGRESS : outcome;
+        fetch_on_reply(fetch, now_ms, sent->tags[*answered],
+                       &(struct fetch_reply){.length = {file->counted, file->ended},
+                                             .parcel = parcel,
+                                             .stalled = file->stalled,
+                                             .breakage = *file->breakage ? file->breakage : NULL});
+        outcome = file->stalled ? outcome : READ_PROGRESS;
     }
     crate_release(crate);
     return outcome;

@@ -464,14 +464,14 @@ static void deliver(struct fetch *fetch, struct piece *piece, struct parcel *par
     piece->begin += parcel->rows;
 }
 
-bool fetch_on_reply(struct fetch *fetch, int64_t now_ms, uint64_t tag,
+void fetch_on_reply(struct fetch *fetch, int64_t now_ms, uint64_t tag,
                     const struct fetch_reply *reply)
 {
     struct parcel *parcel = reply->parcel;
     struct flight *flight = find_flight(fetch, tag);
     if (!flight) {
         parcel_destroy(parcel);
-        return !reply->stalled;
+        return;
     }
     if (!reply->stalled)
         routes_note_progress(&fetch->routes, flight->worker, now_ms);
@@ -498,10 +498,7 @@ bool fetch_on_reply(struct fetch *fetch, int64_t now_ms, uint64_t tag,
         dispute_clear(dispute);
         fetch->refusal.status = STATUS_OK;
     }
-    /* Or a store that is down would be waited for by one worker after another, without end. */
-    bool is_progress = !reply->stalled && !*dispute;
     land(fetch, flight);
-    return is_progress;
 }
 
 void fetch_on_unanswered(struct fetch *fetch, uint64_t tag)

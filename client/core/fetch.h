@@ -74,8 +74,8 @@ struct plan *fetch_plan(struct fetch *fetch);
 
 /* Events. Follow them with fetch_poll. */
 void fetch_on_leases(struct fetch *fetch, const struct lease_table *table);
-/* Takes over the parcel. False if the reply gives no reason to go on waiting. */
-bool fetch_on_reply(struct fetch *fetch, int64_t now_ms, uint64_t tag,
+/* Takes over the parcel. */
+void fetch_on_reply(struct fetch *fetch, int64_t now_ms, uint64_t tag,
                     const struct fetch_reply *reply);
 /* The call ended well, before it got to this request. */
 void fetch_on_unanswered(struct fetch *fetch, uint64_t tag);

@@ -9,7 +9,7 @@
 #include "common/format/stream.h"
 
 struct record_reader {
-    const char *path;
+    struct file *file;
     struct stream *stream;
     uint64_t record_bytes_max;
     uint64_t index, offset; /* of the next record */
@@ -26,10 +26,12 @@ enum status record_reader_open(struct file *file, const struct record_mark *mark
 {
     struct stream *stream;
     enum status st = stream_open(file, mark ? mark->stream : NULL, &stream, err);
+    if (st == STATUS_BAD_DATA && file_doubt(file))
+        st = stream_open(file, NULL, &stream, err);
     if (st != STATUS_OK)
         return st;
     struct record_reader *reader = ALLOC(struct record_reader);
-    reader->path = file_path(file);
+    reader->file = file;
     reader->stream = stream;
     reader->record_bytes_max = min_u64(record_bytes_max, PTRDIFF_MAX);
     if (mark) {
@@ -106,7 +108,7 @@ static enum status take_record(struct record_reader *reader, struct span next,
                      "the CRC of the record's data does not match: the file is damaged");
 }
 
-enum status record_reader_next(struct record_reader *reader, struct record *record, bool *end,
+static enum status read_record(struct record_reader *reader, struct record *record, bool *end,
                                struct error *err)
 {
     struct span next;
@@ -121,7 +123,35 @@ enum status record_reader_next(struct record_reader *reader, struct record *reco
         st = take_record(reader, next, record, err);
     if (st != STATUS_BAD_DATA)
         record->damage = RECORD_DAMAGE_NONE;
-    return st == STATUS_OK ? STATUS_OK : record_error_wrap(err, reader->path, record);
+    return st == STATUS_OK ? STATUS_OK : record_error_wrap(err, file_path(reader->file), record);
+}
+
+/* From the start of the file, since the inflater may have taken in the bad bytes long before. */
+static enum status come_back_to(struct record_reader *reader, const struct record *record,
+                                struct error *err)
+{
+    struct stream *stream;
+    if (stream_open(reader->file, NULL, &stream, err) != STATUS_OK)
+        return error_status(err);
+    stream_close(reader->stream);
+    reader->stream = stream;
+    reader->index = reader->offset = 0;
+    enum status st = STATUS_OK;
+    struct record passed;
+    for (bool end = false; st == STATUS_OK && !end && reader->index < record->index;)
+        st = read_record(reader, &passed, &end, err);
+    return st;
+}
+
+enum status record_reader_next(struct record_reader *reader, struct record *record, bool *end,
+                               struct error *err)
+{
+    enum status st = read_record(reader, record, end, err);
+    if (st != STATUS_BAD_DATA || !file_doubt(reader->file))
+        return st;
+    record->damage = RECORD_DAMAGE_NONE;
+    st = come_back_to(reader, record, err);
+    return st == STATUS_OK ? read_record(reader, record, end, err) : st;
 }
 
 struct record_mark *record_reader_mark(const struct record_reader *reader)

@@ -11,6 +11,7 @@
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
 #include "common/base/minmax.h"
+#include "common/base/unique.h"
 #include "common/storage/ahead/known_objects.h"
 #include "common/storage/ahead/read_ahead.h"
 #include "common/storage/remote/remote.h"
@@ -264,6 +265,14 @@ void file_fetch_twice(struct file *file, uint64_t attempt)
 {
     file->remote.identity = file_stamp_hash(file->info) ^ attempt;
     file->remote.fetch_twice = true;
+}
+
+bool file_doubt(struct file *file)
+{
+    if (!file->remote.url || !file->is_patient || file->remote.fetch_twice)
+        return false;
+    file_fetch_twice(file, unique_id() | 1);
+    return true;
 }
 
 enum status file_check_store(const struct file *file, struct error *err)

@@ -78,8 +78,11 @@ void file_set_guard(struct file *file, file_guard *guard, void *context);
 /* From now on a store's bytes count only once two fetches agree on them. Openings with the same
  * `attempt`, which is not 0, share them. */
 void file_fetch_twice(struct file *file, uint64_t attempt);
-/* STATUS_UNAVAILABLE while its store keeps failing, and is still being tried. */
+/* Fails while its store keeps failing: with STATUS_UNAVAILABLE until that has lasted too long. */
 MUST_USE enum status file_check_store(const struct file *file, struct error *err);
+/* For a reader that has found damage. True once for a store's file from file_open, which is from
+ * then on fetched twice. */
+bool file_doubt(struct file *file);
 /* Drops what the process has kept of a store's answers about the file. */
 void file_forget(const struct file *file);
 

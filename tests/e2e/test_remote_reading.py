@@ -188,3 +188,12 @@ def test_a_worker_that_cannot_reach_the_store_is_passed_over(bucket, new_tier, f
     tier.wait_for_workers(2)
     assert ids(tier.read(DATA, *IDS, "--timeout=20", timeout=40)) == list(range(501))
     wait_until(tier.set_aside, "it to be set aside")
+
+
+@pytest.mark.parametrize("compression", ["NONE", "ZLIB"])
+def test_the_tools_fetch_spoilt_bytes_again_too(bucket, run, compression):
+    write_shards(bucket.folder / "data", [300, 200, 1], pixels=16, compression=compression)
+    sound = run("millrace", "cat", DATA).stdout
+    turns = spoil_next(bucket, 1)
+    assert run("millrace", "cat", DATA).stdout == sound
+    assert next(turns) > 1

@@ -47,7 +47,7 @@ static void count_streamed(struct records *records)
     records->uncounted_bytes = 0;
 }
 
-static void stop_streaming(struct records *records)
+static void close_file(struct records *records)
 {
     count_streamed(records);
     records->stage.pipeline->streamed_files -= records->streamed != NULL;
@@ -55,11 +55,6 @@ static void stop_streaming(struct records *records)
     file_close(records->streamed);
     records->reader = NULL;
     records->streamed = NULL;
-}
-
-static void close_file(struct records *records)
-{
-    stop_streaming(records);
     forget_run(records);
     records->file.path = NULL;
 }
@@ -71,15 +66,6 @@ static enum status note_sample(struct file *file, struct file_info *info, struct
         return STATUS_OK;
     info->digest_depth = DIGEST_SAMPLE;
     return digest_take_once(file, digest_scope_of(DIGEST_SAMPLE), &info->digest, err);
-}
-
-/* The engine fetches a store's bytes again before it calls them damaged, so it takes over. */
-static enum status on_stream_failure(struct records *records, struct error *err)
-{
-    if (err->status != STATUS_BAD_DATA || !file_is_remote(records->streamed))
-        return error_status(err);
-    stop_streaming(records);
-    return STATUS_OK;
 }
 
 static enum status open_next_file(struct records *records, struct error *err)
@@ -102,9 +88,8 @@ static enum status open_next_file(struct records *records, struct error *err)
     }
     records->streamed = file;
     pipeline->streamed_files++;
-    enum status st = record_reader_open(file, NULL, engine_record_bytes_max(pipeline->engine),
-                                        &records->reader, err);
-    return st == STATUS_OK ? st : on_stream_failure(records, err);
+    return record_reader_open(file, NULL, engine_record_bytes_max(pipeline->engine),
+                              &records->reader, err);
 }
 
 static enum status read_run(struct records *records, struct error *err)
@@ -163,7 +148,7 @@ static enum status stream_record(struct records *records, struct element **out, 
     struct record record;
     bool ended;
     if (record_reader_next(records->reader, &record, &ended, err) != STATUS_OK)
-        return on_stream_failure(records, err);
+        return error_status(err);
     if (ended) {
         close_file(records);
         return STATUS_OK;

@@ -50,12 +50,6 @@ static void note_trouble(void *context, const struct error *failure)
     errands_unlock();
 }
 
-enum status errands_check(const struct errand *errand, struct error *err)
-{
-    return errand->trouble ? error_set(err, STATUS_UNAVAILABLE, "%s", errand->trouble->message)
-                           : STATUS_OK;
-}
-
 static void *serve(void *unused)
 {
     errands_lock();

@@ -30,7 +30,5 @@ void errands_unlock(void);
 void errands_add(struct errand *errand, void (*run)(struct errand *), int rank);
 /* Lowers the rank of one that has not begun. */
 void errands_hasten(struct errand *errand, int rank);
-/* STATUS_UNAVAILABLE if it is in trouble. */
-MUST_USE enum status errands_check(const struct errand *errand, struct error *err);
 /* Waits until some errand ends. False once the deadline has passed. */
 bool errands_wait(int64_t deadline_ms);

@@ -18,6 +18,7 @@ struct known {
     struct list link;
     struct errand errand;
     bool asking, known;
+    bool was_given_up; /* since any of it last came */
     int64_t answered_ms;
     struct store_object object;
     struct error *failure;
@@ -65,13 +66,17 @@ static struct known *entry_for(const char *url)
     return entry;
 }
 
+static bool is_out_of_reach(enum status status)
+{
+    return status == STATUS_UNAVAILABLE || status == STATUS_TIMEOUT;
+}
+
 static void note(struct known *entry, const struct store_object *object,
                  const struct error *failure)
 {
     entry->answered_ms = clock_now_ms();
     /* What is in memory can still be served while the store is away. */
-    if (failure && entry->known &&
-        (failure->status == STATUS_UNAVAILABLE || failure->status == STATUS_TIMEOUT))
+    if (failure && entry->known && is_out_of_reach(failure->status))
         return;
     free(entry->failure);
     entry->failure = failure ? alloc_copy(failure, sizeof *failure) : NULL;
@@ -88,6 +93,7 @@ static void ask(struct errand *errand)
     enum status st = remote_examine(entry->url, &object, &err);
     errands_lock();
     note(entry, &object, st == STATUS_OK ? NULL : &err);
+    entry->was_given_up |= is_out_of_reach(st);
     entry->asking = false;
 }
 
@@ -136,7 +142,20 @@ void known_objects_forget(const char *url)
 enum status known_objects_check(const char *url, struct error *err)
 {
     errands_lock();
-    enum status st = errands_check(&entry_for(url)->errand, err);
+    enum status st = known_objects_judge(url, entry_for(url)->errand.trouble, err);
     errands_unlock();
     return st;
+}
+
+void known_objects_note_fetch(const char *url, enum status status)
+{
+    entry_for(url)->was_given_up = is_out_of_reach(status);
+}
+
+enum status known_objects_judge(const char *url, const struct error *trouble, struct error *err)
+{
+    if (!trouble)
+        return STATUS_OK;
+    *err = *trouble;
+    return err->status = entry_for(url)->was_given_up ? STATUS_IO : STATUS_UNAVAILABLE;
 }

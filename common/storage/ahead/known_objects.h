@@ -15,5 +15,12 @@ MUST_USE enum status known_objects_recall(const char *url, int64_t deadline_ms,
 
 /* The next to want it asks again. */
 void known_objects_forget(const char *url);
-/* STATUS_UNAVAILABLE while the store keeps failing to answer. */
+/* Fails while the store keeps failing to answer, as known_objects_judge has it. */
 MUST_USE enum status known_objects_check(const char *url, struct error *err);
+
+/* These need the errands' lock. */
+void known_objects_note_fetch(const char *url, enum status status);
+/* Gives an errand's trouble, which may be NULL, as STATUS_UNAVAILABLE. That becomes STATUS_IO once
+ * the file has been given up, so that workers that try in turn come to agree. */
+MUST_USE enum status known_objects_judge(const char *url, const struct error *trouble,
+                                         struct error *err);

@@ -7,6 +7,7 @@
 #include "common/base/clock.h"
 #include "common/base/minmax.h"
 #include "common/storage/ahead/errands.h"
+#include "common/storage/ahead/known_objects.h"
 #include "common/storage/remote/remote.h"
 
 enum {
@@ -110,6 +111,7 @@ static void fetch(struct errand *errand)
     if (st == STATUS_OK && chunk->file.fetch_twice)
         st = fetch_until_agreed(chunk, data, &err);
     errands_lock();
+    known_objects_note_fetch(chunk->file.url, st);
     chunk->data = data;
     chunk->failure = st == STATUS_OK ? NULL : alloc_copy(&err, sizeof err);
     chunk->arrived = true;
@@ -260,7 +262,7 @@ enum status read_ahead_check(const struct remote_file *file, struct error *err)
     LIST_EACH (link, &chunks.by_use) {
         const struct chunk *chunk = LIST_ITEM(link, struct chunk, link);
         if (st == STATUS_OK && strcmp(chunk->file.url, file->url) == 0)
-            st = errands_check(&chunk->errand, err);
+            st = known_objects_judge(file->url, chunk->errand.trouble, err);
     }
     errands_unlock();
     return st;

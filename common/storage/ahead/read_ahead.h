@@ -29,5 +29,5 @@ bool read_ahead_await(const struct remote_file *file, uint64_t offset, uint64_t 
 
 /* Drops the file's chunks that have arrived, and its failures. */
 void read_ahead_forget(const struct remote_file *file);
-/* STATUS_UNAVAILABLE while the store keeps failing to send one of them. */
+/* Fails while the store keeps failing to send one of them; see known_objects_judge. */
 MUST_USE enum status read_ahead_check(const struct remote_file *file, struct error *err);

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "common/base/alloc.h"
-#include "common/base/bytes.h"
 
 void string_list_add(struct string_list *list, const char *text)
 {
@@ -33,14 +32,13 @@ void string_list_free(struct string_list *list)
 
 char *string_list_join(const struct string_list *list, const char *separator)
 {
-    struct bytes text = {0};
-    for (size_t i = 0; i < list->count; i++) {
-        if (i > 0)
-            bytes_append(&text, separator, strlen(separator));
-        bytes_append(&text, list->items[i], strlen(list->items[i]));
-    }
-    bytes_append(&text, "", 1);
-    return (char *)text.data;
+    size_t size = 1;
+    for (size_t i = 0; i < list->count; i++)
+        size += strlen(separator) + strlen(list->items[i]);
+    char *text = alloc_zeroed(size, 1), *end = text;
+    for (size_t i = 0; i < list->count; i++)
+        end = stpcpy(stpcpy(end, i ? separator : ""), list->items[i]);
+    return text;
 }
 
 char *string_list_summary(char *const *items, size_t count)

@@ -163,3 +163,30 @@ def test_a_position_refuses_a_rewritten_file_and_takes_a_touched_one(tier, tmp_p
             position_after_a_batch(position=position)
         path.write_bytes(content)
     assert position_after_a_batch(position=position) == following
+
+
+def test_a_job_waits_for_a_file_that_is_being_copied_over(tier, tmp_path):
+    path = records.write_shards(tmp_path / "data", LENGTHS, pixels=1)[1]
+    content = path.read_bytes()
+
+    def finish_copying():
+        wait_until(lambda: tier.status()["refused_reads"], "a read of the unfinished file")
+        path.write_bytes(content)
+
+    with PacedReader(tier, tmp_path / "data", LENGTHS) as reader:
+        path.write_bytes(content[:100])
+        threading.Thread(target=finish_copying).start()
+        reader.assert_undisturbed()
+
+
+def test_a_touch_does_not_end_a_job_on_a_set_that_is_only_sampled(new_tier, tmp_path):
+    path = records.write_shards(tmp_path / "data", [3000], pixels=1)[0]
+    with path.open("ab") as padded:  # zeros may follow a gzip stream
+        padded.truncate(257 << 20)
+    tier = new_tier()
+    dispatcher = tier.start_dispatcher()
+    reader = tier.start_read("data", "--print=id")
+    dispatcher.wait_for("opened: ")
+    path.touch()
+    tier.start_worker()
+    assert reader.wait() == 0 and ids(reader) == [*range(3000)]

@@ -218,6 +218,31 @@ UNIT_TEST(an_endless_dataset_may_end_by_itself_but_not_by_a_loss)
     assert_fails(assignment_check(iteration, &f.err), &f.err, STATUS_CHANGED, "were lost");
 }
 
+static void report_trouble(const char *address, uint64_t incarnation, const char *trouble)
+{
+    const struct worker_report report = {
+        .address = address, .incarnation = incarnation, .trouble = trouble};
+    assert_ok(tier_worker_heartbeat(f.tier, 0, &report, &f.err), &f.err);
+}
+
+UNIT_TEST(a_declined_share_waits_for_a_worker_that_can_read_it)
+{
+    arrive("a:1", 1);
+    arrive("b:1", 2);
+    struct tf_iteration *iteration =
+        join(NULL, (struct job_terms){.policy = SHARDING_FILE}, 1)->iteration;
+    report_trouble("a:1", 1, "no mount");
+    assert_ok(assignment_decline(&f.ledger, sole(iteration, "a:1"), f.tier, &f.err), &f.err);
+    listed(iteration, "a:1", 0);
+    assert_fails(assignment_decline(&f.ledger, listed(iteration, "b:1", 2), f.tier, &f.err), &f.err,
+                 STATUS_CHANGED, "no other worker");
+    go("b:1");
+    listed(iteration, "a:1", 0);
+    assert_false(assignment_is_finished(iteration));
+    report_trouble("a:1", 1, "");
+    listed(iteration, "a:1", 2);
+}
+
 static void check_claim(struct tf_task *task, uint64_t serial, uint32_t point, uint64_t pass,
                         uint64_t first, uint64_t count)
 {
@@ -281,6 +306,7 @@ int main(void)
         TEST(a_share_starts_again_unless_it_is_done),
         TEST(consumers_get_new_tasks_only_when_they_have_none),
         TEST(an_endless_dataset_may_end_by_itself_but_not_by_a_loss),
+        TEST(a_declined_share_waits_for_a_worker_that_can_read_it),
         TEST(each_place_of_each_pass_is_claimed_once),
         TEST(a_full_registry_forgets_only_what_no_job_uses),
     };

@@ -1,7 +1,9 @@
 #include "worker/source_check.h"
 
+#include "common/base/alloc.h"
 #include "common/base/clock.h"
 #include "common/base/random.h"
+#include "common/storage/fingerprint.h"
 #include "common/storage/path.h"
 
 enum {
@@ -34,20 +36,40 @@ void source_check_note_paths(struct source_check *check, const struct string_lis
 }
 
 /* A source that has gone is one more change. Opening the dataset says whether it matters. */
-static enum status take_stamp(struct source_check *check, const struct file *file,
-                              struct error *err)
+static enum status list_sources(const struct string_list *paths, const struct data_roots *roots,
+                                struct manifest *sources, uint64_t *stamp, struct error *err)
 {
-    uint64_t stamp = 0;
-    for (size_t i = 0; i < check->paths.count; i++) {
+    for (size_t i = 0; i < paths->count; i++) {
         struct file *source = NULL;
-        enum status st = file_open_once(check->paths.items[i], file_roots(file), &source, err);
+        enum status st = file_open_once(paths->items[i], roots, &source, err);
         if (st != STATUS_OK && st != STATUS_NOT_FOUND)
             return st;
-        stamp = random_derive(stamp, source ? file_stamp_hash(file_info(source)) : 0) | 1;
+        *stamp = random_derive(*stamp, source ? file_stamp_hash(file_info(source)) : 0) | 1;
+        if (source)
+            sources->files[sources->count++] =
+                (struct manifest_file){alloc_string(paths->items[i]), file_info(source)};
         file_close(source);
     }
-    if (stamp != check->stamp)
+    return STATUS_OK;
+}
+
+/* Another stamp may be only a `touch`, so the content decides, as for a job's own files. */
+static enum status look_again(struct source_check *check, const struct data_roots *roots,
+                              struct error *err)
+{
+    struct manifest sources = {ALLOC_ARRAY(struct manifest_file, check->paths.count), 0};
+    struct listing_id content = check->content;
+    uint64_t stamp = 0;
+    bool is_same = true;
+    enum status st = list_sources(&check->paths, roots, &sources, &stamp, err);
+    if (st == STATUS_OK && stamp != check->stamp)
+        st = fingerprint_job(&sources, roots, check->content, &content, &is_same, err);
+    manifest_free(&sources);
+    if (st != STATUS_OK)
+        return st;
+    if (!is_same)
         check->old_until_ms = check->checked_ms;
+    check->content = content;
     check->stamp = stamp;
     check->checked_ms = clock_now_ms();
     return STATUS_OK;
@@ -61,7 +83,7 @@ enum status source_check_run(struct source_check *check, const struct file *file
     pthread_mutex_lock(&check->lock);
     if (check->paths.count > 0 && (reader_started_ms >= check->checked_ms ||
                                    clock_now_ms() - check->checked_ms >= interval_ms))
-        st = take_stamp(check, file, err);
+        st = look_again(check, file_roots(file), err);
     if (st == STATUS_OK && check->old_until_ms > 0 && reader_started_ms < check->old_until_ms)
         st = error_set(err, STATUS_CHANGED,
                        "%s: a source of its virtual datasets has changed since the job began",

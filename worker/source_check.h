@@ -5,14 +5,15 @@
 #include <pthread.h>
 
 #include "common/base/string_list.h"
-#include "common/storage/file.h"
+#include "common/storage/manifest.h"
 
 struct source_check {
     pthread_mutex_t lock;
     struct string_list paths;
-    uint64_t stamp;       /* of them all, or 0 */
-    int64_t checked_ms;   /* when that was taken */
-    int64_t old_until_ms; /* when they last had another, or 0 */
+    uint64_t stamp;     /* of them all, or 0 */
+    int64_t checked_ms; /* when that was taken */
+    struct listing_id content;
+    int64_t old_until_ms; /* when they last had other content, or 0 */
 };
 
 void source_check_init(struct source_check *check);

@@ -132,6 +132,17 @@ def test_a_table_gives_its_columns(read, tmp_path):
         read(tmp_path / "a.h5", {"df/table/i": millrace.Fixed("int64")})
 
 
+def write_matlab(path, variables, **storage):
+    with h5py.File(path, "w", userblock_size=512) as file:
+        for name, values in variables.items():
+            variable = file.create_dataset(name, data=values.T, **storage)
+            variable.attrs["MATLAB_class"] = np.bytes_(
+                values.dtype.name.replace("float64", "double")
+            )
+        file["#refs#/a"] = [0, 0]
+    return path
+
+
 @pytest.mark.parametrize("storage", [{}, {"compression": "gzip"}])
 @pytest.mark.parametrize("labels_shape", [(-1, 1), (1, -1)])
 def test_matlabs_axes(read, tmp_path, storage, labels_shape):
@@ -142,13 +153,37 @@ def test_matlabs_axes(read, tmp_path, storage, labels_shape):
         "first": IMAGES,
         "last": np.moveaxis(IMAGES, 0, -1),
     }
-    with h5py.File(tmp_path / "a.mat", "w", userblock_size=512) as file:
-        for name, values in (variables | {"y": LABELS.reshape(labels_shape)}).items():
-            variable = file.create_dataset(name, data=values.T, **storage)
-            variable.attrs["MATLAB_class"] = np.bytes_(values.dtype.name)
-        file["#refs#/a"] = [0, 0]
+    write_matlab(tmp_path / "a.mat", variables | {"y": LABELS.reshape(labels_shape)}, **storage)
     wanted = {"rows": flat, "columns": flat, "first": IMAGES, "last": IMAGES}
     assert_holds(read(tmp_path / "a.mat"), wanted | {"y": LABELS.reshape(-1, 1)})
+
+
+@pytest.mark.parametrize("axis", [0, -1])
+def test_matlabs_one_hot_labels_show_the_axis(read, tmp_path, axis):
+    one_hot = np.eye(10)[LABELS % 10]
+    variables = {"x": np.moveaxis(IMAGES, 0, axis), "y": np.moveaxis(one_hot, 0, axis)}
+    path = write_matlab(tmp_path / "a.mat", variables)
+    assert_holds(read(path), {"x": IMAGES, "y": one_hot})
+
+
+@pytest.mark.parametrize(
+    "beside", [{}, {"test": (9, ROWS)}, {"test": (4, 5, 3, 9)}, {"y": (1, ROWS), "z": (4, 1)}]
+)
+def test_an_ambiguous_matlab_array_is_refused(read, run, tmp_path, beside):
+    others = {name: np.zeros(shape) for name, shape in beside.items()}
+    path = write_matlab(tmp_path / "a.mat", {"x": np.moveaxis(IMAGES, 0, -1), **others})
+    message = "'x' is a MATLAB array that may hold 4 records or 300; .*'record_axis' to 1 or 4"
+    with pytest.raises(millrace.DataError, match=message):
+        read(path, ["x"])
+    assert re.search(message, run("millrace", "cat", path, "--feature=x", expect=1).stderr)
+
+
+@pytest.mark.parametrize("axis", [1, 2, 4])
+def test_matlabs_axis_may_be_named(read, tmp_path, axis):
+    path = write_matlab(tmp_path / "a.mat", {"x": np.moveaxis(IMAGES, 0, axis - 1)})
+    with h5py.File(path, "r+") as file:
+        file["x"].attrs["record_axis"] = [float(axis)]
+    assert_holds(read(path), {"x": IMAGES})
 
 
 def write_view(path, sources, name="x"):
@@ -185,6 +220,17 @@ def test_a_rewritten_source_is_not_served_from_the_cache(read, tier, view):
         assert_holds(read(view), {"x": np.concatenate([IMAGES[:200], IMAGES[:100]])})
         with pytest.raises(millrace.DataError, match=r"view\.h5: a source .* has changed"):
             wait_until(lambda: not list(running), "the change to be noticed")
+
+
+def test_a_touched_source_ends_no_job(read, tier, view):
+    usual = {"service": tier.address, "shuffle": False, "batch_size": 1000, "prefetch_bytes": 1}
+    with millrace.Dataset(view, **usual) as running:
+        for source in ["parts/deep.h5", "moved.h5", "parts/view.h5"]:
+            assert_holds(*running, {"x": IMAGES})
+            (view.parent / source).touch()
+            assert_holds(read(view), {"x": IMAGES})  # a new reader makes the worker look
+        for _ in range(5):
+            assert_holds(*running, {"x": IMAGES})
 
 
 def test_a_bad_source_never_gives_fill_values(read, run, view):

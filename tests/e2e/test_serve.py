@@ -82,13 +82,14 @@ def test_unknown_arguments_earn_a_warning(serve):
 def test_a_near_miss_of_an_access_flag_is_fatal(run):
     misses = {
         "token_file": "--tokenfile --tokenFile --toekn_file --token --token_path --token_file_name "
-        "-token_file \N{EM DASH}token_file token_file=t --auth-token",
+        "-token_file \N{EM DASH}token_file token_file=t --auth-token --require_token",
         "tls_cert": "--tls_crt --tls_certificate --ssl-cert --tlscert",
-        "tls_ca": "--tls --tls_ca_file --cacert",
-        "tls_key": "--tls-keyfile",
+        "tls_ca": "--tls --tls_ca_file --cacert --use_tls --enable-tls",
+        "tls_key": "--tls-keyfile --keyfile",
         "tls_mutual": "--mtls --tls_mutal",
         "data_root": "--dataroot --data_roots",
-        "bind": "--bnid --bind_address",
+        "bind": "--bnid --bind_address --listen-address",
+        "read_allow": "--readallow --allow_cidrs --allowed-hosts",
         "shutdown_allow": "--shutdown_alow",
     }
     check = ["millrace", "serve", "--check_flags"]
@@ -98,7 +99,7 @@ def test_a_near_miss_of_an_access_flag_is_fatal(run):
     assert "--token_file?" in run(*check, "--verbose", "-token_file", "t", expect=2).stderr
     assert "--token_file?" in run(*check, "--token_file t", expect=2).stderr
     others = "tokenizer tokens token_dim max_tokens hf_token tokenizer_file data_dir kind bins "
-    others += "ssl_weight binding_site allow_growth data_format token-file"
+    others += "ssl_weight binding_site allow_growth data_format use_tokens use_ssl token-file"
     run(*check, *(f"--{name}=token" for name in others.split()))
 
 

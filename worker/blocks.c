@@ -215,6 +215,28 @@ const struct block *blocks_find(struct blocks *blocks, struct shard_id shard, ui
     return kept ? &kept->block : NULL;
 }
 
+/* With these, a key finds any block of a version of its file that sorts before it, or after. */
+static int compare_to_earlier(const void *key, const void *node)
+{
+    const struct shard_id *a = key, *b = &((const struct block *)node)->shard;
+    return a->high != b->high ? shard_id_compare(*a, *b) : -(a->low <= b->low);
+}
+
+static int compare_to_later(const void *key, const void *node)
+{
+    const struct shard_id *a = key, *b = &((const struct block *)node)->shard;
+    return a->high != b->high ? shard_id_compare(*a, *b) : a->low >= b->low;
+}
+
+void blocks_drop_other_versions(struct blocks *blocks, struct shard_id shard)
+{
+    pthread_mutex_lock(&blocks->lock);
+    for (struct kept **node; (node = tfind(&shard, &blocks->tree, compare_to_earlier)) ||
+                             (node = tfind(&shard, &blocks->tree, compare_to_later));)
+        drop(blocks, *node);
+    pthread_mutex_unlock(&blocks->lock);
+}
+
 bool blocks_may_cache(struct blocks *blocks, struct shard_id shard, uint64_t job)
 {
     const struct block key = {.shard = shard, .rows = 1};

@@ -55,6 +55,7 @@ const struct block *blocks_find(struct blocks *blocks, struct shard_id shard, ui
 const struct block *blocks_add(struct blocks *blocks, const struct block *block, struct pass pass,
                                int64_t now_ms);
 
+void blocks_drop_other_versions(struct blocks *blocks, struct shard_id shard);
 /* Whether the cache has the start of this shard, or would take more of this job's blocks. */
 bool blocks_may_cache(struct blocks *blocks, struct shard_id shard, uint64_t job);
 

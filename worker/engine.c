@@ -557,7 +557,9 @@ uint64_t engine_record_bytes_max(const struct engine *engine)
 bool engine_may_cache(struct engine *engine, const struct manifest_file *file,
                       const struct program *program, uint64_t job)
 {
-    return blocks_may_cache(engine->blocks, shard_id_of(file, program), job_in_cache(job, program));
+    const struct shard_id shard = shard_id_of(file, program);
+    blocks_drop_other_versions(engine->blocks, shard);
+    return blocks_may_cache(engine->blocks, shard, job_in_cache(job, program));
 }
 
 void engine_count_inflated(struct engine *engine, uint64_t bytes)

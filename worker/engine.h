@@ -77,7 +77,8 @@ const struct originals *engine_originals(const struct engine *engine);
 const struct data_roots *engine_roots(const struct engine *engine);
 uint64_t engine_record_bytes_max(const struct engine *engine);
 
-/* If not, whoever reads the file from end to end gains nothing from engine_read. */
+/* If not, whoever reads the file from end to end gains nothing from engine_read. `file` is as
+ * it is now, and its other versions leave the cache, since a job does not evict its own blocks. */
 bool engine_may_cache(struct engine *engine, const struct manifest_file *file,
                       const struct program *program, uint64_t job);
 /* For such a reader. */

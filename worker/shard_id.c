@@ -5,11 +5,9 @@
 
 struct shard_id shard_id_of(const struct manifest_file *file, const struct program *program)
 {
-    XXH128_hash_t path = XXH3_128bits(file->path, strlen(file->path));
-    const uint64_t parts[] = {path.high64, path.low64, file_stamp_hash(file->info),
-                              program_hash(program)};
-    XXH128_hash_t hash = XXH3_128bits(parts, sizeof parts);
-    return (struct shard_id){hash.high64, hash.low64};
+    XXH128_hash_t name =
+        XXH3_128bits_withSeed(file->path, strlen(file->path), program_hash(program));
+    return (struct shard_id){name.high64, name.low64 ^ file_stamp_hash(file->info)};
 }
 
 struct shard_id shard_id_variant(struct shard_id id, uint64_t variant)

@@ -6,7 +6,8 @@
 #include "common/data/program.h"
 #include "common/storage/manifest.h"
 
-/* A 128-bit hash, so equal ids are taken for equal shards. */
+/* A 128-bit hash, so equal ids are taken for equal shards. Versions of one file have the same
+ * `high`, and so sort together. */
 struct shard_id {
     uint64_t high, low;
 };

@@ -4,6 +4,7 @@ import pytest
 import tensorflow as tf
 
 from tests.harness import records
+from tests.harness.waiting import wait_until
 from tests.harness.web import metrics
 
 PAYLOADS = [b"%d" % number * (number % 9) for number in range(300)]
@@ -42,3 +43,18 @@ def test_records_errors_and_counters(new_tier, free_port, tmp_path, cache_mb, hi
         dataset = tf.data.TFRecordDataset([str(path)] * 2)
         assert f"{path}: record 299" in read(tier, dataset)[1]
         assert read(tier, dataset.ignore_errors()) == (PAYLOADS[:-1] * 2, None)
+
+
+def test_a_replaced_file_takes_the_place_of_the_old_in_the_cache(new_tier, free_port, tmp_path):
+    http, path = free_port(), tmp_path / "part"
+    tier = new_tier().start(worker_flags=["--cache_mb=8", f"--http_port={http}"])
+    distribute = tf.data.experimental.service.distribute(
+        "parallel_epochs", f"grpc://{tier.address}"
+    )
+    served = tf.data.TFRecordDataset(str(path)).repeat(2).apply(distribute)
+    for version in range(1, 5):
+        payloads = [bytes([version]) * 100_000] * 30
+        (tmp_path / "new").write_bytes(records.frame(payloads))
+        (tmp_path / "new").replace(path)
+        assert list(served.as_numpy_iterator()) == payloads * 2
+    wait_until(lambda: metrics(http)["millrace_worker_cache_hits_total"] == 4 * 30, "the hits")

@@ -8,6 +8,8 @@
 #include "common/base/minmax.h"
 #include "common/storage/path.h"
 
+#define DIGITS "0123456789"
+
 /* A path is FOLDER/ STEM INDEX -of- TOTAL ENDING. Endings may differ within a set, by a hash. */
 struct shard {
     const char *path, *glob;
@@ -73,7 +75,8 @@ static int compare_by_set(const void *left, const void *right)
     const struct shard *a = left, *b = right;
     int order = compare_sets(a, b);
     order = order ? order : compare_folders(a, b);
-    return order ? order : (a->index > b->index) - (a->index < b->index);
+    order = order ? order : (a->index > b->index) - (a->index < b->index);
+    return order ? order : strcmp(a->path, b->path);
 }
 
 /* The caller frees it. */
@@ -96,16 +99,68 @@ static bool glob_takes_all(const struct shard *shard, unsigned long first)
     return takes;
 }
 
+static enum status refuse_pair(const struct shard *a, const struct shard *b, struct error *err)
+{
+    return error_set(err, STATUS_BAD_DATA,
+                     "%s: lies beside %s, so the folder holds two sets of one name; remove one, or "
+                     "use a glob that takes only one",
+                     a->path, path_name(b->path));
+}
+
 static enum status refuse_second_set(struct shard *shards, size_t count, struct error *err)
 {
     qsort(shards, count, sizeof *shards, compare_by_folder);
     for (const struct shard *a = shards, *b = a + 1; b < shards + count; a++, b++)
         if (a->total != b->total && compare_folders(a, b) == 0 && compare_stems(a, b) == 0 &&
             glob_takes_all(a, 0) && glob_takes_all(b, 0))
-            return error_set(err, STATUS_BAD_DATA,
-                             "%s: lies beside %s, so the folder holds two sets of one name; remove "
-                             "one, or use a glob that takes only one",
-                             a->path, path_name(b->path));
+            return refuse_pair(a, b, err);
+    return STATUS_OK;
+}
+
+static const char *ending_of(const struct shard *shard)
+{
+    const char *total = shard->path + shard->folder_length + shard->stem_length +
+                        shard->index_length + strlen("-of-");
+    return total + strspn(total, DIGITS);
+}
+
+static int compare_endings(const void *a, const void *b)
+{
+    return strcmp(ending_of(a), ending_of(b));
+}
+
+/* As when a rank writes its shard in numbered pieces. */
+static bool differ_in_numbers(const char *a, const char *b)
+{
+    bool differ = strcmp(a, b) != 0;
+    for (;; a++, b++) {
+        a += strspn(a, DIGITS);
+        b += strspn(b, DIGITS);
+        if (*a != *b || !*a)
+            return differ && *a == *b;
+    }
+}
+
+static bool each_ending_is_whole(const struct shard *shards, size_t count)
+{
+    struct shard *sorted = alloc_copy(shards, count * sizeof *shards);
+    qsort(sorted, count, sizeof *sorted, compare_endings);
+    bool is_whole = count % shards->total == 0;
+    for (size_t i = 1; i < count && is_whole; i++)
+        is_whole = (compare_endings(&sorted[i - 1], &sorted[i]) != 0) == (i % shards->total == 0);
+    free(sorted);
+    return is_whole;
+}
+
+/* Within a folder an index comes once, unless the endings name whole sets, as .train and .test. */
+static enum status refuse_repeat(const struct shard *shards, size_t count, unsigned long first,
+                                 struct error *err)
+{
+    for (const struct shard *a = shards, *b = a + 1; b < shards + count; a++, b++)
+        if (a->index == b->index && !differ_in_numbers(ending_of(a), ending_of(b)))
+            return glob_takes_all(a, first) && !each_ending_is_whole(shards, count)
+                       ? refuse_pair(a, b, err)
+                       : STATUS_OK;
     return STATUS_OK;
 }
 
@@ -147,13 +202,14 @@ static enum status check_set(const struct shard *set, size_t count, struct error
     unsigned long first = 0;
     for (size_t i = 0; i < count; i++)
         first |= set[i].index == set->total;
-    if (is_even(set, count, first))
-        return STATUS_OK;
+    bool even = is_even(set, count, first);
     enum status st = STATUS_OK;
     for (size_t start = 0, end = 0; start < count && st == STATUS_OK; start = end) {
         while (end < count && compare_folders(&set[start], &set[end]) == 0)
             end++;
-        st = refuse_gap(set + start, end - start, first, err);
+        st = refuse_repeat(set + start, end - start, first, err);
+        if (st == STATUS_OK && !even)
+            st = refuse_gap(set + start, end - start, first, err);
     }
     return st;
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/base/alloc.h"
+#include "common/format/hdf5/signature.h"
 #include "common/format/sniff.h"
 #include "common/storage/numbered_sets.h"
 #include "common/storage/path.h"
@@ -48,7 +49,7 @@ static enum status refuse_twins(const struct manifest *manifest, const char *con
     return st;
 }
 
-static bool is_compressed(const char *path, const struct data_roots *roots)
+static bool has_header(const char *path, const struct data_roots *roots)
 {
     if (stem_length(path) < strlen(path))
         return true;
@@ -58,8 +59,11 @@ static bool is_compressed(const char *path, const struct data_roots *roots)
     size_t size = 0;
     bool is_read = file_open(path, roots, &file, &ignored) == STATUS_OK &&
                    file_read_at(file, 0, head, sizeof head, &size, &ignored) == STATUS_OK;
+    bool found = is_read && sniff_compression((struct span){head, size}) != COMPRESSION_NONE;
+    if (is_read && !found && hdf5_find_signature(file, &found, &ignored) != STATUS_OK)
+        found = false;
     file_close(file);
-    return is_read && sniff_compression((struct span){head, size}) != COMPRESSION_NONE;
+    return found;
 }
 
 static bool is_beside(const char *path, const char *other)
@@ -68,10 +72,10 @@ static bool is_beside(const char *path, const char *other)
     return other + length == path_name(other) && memcmp(path, other, length) == 0;
 }
 
-/* Even a compressed file of no records has a header, so one of 0 bytes was never written. An empty
- * file is judged by its name, and by the nearest file with content. */
-static enum status refuse_unwritten(const struct manifest *manifest, const char *const *globs,
-                                    const struct data_roots *roots, struct error *err)
+/* A compressed or HDF5 file has a header even with no records, so one of 0 bytes was never written.
+ * An empty file is judged by its name, and by the nearest file with content. */
+static void find_unwritten(const struct manifest *manifest, const char *const *globs,
+                           const struct data_roots *roots, bool *is_unwritten)
 {
     const struct manifest_file *files = manifest->files;
     const char *plain = NULL; /* the last neighbour that proved so */
@@ -88,19 +92,48 @@ static enum status refuse_unwritten(const struct manifest *manifest, const char 
                            (before == SIZE_MAX || !is_beside(files[before].path, files[i].path));
         size_t nearest = looks_ahead ? after : before;
         if (nearest == SIZE_MAX)
-            return STATUS_OK; /* no records at all, which has an error of its own */
-        if (files[i].path[stem_length(files[i].path)] || is_compressed(files[nearest].path, roots))
-            return error_set(err, STATUS_BAD_DATA,
-                             "%s: has 0 bytes, which no compressed file has: its writer or a copy "
-                             "failed; write it again, or remove it",
-                             files[i].path);
-        plain = files[nearest].path;
+            return; /* no records at all, which has an error of its own */
+        is_unwritten[i] =
+            files[i].path[stem_length(files[i].path)] || has_header(files[nearest].path, roots);
+        plain = is_unwritten[i] ? plain : files[nearest].path;
     }
-    return STATUS_OK;
+}
+
+static enum status drop_unwritten(struct manifest *manifest, const char *const *globs,
+                                  const struct data_roots *roots, struct string_list *unwritten,
+                                  struct error *err)
+{
+    bool *is_unwritten = ALLOC_ARRAY(bool, manifest->count);
+    find_unwritten(manifest, globs, roots, is_unwritten);
+    size_t kept = 0, listed = manifest->count;
+    for (size_t i = 0; i < listed; i++) {
+        if (!is_unwritten[i]) {
+            manifest->files[kept++] = manifest->files[i];
+            continue;
+        }
+        if (unwritten || kept == i)
+            error_format(err, STATUS_BAD_DATA,
+                         "%s: has 0 bytes, which no compressed or HDF5 file has: its writer or a "
+                         "copy failed; write it again, or remove it",
+                         manifest->files[i].path);
+        if (unwritten)
+            string_list_add(unwritten, err->message);
+        free(manifest->files[i].path);
+    }
+    manifest->count = kept;
+    free(is_unwritten);
+    return unwritten || kept == listed ? STATUS_OK : STATUS_BAD_DATA;
 }
 
 enum status data_set_list(const struct string_list *patterns, const struct data_roots *roots,
                           struct manifest *out, struct error *err)
+{
+    return data_set_list_written(patterns, roots, NULL, out, err);
+}
+
+enum status data_set_list_written(const struct string_list *patterns,
+                                  const struct data_roots *roots, struct string_list *unwritten,
+                                  struct manifest *out, struct error *err)
 {
     struct manifest manifest;
     const char **globs;
@@ -110,7 +143,7 @@ enum status data_set_list(const struct string_list *patterns, const struct data_
     if (st == STATUS_OK)
         st = numbered_sets_check(&manifest, globs, err);
     if (st == STATUS_OK)
-        st = refuse_unwritten(&manifest, globs, roots, err);
+        st = drop_unwritten(&manifest, globs, roots, unwritten, err);
     free(globs);
     if (st != STATUS_OK) {
         manifest_free(&manifest);

@@ -8,3 +8,10 @@
 MUST_USE enum status data_set_list(const struct string_list *patterns,
                                    const struct data_roots *roots, struct manifest *out,
                                    struct error *err);
+
+/* The same, but a file that was never written is left out, and its error is added to *unwritten.
+ * With NULL it is refused. */
+MUST_USE enum status data_set_list_written(const struct string_list *patterns,
+                                           const struct data_roots *roots,
+                                           struct string_list *unwritten, struct manifest *out,
+                                           struct error *err);

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tests.harness import records
+from tests.harness import hdf5, records
 
 
 def write(folder, *names, compressed=False):
@@ -63,6 +63,27 @@ def test_two_sets_of_one_name_are_refused(tmp_path, count, refusal):
     assert count("d/*-of-00003") == 3
 
 
+@pytest.mark.parametrize(
+    "more",
+    [
+        ["t-1-of-2.bak"],
+        ["t-1-of-2 (1)"],
+        ["t-00-of-02", "t-01-of-02"],
+        ["t-0-of-2-a1f0", "t-1-of-2-77c3"],
+    ],
+)
+def test_a_shard_that_is_there_twice_is_refused(tmp_path, count, refusal, more):
+    write(tmp_path / "d", "t-0-of-2", "t-1-of-2", *more)
+    assert "two sets of one name" in refusal("d") and more[0] in refusal("d")
+    assert count("d/t-?-of-2") == 2
+
+
+def test_endings_may_name_whole_sets_or_number_pieces(tmp_path, count):
+    write(tmp_path / "sets", *shards([0, 1], 2, "{}-of-{}.en"), *shards([0, 1], 2, "{}-of-{}.de"))
+    write(tmp_path / "pieces", "r_0_of_2_p9.gz", "r_0_of_2_p10.gz", "r_1_of_2_p9.gz")
+    assert (count("sets"), count("pieces")) == (4, 3)
+
+
 def test_a_file_beside_its_compressed_copy_is_refused(tmp_path, count, refusal):
     write(tmp_path / "d", "a", "a-1", "a.gz", "b.gz")
     assert "d/a: lies beside a.gz" in refusal("d")
@@ -77,6 +98,12 @@ def test_an_empty_file_is_refused_only_among_compressed_ones(tmp_path, count, re
     (tmp_path / "plain" / empty.removesuffix(".gz")).touch()
     assert f"packed/{empty}: has 0 bytes" in refusal("packed")
     assert count("plain") == count("packed/part-[13]", f"packed/{empty}") == 2
+
+
+def test_an_empty_file_among_hdf5_files_is_refused(tmp_path, refusal):
+    hdf5.write(tmp_path / "d/a", {"y": [1, 2]})
+    (tmp_path / "d/b").touch()
+    assert "d/b: has 0 bytes" in refusal("d")
 
 
 @pytest.mark.parametrize("left", ["task_1/part-1", "_temporary/attempt_1/day=1/part-1"])

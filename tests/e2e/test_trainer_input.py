@@ -37,6 +37,21 @@ def test_repeated_data_flags_add_up(flags, train, tmp_path):
     assert "on 32 examples" in train("--evaluate", "--images_labels", c, *flags, images=a).stdout
 
 
+def test_check_file_never_drops_a_folder_for_one_file(train, tmp_path):
+    a, b = tmp_path / "a", tmp_path / "b"
+    write_images(a / "t-0-of-2", PIXELS.tolist())
+    write_images(b / "t-1-of-2", PIXELS.tolist())
+    (b / "unwritten.gz").touch()
+    flags = ["--images_labels", b, "--images_labels=gone", "--check_file", "--epochs=1", "--fresh"]
+    job = train(*flags, images=a)
+    assert " 80 examples " in job.stdout and f"dropping {b}/unwritten.gz: has 0 bytes" in job.stderr
+    (b / "link").symlink_to("nowhere")
+    assert f"{b}/link: is a symlink" in train(*flags, images=a, expect=1).stderr
+    (b / "link").unlink()
+    write_images(b / "more-0-of-2", PIXELS.tolist())
+    assert "more-1-of-2: is missing" in train(*flags, images=a, expect=1).stderr
+
+
 def test_read_and_preview_take_all_their_data(tier, run, tmp_path):
     a, b = write_set(tmp_path / "a", [30]), write_set(tmp_path / "b", [7])
     shape = f"--image_shape={SIDE}x{SIDE}"

@@ -72,26 +72,56 @@ static enum status drop(struct survey *survey, const struct settings *settings, 
     return STATUS_OK;
 }
 
-static enum status list_pattern(struct survey *survey, const struct settings *settings,
-                                char *pattern, struct error *err)
+/* Together, since a numbered set may be spread over them. */
+static enum status list_together(struct survey *survey, const struct settings *settings,
+                                 const struct string_list *patterns, struct error *err)
 {
     struct manifest manifest = {0};
-    bool look = !settings->service || !place_is_remote(pattern);
-    enum status st =
-        look ? data_set_list(&(struct string_list){&pattern, 1, 1}, NULL, &manifest, err)
-             : STATUS_NOT_FOUND;
+    struct string_list unwritten = {0};
+    enum status st = patterns->count
+                         ? data_set_list_written(patterns, NULL, &unwritten, &manifest, err)
+                         : STATUS_OK;
+    for (size_t i = 0; i < unwritten.count && st == STATUS_OK; i++) {
+        error_format(err, STATUS_BAD_DATA, "%s", unwritten.items[i]);
+        st = drop(survey, settings, err);
+    }
     for (size_t i = 0; i < manifest.count; i++)
         string_list_add(&survey->files, manifest.files[i].path);
+    string_list_free(&unwritten);
     manifest_free(&manifest);
-    if (st == STATUS_OK)
-        return STATUS_OK;
-    if (settings->service) {
-        string_list_add(&survey->files, pattern);
-        return STATUS_OK;
+    return st;
+}
+
+static enum status try_pattern(char *pattern, bool is_tolerant, struct error *err)
+{
+    struct manifest manifest = {0};
+    enum status st = manifest_list(&(struct string_list){&pattern, 1, 1}, NULL, is_tolerant,
+                                   &manifest, NULL, err);
+    manifest_free(&manifest);
+    return st;
+}
+
+/* Only a pattern with no file at all may go: a folder is not dropped for one bad entry. */
+static enum status list_those_with_files(struct survey *survey, const struct settings *settings,
+                                         const struct string_list *patterns, struct error *err)
+{
+    struct string_list kept = {0};
+    enum status st = STATUS_OK;
+    for (size_t i = 0; i < patterns->count && st == STATUS_OK; i++) {
+        char *pattern = patterns->items[i];
+        if (try_pattern(pattern, false, err) == STATUS_OK)
+            string_list_add(&kept, pattern);
+        else if (settings->service)
+            string_list_add(&survey->files, pattern); /* the tier may see more than this host */
+        else if ((err->status == STATUS_NOT_FOUND || err->status == STATUS_DENIED) &&
+                 try_pattern(pattern, true, &(struct error){0}) != STATUS_OK)
+            st = drop(survey, settings, err);
+        else
+            st = error_status(err);
     }
-    return st == STATUS_NOT_FOUND || st == STATUS_DENIED || st == STATUS_BAD_DATA
-               ? drop(survey, settings, err)
-               : st;
+    st = st == STATUS_OK ? list_together(survey, settings, &kept, err) : st;
+    string_list_free(&kept);
+    return st;
 }
 
 static enum status refuse_if_none_left(const struct survey *survey, struct error *err)
@@ -111,8 +141,17 @@ enum status survey_list(struct survey *survey, const struct settings *settings, 
     enum status st = STATUS_OK;
     for (size_t i = 0; i < survey->data->count && st == STATUS_OK; i++)
         st = data_argument_patterns(survey->data->items[i], &patterns, err);
-    for (size_t i = 0; i < patterns.count && st == STATUS_OK; i++)
-        st = list_pattern(survey, settings, patterns.items[i], err);
+    struct string_list visible = {0};
+    for (size_t i = 0; i < patterns.count; i++) {
+        bool is_the_tiers = settings->service && place_is_remote(patterns.items[i]);
+        string_list_add(is_the_tiers ? &survey->files : &visible, patterns.items[i]);
+    }
+    if (st == STATUS_OK) {
+        st = list_together(survey, settings, &visible, err);
+        if (st == STATUS_NOT_FOUND || st == STATUS_DENIED)
+            st = list_those_with_files(survey, settings, &visible, err);
+    }
+    string_list_free(&visible);
     string_list_free(&patterns);
     if (st != STATUS_OK || refuse_if_none_left(survey, err) != STATUS_OK)
         return error_status(err);

@@ -20,4 +20,4 @@ uninstall: ## remove what install put there, but for settings that were edited
 deb: ## build the Debian packages into build/deb
 	@$(SCRIPTS)/install-packages.sh build deb
 	@$(PACKAGING)/build-deb.sh $(BUILD)/deb '$(if $(CUDA_MISSING),,pkg.millrace.cuda)' \
-		Makefile README.md $(LAYERS) debian docs mk proto systemd
+		Makefile README.md CHANGELOG.md $(LAYERS) debian docs mk proto systemd

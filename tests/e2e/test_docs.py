@@ -9,7 +9,7 @@ import pytest
 from tests.harness import png, records
 from tests.harness.paths import BUILD, ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 SUBCOMMANDS = ["serve", "shutdown", "status", "read", "convert", "inspect", "cat", "hosts", "unit"]
 SUBCOMMANDS += ["train", "preview"]
 COMMANDS = ["millrace-dispatcher", "millrace-worker", "millrace-trainer", "millrace-launch"]

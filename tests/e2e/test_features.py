@@ -187,7 +187,7 @@ def test_data_with_no_schema(tier, tmp_path):
     text = write_records(tmp_path / "text", [b"just some words"] * 3)
     schema = describe(tier.address, text)
     assert (schema.feature_count, schema.records, schema.unparsed_records) == (0, 3, 3)
-    schema = describe(tier.address, write_records(tmp_path / "empty", []))
-    assert (schema.feature_count, schema.records) == (0, 0)
+    with pytest.raises(ReadError, match="empty: holds no records"):
+        describe(tier.address, write_records(tmp_path / "empty", []))
     with pytest.raises(ReadError, match="absent"):
         describe(tier.address, tmp_path / "absent")

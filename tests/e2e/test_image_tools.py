@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.harness import png, training
-from tests.harness.records import example, write_records
+from tests.harness.records import example, write_records, write_shards
 from tests.harness.training import CLASSES, SIDE
 
 AUGMENT = f"--transform=random_crop({SIDE}, {SIDE}, padding=1) | random_rotate(10)"
@@ -151,8 +151,9 @@ def test_preview_needs_no_flags_for_unlabelled_photos_of_any_size(tier, run, tmp
 def test_a_failed_preview_leaves_the_old_sheet(run, tmp_path):
     (tmp_path / "preview.png").write_text("old")
     empty = write_records(tmp_path / "empty", [])
-    assert "has no records" in run("millrace", "preview", empty, expect=1).stderr
-    assert "--transform" in run("millrace", "preview", empty, "--transform=blur", expect=2).stderr
+    assert "holds no records" in run("millrace", "preview", empty, expect=1).stderr
+    [data] = write_shards(tmp_path / "data", [1])
+    assert "--transform" in run("millrace", "preview", data, "--transform=blur", expect=2).stderr
     assert "name the files" in run("millrace", "preview", expect=2).stderr
     assert (tmp_path / "preview.png").read_text() == "old"
 

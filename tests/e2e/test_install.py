@@ -123,7 +123,7 @@ def test_the_packages_ask_for_every_library_that_the_build_does():
     script = (ROOT / "tools/scripts/install-packages.sh").read_text()
     needed = set(re.search(r'\[build\]="([^"]*)"', script)[1].split())
     listed = re.search(r"Build-Depends:\n((?: .*\n)+)", (ROOT / "debian/control").read_text())[1]
-    essential_or_for_running = {"gcc", "libc6-dev", "make", "openmpi-bin"}
+    essential_or_for_running = {"gcc", "libc6-dev", "make", "openmpi-bin", "hdf5-filter-plugin"}
     assert needed - essential_or_for_running <= set(re.split(r"[\s,]+", listed))
 
 

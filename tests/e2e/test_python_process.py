@@ -62,7 +62,8 @@ def test_a_private_tier_ends_with_its_dataset(data):
 @pytest.mark.parametrize("ask", [len, ids])
 def test_a_private_tier_that_dies_is_reported_and_replaced(data, role, ask):
     before = set(psutil.Process().children())
-    with Dataset(data, ID, batch_size=16, timeout=30) as dataset:
+    # With skip_corrupt, len() needs the worker even if the dispatcher has the lengths.
+    with Dataset(data, ID, batch_size=16, timeout=30, skip_corrupt=1) as dataset:
         start = dataset.state_dict()
         dataset.peek()
         dataset.load_state_dict(start)  # drops what was prefetched

@@ -120,8 +120,8 @@ def test_bad_data_is_named_and_leaves_the_tier_serving(train, tier, tmp_path):
     assert re.search(r"label\.gz.*record 4[01]\b.*label", refusal(images="label.gz"))
 
     write_records(tmp_path / "empty.gz", [])
-    assert "empty.gz has no records" in refusal(images="empty.gz")
-    assert re.search("--validation.*empty.gz has no records", refusal("--validation=empty.gz"))
+    assert "empty.gz: holds no records" in refusal(images="empty.gz")
+    assert re.search("--validation.*empty.gz: holds no records", refusal("--validation=empty.gz"))
     assert re.search("--validation.*nowhere", refusal("--validation=nowhere/*"))
 
     not_a_number = example({"image": [math.nan] * SIDE * SIDE, "label": [0]})

@@ -120,7 +120,7 @@ put_spark_launcher() {
 
 put_manual() {
     local page
-    for page in README.md docs/*.md; do
+    for page in README.md CHANGELOG.md docs/*.md; do
         put 644 "$prefix/share/doc/millrace/$page" cat "$page"
     done
 }

@@ -23,16 +23,13 @@ def test_the_daemons_take_all_the_descriptors_that_they_may(new_tier):
         assert resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE) == (hard, hard)
 
 
-@pytest.mark.parametrize(
-    ("length", "flags", "cause"),
-    [(0, [f"--epochs={10**15}"], "hold no records"), (3, ["--start_step=1"], "--start_step")],
-)
-def test_reading_nothing_ends_and_says_why(tier, tmp_path, length, flags, cause):
-    records.write_shards(tmp_path / "data", [length, 0])
-    reader = tier.read("data", "--json", *flags)
+def test_reading_nothing_ends_and_says_why(tier, tmp_path):
+    records.write_shards(tmp_path / "none", [0, 0])
+    assert "holds no records" in tier.read("none", f"--epochs={10**15}", expect=1).stderr
+    records.write_shards(tmp_path / "data", [3, 0])
+    reader = tier.read("data", "--json", "--start_step=1")
     assert reader.json()["records"] == 0
-    assert "nothing was read" in reader.stderr
-    assert cause in reader.stderr
+    assert "nothing was read" in reader.stderr and "--start_step" in reader.stderr
 
 
 def fill(stack, port, count):

@@ -41,9 +41,8 @@ enum status feed_error(enum millrace_status status, const struct millrace_error 
 
 enum status feed_refuse_empty_pass(struct error *err)
 {
-    return error_set(
-        err, STATUS_BAD_DATA,
-        "no example was read: the data has no records, or --skip_corrupt left out all");
+    return error_set(err, STATUS_BAD_DATA,
+                     "no example was read: --skip_corrupt left out every record");
 }
 
 /* A signal that came before the wait must end it too. */
@@ -159,8 +158,6 @@ enum status feed_open(const struct model *model, const struct image_job *job,
     /* The options passed millrace_open, so what is invalid now is the position or the listing. */
     if (st == STATUS_INVALID && feed->reader && (resuming || options->listing.files > 0))
         st = err->status = STATUS_CHANGED;
-    if (st == STATUS_OK && feed->epoch_ended && !resuming)
-        st = error_set(err, STATUS_BAD_DATA, "%s has no records", options->data);
     if (st == STATUS_OK &&
         (status = millrace_get_listing(feed->reader, &feed->listing, &error)) != MILLRACE_OK)
         st = feed_error(status, &error, err);

@@ -52,18 +52,43 @@ struct run {
 
 static struct membership *membership_of(const char *name, bool is_groups)
 {
+    /* Made first, since running out of memory must not leave the lock held. */
+    struct membership *fresh = ALLOC(struct membership);
+    *fresh = (struct membership){NULL, alloc_string(name), is_groups,
+                                 .lock = PTHREAD_MUTEX_INITIALIZER, .file = -1};
     pthread_mutex_lock(&memberships_lock);
     struct membership *member = memberships;
     while (member && (member->is_groups != is_groups || strcmp(member->name, name) != 0))
         member = member->next;
     if (!member) {
-        member = ALLOC(struct membership);
-        *member = (struct membership){memberships, alloc_string(name), is_groups,
-                                      .lock = PTHREAD_MUTEX_INITIALIZER, .file = -1};
-        memberships = member;
+        fresh->next = memberships;
+        member = memberships = fresh;
     }
     pthread_mutex_unlock(&memberships_lock);
+    if (member != fresh) {
+        free(fresh->name);
+        free(fresh);
+    }
     return member;
+}
+
+/* A fatal error goes on to the caller's trap, but leaves no reader or rank waiting for a lock. */
+static enum status with_lock(struct run *run,
+                             enum status (*call)(struct run *, void *, struct error *),
+                             void *context, struct error *err)
+{
+    struct error_trap trap;
+    if (setjmp(trap.jump)) {
+        run_file_let_go(run->member->file);
+        pthread_mutex_unlock(&run->member->lock);
+        error_fatal("%s", trap.error.message);
+    }
+    pthread_mutex_lock(&run->member->lock);
+    error_trap_set(&trap);
+    enum status st = call(run, context, err);
+    error_trap_clear(&trap);
+    pthread_mutex_unlock(&run->member->lock);
+    return st;
 }
 
 struct run *run_create(const struct job_spec *spec)
@@ -248,18 +273,19 @@ static char *next_slot(const struct membership *member, const char *family, cons
     return alloc_format("%s%zu", family, earlier);
 }
 
-enum status run_agree_on_listing(struct run *run, struct listing_id *listing, struct error *err)
+static enum status agree_on_listing(struct run *run, void *listing, struct error *err)
 {
-    pthread_mutex_lock(&run->member->lock);
     if (!run->listing_key) {
         char *family = name_family("listing", &run->spec->patterns);
         run->listing_key = next_slot(run->member, family, NULL);
         string_list_adopt(&run->member->history, family);
     }
-    enum status st =
-        visit_all(run, visit_listing, &(struct listing_visit){run->listing_key, listing}, err);
-    pthread_mutex_unlock(&run->member->lock);
-    return st;
+    return visit_all(run, visit_listing, &(struct listing_visit){run->listing_key, listing}, err);
+}
+
+enum status run_agree_on_listing(struct run *run, struct listing_id *listing, struct error *err)
+{
+    return with_lock(run, agree_on_listing, listing, err);
 }
 
 /* The settings */
@@ -311,27 +337,37 @@ static enum status join(struct run *run, const char *settings, const char *start
     return st;
 }
 
+struct joining {
+    struct listing_id listing;
+    const char *more_settings, *start;
+};
+
 /* One rank alone may take a batch to look at, so until a reader comes for its second it is matched
  * only with others of the same data. Settings that have been compared are not compared again. */
-enum status run_agree_on_settings(struct run *run, struct listing_id listing,
-                                  const char *more_settings, const char *start, struct error *err)
+static enum status agree_on_settings(struct run *run, void *context, struct error *err)
 {
+    const struct joining *given = context;
+    const char *start = given->start;
     struct membership *member = run->member;
-    char *settings = describe_settings(run->spec, listing, more_settings);
+    char *settings = describe_settings(run->spec, given->listing, given->more_settings);
     char *family = start ? name_family("reading", NULL) : name_family("look", &run->spec->patterns);
     char *detail = alloc_format("%u %s", run->spec->run.world_size, settings);
-    pthread_mutex_lock(&member->lock);
     member->joiner = member->joiner ? member->joiner : getpid();
     char *slot = member->joiner == getpid() ? next_slot(member, family, detail) : NULL;
     enum status st = slot ? join(run, settings, start, slot, err) : STATUS_OK;
     if (slot && st == STATUS_OK)
         string_list_adopt(&member->history, alloc_format("%s%s", family, detail));
-    pthread_mutex_unlock(&member->lock);
     free(slot);
     free(detail);
     free(family);
     free(settings);
     return st;
+}
+
+enum status run_agree_on_settings(struct run *run, struct listing_id listing,
+                                  const char *more_settings, const char *start, struct error *err)
+{
+    return with_lock(run, agree_on_settings, &(struct joining){listing, more_settings, start}, err);
 }
 
 static enum status visit_at_epochs_end(const struct agreement_store *store, void *context,
@@ -345,19 +381,22 @@ static enum status visit_at_epochs_end(const struct agreement_store *store, void
     return *stored ? error_set(err, STATUS_INVALID, "%s", stored) : STATUS_OK;
 }
 
-enum status run_finish_epoch(struct run *run, struct error *err)
+static enum status finish_epoch(struct run *run, void *context, struct error *err)
 {
     struct membership *member = run->member;
     enum status st = STATUS_OK;
-    pthread_mutex_lock(&member->lock);
     int64_t began_ns = clock_now_ns();
     if (member->file >= 0 && began_ns >= member->next_visit_ns) {
-        st = visit_file(run, visit_at_epochs_end, NULL, err);
+        st = visit_file(run, visit_at_epochs_end, context, err);
         if (st == STATUS_OK)
             member->next_visit_ns = began_ns + VISIT_TIME_SHARE * (clock_now_ns() - began_ns);
     }
-    pthread_mutex_unlock(&member->lock);
     return st;
+}
+
+enum status run_finish_epoch(struct run *run, struct error *err)
+{
+    return with_lock(run, finish_epoch, NULL, err);
 }
 
 const char *run_take_warning(struct run *run)

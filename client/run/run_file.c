@@ -148,6 +148,12 @@ enum status run_file_end(int fd, struct run_store *store, struct error *err)
                    ftruncate(fd, (off_t)content.size) == 0;
     enum status st = written ? STATUS_OK : error_from_errno(err, errno, "write the run's file");
     bytes_free(&content);
-    lock(fd, F_SETLK, F_UNLCK, TURN);
+    run_file_let_go(fd);
     return st;
+}
+
+void run_file_let_go(int fd)
+{
+    if (fd >= 0)
+        lock(fd, F_SETLK, F_UNLCK, TURN);
 }

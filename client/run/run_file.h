@@ -14,3 +14,5 @@ MUST_USE enum status run_file_begin(int fd, uint32_t rank, uint32_t world_size,
                                     struct run_store *store, struct error *err);
 /* Saves and frees the store. */
 MUST_USE enum status run_file_end(int fd, struct run_store *store, struct error *err);
+/* Lets other processes in with nothing saved. `fd` may be -1. */
+void run_file_let_go(int fd);

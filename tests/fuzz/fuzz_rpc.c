@@ -5,6 +5,7 @@
 #include "client/session.h"
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
+#include "common/data/run_store.h"
 #include "common/watch/status_json.h"
 #include "tests/fuzz/rpc/small_tier.h"
 #include "tests/fuzz/rpc/switchboard.h"
@@ -13,6 +14,8 @@
 #include "tests/fuzz/support/workspace.h"
 #include "tests/fuzz/target.h"
 #include "tools/status_text.h"
+
+#define RUN "run" /* of a reader with two ranks */
 
 /* Each is followed by one byte, and some by more. */
 enum step {
@@ -27,6 +30,7 @@ enum step {
     STEP_PEER,
     STEP_RESTART, /* the dispatcher */
     STEP_READ,    /* a new reader */
+    STEP_SHARE,   /* a rank's question to its run */
     STEP_COUNT,
 };
 
@@ -117,6 +121,7 @@ static void start_reader(uint8_t choices)
     free(fields);
     reader.choices = choices;
     reader.session = session_create(&reader.spec);
+    reader.session->run = choices & READ_TWO_RANKS ? RUN : NULL;
     reader.assembly = assembly_create(&reader.spec);
 }
 
@@ -246,6 +251,21 @@ static void send_other_call(uint8_t choice)
     reader.misled |= method == &protocol_shutdown;
 }
 
+static void send_share(uint8_t choices)
+{
+    static char *const keys[] = {"settings/0", RUN_KEY_CLAIM "0/0/0", RUN_KEY_FINISHED,
+                                 RUN_KEY_FAILURE};
+    Millrace__ShareRequest request = MILLRACE__SHARE_REQUEST__INIT;
+    request.run = choices & 1 ? "another" : RUN;
+    request.rank = choices >> 1 & 1;
+    request.world_size = 2 + (choices >> 2 & 1);
+    request.age_ms = choices & 8 ? 0 : 3600 * 1000;
+    request.key = keys[choices >> 4 & 3];
+    request.value = choices & 64 ? "" : "a value";
+    call(&protocol_share, &request.base);
+    reader.misled |= request.key == keys[3];
+}
+
 static void spoil(enum step step, struct switchboard_message *message, struct span *input)
 {
     struct span how = step == STEP_REPLACE
@@ -300,6 +320,8 @@ static void take_step(struct span *input)
         switchboard_set_peer(peers[choice % COUNT_OF(peers)]);
     else if (step == STEP_RESTART)
         small_tier_restart_dispatcher();
+    else if (step == STEP_SHARE)
+        send_share(choice);
     else
         begin_reading(choice);
     attend_reader();
@@ -357,6 +379,11 @@ void target_seeds(target_seed_fn *add)
             add_seed(add, readers[i], (struct span){0}, deliveries);
     for (uint8_t deliveries = 0; deliveries < 6; deliveries++)
         add_seed(add, READ_SHUFFLE, (struct span){restart, sizeof restart}, deliveries);
+    /* Two ranks meet and finish, and a later process comes under the same name. */
+    static const uint8_t run[] = {STEP_SHARE, 0,  STEP_SHARE,   2,  STEP_SHARE, 16, STEP_DELIVER, 31,
+                                  STEP_SHARE, 32, STEP_DELIVER, 31, STEP_WAIT,  30, STEP_SHARE,   8};
+    for (uint8_t deliveries = 0; deliveries < 4; deliveries++)
+        add_seed(add, READ_TWO_RANKS, (struct span){run, sizeof run}, deliveries);
     /* Workers and a reader report for long enough to have rates, and then a status is asked for. */
     static const uint8_t status[] = {
         STEP_JOIN,    1,  STEP_DELIVER, 31, STEP_WAIT, 15, STEP_JOIN,    0,  STEP_JOIN, 1,

@@ -182,6 +182,59 @@ if __name__ == "__main__":
     assert run(sys.executable, "program.py", env=ENVIRONMENT).stdout == f"{EVERY_ID}\n"
 
 
+WORKER = {}
+
+
+def note_worker(index):
+    WORKER["id"] = index
+
+
+@pytest.mark.parametrize("setting", ["files", "seed"])
+def test_datasets_that_differ_between_workers_are_not_shared_out(files, tier, setting):
+    def read():
+        own = {"files": files[WORKER["id"] :: 2], "seed": WORKER["id"]}[setting]
+        return ids(millrace.Dataset(**{"files": files, setting: own}, service=tier.address))
+
+    with pytest.raises(millrace.InvalidArgumentError, match=f"worker . has {setting} "):
+        list(loader(read, worker_init_fn=note_worker))
+
+
+def test_workers_may_make_and_gather_a_dataset_for_each_file(files, tier):
+    def read():
+        for file in files:
+            yield from list(ids(millrace.Dataset(file, batch_size=BATCH, service=tier.address)))
+
+    batches = loader(read, persistent_workers=True)
+    list(itertools.islice(batches, 11))  # which leaves the workers in different files
+    assert sorted(itertools.chain(*batches)) == EVERY_ID
+
+
+def test_a_table_is_whole_in_worker_init_fn_and_refused_beside_the_data(dataset):
+    table = dataset.replace(features=["id"])
+
+    def load(_=None):
+        WORKER["known"] = sum(batch.count for batch in table)
+
+    def read(loads):
+        if loads:
+            load()
+        yield from ((WORKER["known"], batch) for batch in ids(dataset))
+
+    got = list(loader(read, False, worker_init_fn=load))
+    assert got == [(len(EVERY_ID), batch) for batch in expected(0)]
+    with pytest.raises(millrace.InvalidArgumentError, match="such as a vocabulary"):
+        next(iter(loader(read, True)))
+
+
+@pytest.mark.parametrize("batch_size", [None, 1000])
+def test_datasets_of_other_features_may_follow_each_other(dataset, batch_size):
+    own = Own(
+        lambda *parts: ids(itertools.chain(*parts)), dataset.replace(features=["id"]), dataset
+    )
+    got = list(DataLoader(own, batch_size, num_workers=2, collate_fn=same))
+    assert sum(map(len, itertools.chain(*got) if batch_size else got)) == 2 * len(EVERY_ID)
+
+
 def test_a_map_style_datasets_workers_each_read_everything(dataset):
     class Totals:
         def __len__(self):

@@ -43,6 +43,18 @@ try:
         import millrace.torch, torch.utils.data
         data = millrace.torch.IterableDataset(dataset.replace(seed=rank))
         dataset = torch.utils.data.DataLoader(data, batch_size=None, num_workers=1)
+    elif case.startswith("own"):
+        import torch.utils.data
+        class Own(torch.utils.data.IterableDataset):
+            def __iter__(self):
+                return ({"id": batch["id"]} for batch in self.parts[0])
+        own = Own()
+        own.parts = [millrace.Dataset("data", batch_size=10, seed=rank * ("seeds" in case))]
+        if "sharded" in case:
+            from accelerate.data_loader import IterableDatasetShard
+            dataset = IterableDatasetShard(own, num_processes=2, process_index=rank)
+        else:
+            dataset = torch.utils.data.DataLoader(own, batch_size=None, num_workers=2)
     result = [batch["id"].tolist() for batch in dataset]
 except millrace.InvalidArgumentError as cause:
     result = str(cause)
@@ -80,7 +92,13 @@ KINDS = ["torch", "torchrun", "jax", "mpi4py"]
 
 
 @pytest.mark.parametrize(
-    ("kind", "case"), [*((kind, "lands") for kind in KINDS), ("torchrun", "restart")]
+    ("kind", "case"),
+    [
+        *((kind, "lands") for kind in KINDS),
+        ("torchrun", "restart"),
+        ("torch", "own"),
+        ("torch", "own sharded"),
+    ],
 )
 def test_ranks_keep_to_one_listing(launch, kind, case):
     first, second = launch(kind, case)
@@ -89,7 +107,11 @@ def test_ranks_keep_to_one_listing(launch, kind, case):
 
 
 @pytest.mark.parametrize(
-    ("kind", "case"), [*((kind, "seeds") for kind in KINDS), ("torch", "workers")]
+    ("kind", "case"),
+    [
+        *((kind, "seeds") for kind in KINDS),
+        *(("torch", case) for case in ("workers", "own seeds", "own sharded seeds")),
+    ],
 )
 def test_another_seed_is_named(launch, kind, case):
     assert any("disagree" in result and "has seed 1" in result for result in launch(kind, case))

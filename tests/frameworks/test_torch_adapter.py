@@ -113,6 +113,16 @@ def test_each_loop_is_the_next_epoch_unless_told_otherwise(open_data, options):
     assert ids(batches) == expected(2)
 
 
+@pytest.mark.parametrize("workers", [0, 2])
+def test_one_look_leaves_a_rank_in_the_epoch_of_the_others(open_data, workers):
+    batches = loader(open_data(rank=0, world_size=2), workers)
+    for epoch in range(2):
+        next(iter(batches))
+        assert ids(batches) == expected(epoch, 0, 2)
+    looks = ids(next(iter(batches)) for _ in range(4))
+    assert looks == [expected(epoch, 0, 2)[0] for epoch in (2, 2, 3, 4)]
+
+
 @pytest.mark.parametrize("persistent", [False, True])
 def test_a_loop_with_workers_that_stops_early_gives_up_its_epoch(open_data, persistent):
     data = open_data()

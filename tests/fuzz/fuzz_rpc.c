@@ -380,8 +380,9 @@ void target_seeds(target_seed_fn *add)
     for (uint8_t deliveries = 0; deliveries < 6; deliveries++)
         add_seed(add, READ_SHUFFLE, (struct span){restart, sizeof restart}, deliveries);
     /* Two ranks meet and finish, and a later process comes under the same name. */
-    static const uint8_t run[] = {STEP_SHARE, 0,  STEP_SHARE,   2,  STEP_SHARE, 16, STEP_DELIVER, 31,
-                                  STEP_SHARE, 32, STEP_DELIVER, 31, STEP_WAIT,  30, STEP_SHARE,   8};
+    static const uint8_t run[] = {STEP_SHARE,   0,  STEP_SHARE, 2,  STEP_SHARE,   16,
+                                  STEP_DELIVER, 31, STEP_SHARE, 32, STEP_DELIVER, 31,
+                                  STEP_WAIT,    30, STEP_SHARE, 8};
     for (uint8_t deliveries = 0; deliveries < 4; deliveries++)
         add_seed(add, READ_TWO_RANKS, (struct span){run, sizeof run}, deliveries);
     /* Workers and a reader report for long enough to have rates, and then a status is asked for. */

@@ -9,7 +9,8 @@ VENV = ROOT / ".venv-torch"
 
 @pytest.mark.timeout(2700)
 @pytest.mark.parametrize(
-    "part", ["torch_adapter", "own_datasets", "trainers", "examples", "like_torchvision"]
+    "part",
+    ["torch_adapter", "own_datasets", "runs_in_groups", "trainers", "examples", "like_torchvision"],
 )
 def test_with_pytorch_and_jax(part, run, tmp_path):
     requirements = ROOT / "tests/frameworks/requirements.txt"

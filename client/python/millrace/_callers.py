@@ -35,10 +35,39 @@ def is_fetching() -> bool:
     return _is_in_lightning("fetchers") or bool(frames_of("accelerate.data_loader"))
 
 
+def _is_in_accelerate(kind: str) -> bool:
+    names = (frame.f_code.co_qualname for frame in frames_of("accelerate.data_loader"))
+    return any(name.startswith(f"{kind}.") for name in names)
+
+
 def is_skipping() -> bool:
     """Whether the result of Accelerate's skip_first_batches is calling."""
-    names = (frame.f_code.co_qualname for frame in frames_of("accelerate.data_loader"))
-    return any(name.startswith("SkipDataLoader.") for name in names)
+    return _is_in_accelerate("SkipDataLoader")
+
+
+def fetch_frame() -> FrameType | None:
+    """The call in which a DataLoader begins a pass over its dataset, or takes items from it."""
+    return next(iter(frames_of("torch.utils.data._utils.fetch")), None)
+
+
+def is_starting_worker() -> bool:
+    """Whether a DataLoader's worker_init_fn is calling."""
+    return bool(frames_of("torch.utils.data._utils.worker")) and not fetch_frame()
+
+
+def source_of_new_workers() -> object:
+    """The IterableDataset for which a DataLoader is starting workers, if one is."""
+    for frame in frames_of("torch.utils.data.dataloader"):
+        if frame.f_code.co_qualname == "_MultiProcessingDataLoaderIter.__init__":
+            source = frame.f_locals["loader"].dataset
+            if isinstance(source, sys.modules["torch.utils.data"].IterableDataset):
+                return source
+    return None
+
+
+def is_sharding_on_each_rank() -> bool:
+    """Whether Accelerate has every rank read everything, and keep a part."""
+    return _is_in_accelerate("IterableDatasetShard")
 
 
 def sharding_processes() -> int | None:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal, Self
 
-from . import _place
+from . import _callers, _loader_run, _place
 from ._batch import ArraySpec, Batch
 from ._checks import Path, whole
 from ._errors import DataError
@@ -160,8 +160,7 @@ class Dataset:
         Until then a dataset keeps to the files that it began with. Every rank must call it.
         """
         passes = self._stream.passes
-        if passes.is_left_unfinished:
-            self.set_epoch(self.epoch + 1)
+        passes.leave_unfinished_loop(self)
         passes.catch_up(self)
         try:
             return self._stream.refresh()
@@ -199,6 +198,8 @@ class Dataset:
         stream = self._stream
         stream.ranks()
         stream.passes.follow_workers(self)
+        if is_spawning() and _callers.source_of_new_workers() is not None:
+            stream.passes.join_for_workers(stream)
         known = (stream.known_columns, stream.known_records, stream.known_ranks)
         return {
             "arguments": self._arguments,
@@ -260,3 +261,7 @@ class _Epoch(Iterator[Batch]):
             self._has_ended = True
             raise StopIteration
         return batch
+
+
+# Later hooks run first, so the readers that this opens are closed again before the fork.
+os.register_at_fork(before=_loader_run.join_before_fork)

@@ -10,11 +10,14 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import asdict, dataclass, field
 from multiprocessing import reduction
 from typing import Any
 
 State = dict[str, Any]
+
+_is_editing = ContextVar("is_editing", default=False)
 
 
 @dataclass
@@ -50,10 +53,12 @@ def _inherit(duplicate: Any) -> _File:
 @contextmanager
 def edit(training_process: int, dataset: str) -> Iterator[Notes]:
     """Each training process has its own, since ranks may inherit the file from one parent."""
-    if (file := FILE.descriptor) is None:
+    # An edit within another is of a copy that a worker made, which has none. It would end the lock.
+    if (file := FILE.descriptor) is None or _is_editing.get():
         yield Notes()
         return
     fcntl.lockf(file, fcntl.LOCK_EX)
+    _is_editing.set(True)
     try:
         text = os.pread(file, os.fstat(file).st_size, 0)
         everyones, key = json.loads(text or "{}"), f"{training_process}/{dataset}"
@@ -63,6 +68,7 @@ def edit(training_process: int, dataset: str) -> Iterator[Notes]:
             everyones[key] = asdict(notes)
             os.pwrite(file, json.dumps(everyones).encode().ljust(len(text)), 0)
     finally:
+        _is_editing.set(False)
         fcntl.lockf(file, fcntl.LOCK_UN)
 
 

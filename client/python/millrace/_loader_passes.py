@@ -12,15 +12,16 @@ import uuid
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from . import _callers, _loader_notes, _loader_worker, _place
+from . import _callers, _loader_checks, _loader_notes, _loader_worker, _place
 from ._batch import Batch, Bookmark
 from ._errors import Error
-from ._loader_share import helper, read_share, state_after
+from ._loader_share import helper, list_files, read_share, state_after
 from ._loader_worker import Worker
 from ._place import Listing, Place
 
 if TYPE_CHECKING:
     from ._dataset import Dataset
+    from ._stream import Stream
 
 _PASSES_KEPT = 16  # for workers that are late for one
 
@@ -38,13 +39,17 @@ class Passes:
         self.tier: dict[str, str] | None = None  # the training process's, for its workers
         self.begun = 0
         self.is_left_unfinished = False  # by a millrace.torch.Loader
+        self.gave_one = False  # that loop gave only its first batch
+        self.look: Place | None = None  # where it began, if that counts as a look
         self.bookmark: Bookmark | None = None  # where such a loader's workers have brought it
 
         self._name = self._origin = uuid.uuid4().hex
         self._sharding_processes: int | None = None
+        self._refusal: Error | None = None  # the run's, for workers to raise
 
         # In a worker.
         self._was_made_here = self._was_moved_here = _loader_worker.current() is not None
+        self._name_in_pass = _loader_checks.name_new_dataset() if self._was_made_here else ""
         self._pass: str | None = None
         self._next_epoch = 0
 
@@ -77,6 +82,16 @@ class Passes:
                 notes.origin, notes.left_by_workers = self._origin, False
                 notes.next_start = _place.to_state(dataset._stream.place())
                 notes.listing = dataset._stream.known_listing or notes.listing
+
+    def leave_unfinished_loop(self, dataset: Dataset) -> None:
+        """A look may have been this rank's alone, so it must not put it ahead of the others."""
+        if not self.is_left_unfinished:
+            return
+        if self.look:
+            dataset._stream.seek(self.look)
+            self.note_move(dataset)
+        else:
+            dataset.set_epoch(dataset.epoch + 1)
 
     def follow_workers(self, dataset: Dataset) -> bool:
         """Goes to the epoch after those that workers have begun unseen, if they have."""
@@ -122,6 +137,8 @@ class Passes:
         if self.is_helper:
             return dataset._rest_of_epoch()
         if worker := _loader_worker.current():
+            if self._refusal:
+                raise self._refusal
             if self._is_workers_own():
                 return dataset._rest_of_epoch()
             is_repeated = self._pass is not None
@@ -133,7 +150,20 @@ class Passes:
                 dataset._stream.seek(Place())
             elif dataset._stream.is_under_way:
                 dataset.set_epoch(dataset.epoch + 1)
+        if _callers.is_sharding_on_each_rank():
+            with helper(dataset, **dataset._stream.own_ranks()._asdict()) as rank:
+                rank._stream.joins_run = True
+                rank._stream.join_run(None)
         return dataset._rest_of_epoch()
+
+    def join_for_workers(self, stream: Stream) -> None:
+        """Before a DataLoader starts them: they are no ranks, and cannot reach the group."""
+        self._refusal = None
+        try:
+            if not self.is_helper:
+                stream.join_run(None)
+        except Error as refusal:
+            self._refusal = refusal.with_traceback(None)
 
     def _join(self, dataset: Dataset, worker: Worker) -> None:
         """Goes to where this pass starts for all the workers."""
@@ -157,26 +187,25 @@ class Passes:
                 if not notes.left_by_workers or notes.next_start["epoch"] < self._next_epoch:
                     notes.next_start = _place.to_state(Place(self._next_epoch))
                 notes.origin, notes.left_by_workers = origin, True
-                notes.listing = notes.listing or self._list(dataset)
+                notes.listing = notes.listing or list_files(dataset)
                 dataset._stream.keep_to(Listing(*notes.listing))
         dataset._stream.seek(start)
-
-    @staticmethod
-    def _list(dataset: Dataset) -> Listing:
-        if listing := dataset._stream.known_listing:
-            return listing
-        with helper(dataset) as lister:
-            return lister._stream.listing()
 
     def _read_in_worker(
         self, dataset: Dataset, worker: Worker, is_repeated: bool
     ) -> Iterator[Batch]:
-        if not self._is_dealt_out() or _loader_worker.is_about_to_ask_count():
+        is_whole = _callers.is_starting_worker() or _loader_worker.is_about_to_ask_count()
+        if is_whole or not self._is_dealt_out():
             yield from dataset._rest_of_epoch()
             return
         # Or else a worker that loops over a tiny dataset for ever might never have a batch.
         turn = dataset.epoch if is_repeated else 0
-        for batch in read_share(dataset, worker.id, worker.workers, turn):
+        share = read_share(dataset, worker.id, worker.workers, turn)
+        if worker.workers > 1:
+            if self._was_made_here and not is_repeated:
+                _loader_checks.match_other_workers(dataset, worker, self._name_in_pass)
+            share = _loader_checks.refuse_lookup_tables(dataset, share)
+        for batch in share:
             yield batch
             if worker.workers > 1 and _loader_worker.has_asked_count():
                 raise Error(

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import _loader_worker
 from ._batch import Batch, Bookmark
+from ._place import Listing
 
 if TYPE_CHECKING:
     from ._dataset import Dataset
@@ -29,6 +30,13 @@ def helper(dataset: Dataset, **changes: Any) -> Dataset:
     copy = dataset.replace(**(access | ranks | changes))
     copy._stream.passes.is_helper, copy._stream.joins_run = True, False
     return copy
+
+
+def list_files(dataset: Dataset) -> Listing:
+    if listing := dataset._stream.known_listing:
+        return listing
+    with helper(dataset) as lister:
+        return lister._stream.listing()
 
 
 def read_share(dataset: Dataset, worker: int, workers: int, turn: int = 0) -> Iterator[Batch]:

@@ -91,12 +91,15 @@ class Stream:
         self._first_step: Place | None = None  # the start, once a step has been given from it
         _process.watch(self)
 
-    def ranks(self) -> _ranks.Ranks:
+    def own_ranks(self) -> _ranks.Ranks:
         """A process group may begin after the dataset does, and a spawned child cannot see it."""
         job = self.job
         if job.rank is None or job.world_size is None:
             self.known_ranks = _ranks.from_framework() or self.known_ranks
-        ranks = _ranks.settle(job.rank, job.world_size, self.known_ranks)
+        return _ranks.settle(job.rank, job.world_size, self.known_ranks)
+
+    def ranks(self) -> _ranks.Ranks:
+        ranks = self.own_ranks()
         return _ranks.Ranks(0, 1) if self.passes.is_sharded_by_caller(ranks.world_size) else ranks
 
     def _start_tier(self) -> None:

@@ -88,10 +88,13 @@ class _StatelessLoader(DataLoader[Any]):
                 dataset._stream.seek(_place.Place())
                 dataset._stream.joins_run = True
             passes = dataset._stream.passes
-            if passes.is_left_unfinished:
-                dataset.set_epoch(dataset.epoch + 1)
+            # A second look in a row is taken for training, which needs other records each time.
+            may_be_look = dataset.world_size > 1 and not (
+                passes.is_left_unfinished and passes.gave_one
+            )
+            passes.leave_unfinished_loop(dataset)
             passes.catch_up(dataset)
-            items = self._items(dataset)
+            items = self._items(dataset, dataset._stream.place() if may_be_look else None)
             if self._is_accelerated:
                 if dataset.consumed and _callers.is_skipping():
                     # A loaded state has passed those that Accelerate is about to drop.
@@ -100,13 +103,14 @@ class _StatelessLoader(DataLoader[Any]):
                 items = active.follow(items)
             yield from items
 
-    def _items(self, dataset: Dataset) -> Iterator[Any]:
+    def _items(self, dataset: Dataset, look: _place.Place | None) -> Iterator[Any]:
         data, passes = self.dataset, dataset._stream.passes
         is_grouped = (self.batch_size or 1) > 1
         steps = self._steps(dataset, unchanged if is_grouped else self._collate())
         pins = (
             self.pin_memory and (is_grouped or not self.num_workers) and torch.cuda.is_available()
         )
+        is_first = True
         try:
             for item, bookmark in self._grouped(steps) if is_grouped else steps:
                 if pins:
@@ -117,8 +121,9 @@ class _StatelessLoader(DataLoader[Any]):
                     item._bookmark = bookmark
                 else:
                     data._recent.add(item, bookmark)
-                passes.is_left_unfinished = True
+                passes.is_left_unfinished, passes.look, passes.gave_one = True, look, is_first
                 yield item
+                look, is_first = None, False
         except (Exception, KeyboardInterrupt):
             passes.is_left_unfinished = False  # so the loop can be tried again
             raise

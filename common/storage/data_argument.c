@@ -141,6 +141,24 @@ static void widen_files_to_folders(struct string_list *paths)
     }
 }
 
+/* git-annex gives each file a folder of its own, under the data set's .git. */
+static void add_hidden_folders_within(struct string_list *roots)
+{
+    struct string_list hidden = {0};
+    for (size_t i = 0; i < roots->count; i++) {
+        const char *path = roots->items[i], *last = NULL;
+        for (const char *at = path; (at = strstr(at, "/.")); at++)
+            last = at;
+        char *above = last ? alloc_format("%.*s", (int)(last - path), path) : NULL;
+        if (above && path_list_below(roots, above))
+            string_list_adopt(
+                &hidden, alloc_format("%s/%.*s", above, (int)strcspn(last + 1, "/"), last + 1));
+        free(above);
+    }
+    string_list_add_all(roots, &hidden);
+    string_list_free(&hidden);
+}
+
 static void keep_outermost(struct string_list *paths)
 {
     path_list_sort(paths);
@@ -158,6 +176,7 @@ void data_argument_fold_roots(struct string_list *roots, size_t files_max)
 {
     keep_outermost(roots);
     if (roots->count > files_max) {
+        add_hidden_folders_within(roots);
         widen_files_to_folders(roots);
         keep_outermost(roots);
     }

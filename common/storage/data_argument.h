@@ -15,5 +15,5 @@ MUST_USE enum status data_argument_patterns(const char *argument, struct string_
 MUST_USE enum status data_argument_roots(const char *argument, struct string_list *roots,
                                          struct error *err);
 /* Drops the roots that others cover. If more than `files_max` are left, files give way to their
- * folders. */
+ * folders, and what is in a hidden folder below a root to that folder. */
 void data_argument_fold_roots(struct string_list *roots, size_t files_max);

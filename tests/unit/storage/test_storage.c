@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "common/base/alloc.h"
 #include "common/format/data_set.h"
 #include "common/storage/data_argument.h"
 #include "common/storage/fingerprint.h"
@@ -268,6 +269,22 @@ UNIT_TEST(the_roots_found_for_data_admit_it_and_no_more)
     string_list_free(&paths);
 }
 
+UNIT_TEST(many_links_into_a_hidden_folder_need_one_more_root)
+{
+    for (int i = 0; i < 100; i++) {
+        char *file = alloc_format("d/.git/annex/%d/key", i), *link = alloc_format("d/%d", i);
+        scratch_write_text(file, "");
+        scratch_symlink(file + strlen("d/"), link);
+        free(link);
+        free(file);
+    }
+    struct string_list paths = {0};
+    assert_ok(data_argument_roots("d", &paths, &err), &err);
+    assert_int_equal(paths.count, 2);
+    assert_string_equal(paths.items[1] + strlen(paths.items[0]), "/.git");
+    string_list_free(&paths);
+}
+
 static uint64_t fingerprint_of(const char *data)
 {
     struct manifest manifest;
@@ -324,6 +341,7 @@ int main(void)
         scratch_unit_test(hidden_names_below_a_root_are_not_opened_or_revealed),
         scratch_unit_test(the_roots_found_for_hidden_data_admit_it),
         scratch_unit_test(a_symlink_swapped_in_does_not_lead_outside),
+        scratch_unit_test(many_links_into_a_hidden_folder_need_one_more_root),
         scratch_unit_test(the_roots_found_for_data_admit_it_and_no_more),
         scratch_unit_test(the_first_fingerprint_survives_copying_and_nothing_else),
         scratch_unit_test(an_output_file_appears_only_when_committed),

@@ -14,6 +14,7 @@
 #include "common/base/unique.h"
 #include "common/storage/ahead/known_objects.h"
 #include "common/storage/ahead/read_ahead.h"
+#include "common/storage/path.h"
 #include "common/storage/remote/remote.h"
 
 enum {
@@ -171,25 +172,29 @@ static enum status open_remote(const char *path, const struct data_roots *roots,
     return STATUS_OK;
 }
 
-static enum status open_local(const char *path, const struct data_roots *roots, struct file **out,
-                              struct error *err)
+static enum status adopt(int fd, const char *path, const struct data_roots *roots,
+                         struct file **out, struct error *err)
 {
-    int fd;
-    enum status st = open_under(path, roots, &fd, err);
-    if (st != STATUS_OK)
-        return st;
     struct file *file = ALLOC(struct file);
     file->fd = fd;
     file->roots = roots;
     file->path = alloc_string(path);
     struct stat found;
-    st = fstat(fd, &found) == 0 ? file_info_from_stat(path, &found, &file->info, err)
+    enum status st = fstat(fd, &found) == 0 ? file_info_from_stat(path, &found, &file->info, err)
                                 : error_from_errno(err, errno, "examine %s", path);
     if (st == STATUS_OK)
         *out = file;
     else
         file_close(file);
     return st;
+}
+
+static enum status open_local(const char *path, const struct data_roots *roots, struct file **out,
+                              struct error *err)
+{
+    int fd;
+    enum status st = open_under(path, roots, &fd, err);
+    return st == STATUS_OK ? adopt(fd, path, roots, out, err) : st;
 }
 
 enum status file_open_once(const char *path, const struct data_roots *roots, struct file **out,
@@ -210,6 +215,41 @@ enum status file_open(const char *path, const struct data_roots *roots, struct f
     if (st == STATUS_OK)
         (*out)->is_patient = true;
     return st;
+}
+
+void file_folder_close(struct file_folder *folder)
+{
+    if (folder->path && folder->fd >= 0)
+        close(folder->fd);
+    free(folder->path);
+    folder->path = NULL;
+}
+
+static void enter_folder(struct file_folder *folder, const char *path, size_t length,
+                         const struct data_roots *roots)
+{
+    if (folder->path && strlen(folder->path) == length && memcmp(folder->path, path, length) == 0)
+        return;
+    file_folder_close(folder);
+    folder->path = alloc_format("%.*s", (int)length, path);
+    struct error ignored;
+    if (open_under(folder->path, roots, &folder->fd, &ignored) != STATUS_OK)
+        folder->fd = -1;
+}
+
+/* In a folder under the roots, a name that is neither hidden nor a symlink needs no judging. */
+enum status file_open_next(struct file_folder *folder, const char *path,
+                           const struct data_roots *roots, struct file **out, struct error *err)
+{
+    const char *slash = strrchr(path, '/');
+    if (path[0] != '/' || path_is_hidden(slash + 1))
+        return file_open(path, roots, out, err);
+    enter_folder(folder, path, (size_t)(slash + 1 - path), roots);
+    int fd = folder->fd >= 0 ? openat(folder->fd, slash + 1, O_NOFOLLOW | READ_FLAGS) : -1;
+    if (fd < 0 || adopt(fd, path, roots, out, err) != STATUS_OK)
+        return file_open(path, roots, out, err);
+    (*out)->is_patient = true;
+    return STATUS_OK;
 }
 
 enum status file_reopen(const char *path, const struct data_roots *roots, struct file_info listed,

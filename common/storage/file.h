@@ -35,6 +35,16 @@ struct file_info {
  * while if the disk fails. */
 MUST_USE enum status file_open(const char *path, const struct data_roots *roots, struct file **out,
                                struct error *err);
+/* The folder of the file that was opened last. It starts zeroed. */
+struct file_folder {
+    char *path;
+    int fd;
+};
+/* As file_open, and much quicker for one local file after another in a folder. */
+MUST_USE enum status file_open_next(struct file_folder *folder, const char *path,
+                                    const struct data_roots *roots, struct file **out,
+                                    struct error *err);
+void file_folder_close(struct file_folder *folder);
 /* A disk gets one try. */
 MUST_USE enum status file_open_once(const char *path, const struct data_roots *roots,
                                     struct file **out, struct error *err);

@@ -10,7 +10,8 @@
 #include "common/storage/remote/remote.h"
 
 enum {
-    FILES_A_DISK_THREAD = 4
+    FILES_A_DISK_THREAD = 4,
+    BATCHES_MAX = 1024, /* of neighbours, which one thread opens in turn */
 };
 
 static const struct {
@@ -26,7 +27,7 @@ static const struct {
 struct unread {
     const struct data_roots *roots;
     struct manifest_file **files;
-    size_t count;
+    size_t count, batches;
 };
 
 static enum fingerprint_version version_for(const struct manifest *manifest)
@@ -76,12 +77,11 @@ static int64_t whole_file_bytes(const struct manifest *manifest, enum fingerprin
     return INT64_MAX;
 }
 
-static enum status read_one(void *context, size_t index, struct error *err)
+static enum status read_one(struct file_folder *folder, const struct data_roots *roots,
+                            struct manifest_file *listed, struct error *err)
 {
-    const struct unread *unread = context;
-    struct manifest_file *listed = unread->files[index];
     struct file *file;
-    if (file_open(listed->path, unread->roots, &file, err) != STATUS_OK)
+    if (file_open_next(folder, listed->path, roots, &file, err) != STATUS_OK)
         return error_status(err);
     /* It may have been written since it was listed, and the digest goes with the stamp. */
     enum digest_depth depth = listed->info.digest_depth;
@@ -92,12 +92,24 @@ static enum status read_one(void *context, size_t index, struct error *err)
     return st;
 }
 
+static enum status read_batch(void *context, size_t batch, struct error *err)
+{
+    const struct unread *unread = context;
+    struct file_folder folder = {0};
+    size_t end = (batch + 1) * unread->count / unread->batches;
+    enum status st = STATUS_OK;
+    for (size_t i = batch * unread->count / unread->batches; st == STATUS_OK && i < end; i++)
+        st = read_one(&folder, unread->roots, unread->files[i], err);
+    file_folder_close(&folder);
+    return st;
+}
+
 static enum status note_digests(struct manifest *manifest, const struct data_roots *roots,
                                 enum fingerprint_version version, struct error *err)
 {
     size_t count = chosen_count(manifest, version);
     int64_t whole_bytes = whole_file_bytes(manifest, version);
-    struct unread unread = {roots, ALLOC_ARRAY(struct manifest_file *, count), 0};
+    struct unread unread = {roots, ALLOC_ARRAY(struct manifest_file *, count), 0, 0};
     for (size_t i = 0; i < count; i++) {
         struct manifest_file *file = chosen(manifest, version, i);
         struct file_info *info = &file->info;
@@ -108,7 +120,8 @@ static enum status note_digests(struct manifest *manifest, const struct data_roo
     size_t threads = version_for(manifest) == FINGERPRINT_STORE
                          ? PARALLEL_THREADS_MAX
                          : 1 + unread.count / FILES_A_DISK_THREAD;
-    enum status st = parallel_each(unread.count, threads, read_one, &unread, err);
+    unread.batches = min_u64(unread.count, BATCHES_MAX);
+    enum status st = parallel_each(unread.batches, threads, read_batch, &unread, err);
     free(unread.files);
     return st;
 }

@@ -88,10 +88,37 @@ UNIT_TEST(every_file_of_a_huge_set_is_sampled)
     assert_each_file_counts((off_t)1 << 36, ((off_t)1 << 36) - 8);
 }
 
+UNIT_TEST(opening_neighbours_keeps_to_the_roots)
+{
+    scratch_write_text("root/a", "one");
+    scratch_write_text("root/.hidden", "secret");
+    scratch_write_text("other/b", "secret");
+    assert_int_equal(symlink("a", "root/in"), 0);
+    assert_int_equal(symlink("../other/b", "root/out"), 0);
+    assert_int_equal(symlink("../other", "root/door"), 0);
+    struct string_list paths = {0};
+    struct data_roots *roots;
+    struct error err;
+    string_list_add(&paths, scratch_path("root"));
+    assert_ok(data_roots_create(&paths, &roots, &err), &err);
+    const char *names[] = {"root/a", "root/in", "root/out", "root/.hidden", "root/door/b", "other/b"};
+    struct file_folder folder = {0};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        struct file *file = NULL;
+        assert_int_equal(file_open_next(&folder, scratch_path(names[i]), roots, &file, &err),
+                         i < 2 ? STATUS_OK : STATUS_DENIED);
+        file_close(file);
+    }
+    file_folder_close(&folder);
+    data_roots_destroy(roots);
+    string_list_free(&paths);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         scratch_unit_test(each_version_keeps_its_values),
+        scratch_unit_test(opening_neighbours_keeps_to_the_roots),
         scratch_unit_test(any_byte_of_any_file_counts),
         scratch_unit_test(every_file_of_a_huge_set_is_sampled),
     };

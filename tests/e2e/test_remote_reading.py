@@ -4,9 +4,11 @@ import itertools
 import threading
 import time
 
+import numpy as np
 import pytest
 
 import millrace
+from tests.harness import hdf5
 from tests.harness.bucket_mock import BucketMock
 from tests.harness.library import Reader, field
 from tests.harness.proxy import Proxy
@@ -197,3 +199,25 @@ def test_the_tools_fetch_spoilt_bytes_again_too(bucket, run, compression):
     turns = spoil_next(bucket, 1)
     assert run("millrace", "cat", DATA).stdout == sound
     assert next(turns) > 1
+
+
+@pytest.mark.parametrize("tool", ["cat", "inspect"])
+def test_and_so_they_do_for_hdf5(bucket, run, tool):
+    noise = np.random.default_rng(0).integers(0, 256, (300, 100), "u1")
+    hdf5.write(bucket.folder / "h5/part-00000", {"x": noise}, chunks=(10, 100), fletcher32=True)
+    sound = run("millrace", tool, "s3://bucket/h5").stdout
+    turns = spoil_next(bucket, 1)
+    assert run("millrace", tool, "s3://bucket/h5").stdout == sound
+    assert next(turns) > 1
+
+
+@needs_plain_library
+def test_spoilt_bytes_do_not_get_into_a_position(bucket, new_tier):
+    def position(**start):
+        with Reader(new_tier([DATA]).start().address, DATA, [field("id")], **start) as reader:
+            next(iter(reader))
+            return reader.position()
+
+    spoil_next(bucket, 1)
+    first = position()
+    assert position(position=first) != first

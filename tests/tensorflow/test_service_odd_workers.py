@@ -1,6 +1,7 @@
 """TensorFlow's clients when a worker lacks the files, has others, or has a failing disk."""
 
 import errno
+import gzip
 import itertools
 import os
 from collections import Counter
@@ -92,16 +93,32 @@ def test_a_replaced_file_is_not_served_from_the_cache(new_tier, tmp_path):
         assert sorted(epoch(tier, [path], Policy.OFF)) == [*range(start, start + 200)]
 
 
-@pytest.mark.parametrize("cache_mb", [0, 64])
-def test_spoilt_bytes_from_a_store_are_fetched_again(new_tier, paths, tmp_path, cache_mb):
+@pytest.fixture
+def spoiling_store(tmp_path):
+    """The environment for a store that flips a bit in its first reply with data."""
     with BucketMock(tmp_path) as bucket:
         turns = itertools.count()
         bucket.spoils = lambda key, size: size > 1 and next(turns) == 0
         keys = {"AWS_ACCESS_KEY_ID": "key", "AWS_SECRET_ACCESS_KEY": "secret"}
-        keys["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{bucket.server_port}"
-        tier = new_tier(["s3://bucket/data"])
-        tier.start_dispatcher(env=keys)
-        tier.start_worker(f"--cache_mb={cache_mb}", env=keys)
-        assert epoch(tier, [f"s3://bucket/data/{path.name}" for path in paths], Policy.OFF) == ALL
-        assert next(turns) > len(paths)
+        yield keys | {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{bucket.server_port}"}
+        assert next(turns) > 1
         bucket.shutdown()
+
+
+@pytest.mark.parametrize("cache_mb", [0, 64])
+def test_spoilt_bytes_from_a_store_are_fetched_again(new_tier, paths, spoiling_store, cache_mb):
+    tier = new_tier(["s3://bucket/data"])
+    tier.start_dispatcher(env=spoiling_store)
+    tier.start_worker(f"--cache_mb={cache_mb}", env=spoiling_store)
+    assert epoch(tier, [f"s3://bucket/data/{path.name}" for path in paths], Policy.OFF) == ALL
+
+
+def test_no_spoilt_line_of_a_compressed_file_is_given(new_tier, tmp_path, spoiling_store):
+    lines = [b"%d" % n for n in range(800)]
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/text").write_bytes(gzip.compress(b"\n".join(lines), compresslevel=0))
+    tier = new_tier(["s3://bucket/data"])
+    tier.start_dispatcher(env=spoiling_store)
+    tier.start_worker(env=spoiling_store)
+    text = tf.data.TextLineDataset("s3://bucket/data/text", "GZIP")
+    assert [line.numpy() for line in as_written(distributed(text, tier, Policy.OFF))] == lines

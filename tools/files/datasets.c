@@ -13,6 +13,7 @@ struct datasets {
     uint64_t row_bytes_max;
     struct hdf5_dataset *items;
     size_t count;
+    uint64_t next_row; /* to visit */
 };
 
 struct datasets *datasets_open(const struct scan_options *options, const char *path)
@@ -53,7 +54,18 @@ static uint64_t length_of(const struct hdf5_rows *rows)
     return rows ? hdf5_rows_dataset(rows)->shape[0] : 0;
 }
 
-enum status datasets_check(struct datasets *datasets, uint64_t *records, struct error *err)
+/* Whether to begin again, since a store may have sent the damage. */
+static bool doubt(struct datasets *datasets, enum status st)
+{
+    if (st != STATUS_BAD_DATA || !file_doubt(datasets->file))
+        return false;
+    free(datasets->items);
+    datasets->items = NULL;
+    datasets->count = 0;
+    return true;
+}
+
+static enum status check(struct datasets *datasets, uint64_t *records, struct error *err)
 {
     *records = 0;
     enum status st = hdf5_list(datasets->file, &datasets->items, &datasets->count, err);
@@ -72,12 +84,19 @@ enum status datasets_check(struct datasets *datasets, uint64_t *records, struct 
     return st;
 }
 
-static enum status visit_rows(const struct datasets *datasets, struct hdf5_rows **all,
+enum status datasets_check(struct datasets *datasets, uint64_t *records, struct error *err)
+{
+    enum status st = check(datasets, records, err);
+    return doubt(datasets, st) ? check(datasets, records, err) : st;
+}
+
+static enum status visit_rows(struct datasets *datasets, struct hdf5_rows **all,
                               datasets_visitor *visit, void *context, struct error *err)
 {
     struct dataset_row *found = ALLOC_ARRAY(struct dataset_row, datasets->count);
     enum status st = STATUS_OK;
-    for (uint64_t row = 0; st == STATUS_OK; row++) {
+    for (uint64_t row = datasets->next_row; st == STATUS_OK; row++) {
+        datasets->next_row = row;
         size_t count = 0;
         for (size_t i = 0; i < datasets->count && st == STATUS_OK; i++) {
             if (row >= length_of(all[i]))
@@ -123,7 +142,7 @@ static enum status open_all(const struct datasets *datasets, struct hdf5_rows **
     return st;
 }
 
-enum status datasets_visit(struct datasets *datasets, const struct string_list *names,
+static enum status visit_rest(struct datasets *datasets, const struct string_list *names,
                            datasets_visitor *visit, void *context, struct error *err)
 {
     enum status st = hdf5_list(datasets->file, &datasets->items, &datasets->count, err);
@@ -138,6 +157,13 @@ enum status datasets_visit(struct datasets *datasets, const struct string_list *
         hdf5_rows_close(all[i]);
     free(all);
     return st;
+}
+
+enum status datasets_visit(struct datasets *datasets, const struct string_list *names,
+                           datasets_visitor *visit, void *context, struct error *err)
+{
+    enum status st = visit_rest(datasets, names, visit, context, err);
+    return doubt(datasets, st) ? visit_rest(datasets, names, visit, context, err) : st;
 }
 
 static json_t *sizes_json(const uint64_t *sizes, uint32_t rank)

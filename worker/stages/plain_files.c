@@ -35,6 +35,9 @@ static enum status open_next_file(struct cutting *cutting, struct error *err)
         file_access_open(stage->pipeline->run.files, cutting->path, &cutting->file, err) !=
             STATUS_OK)
         return error_status(err);
+    /* The only checksum is at the end, when it is too late to take back what was given. */
+    if (stage->dataset->as.files.compression != COMPRESSION_NONE)
+        file_fetch_twice(cutting->file, 1);
     cutting->stream = stream_open_as(cutting->file, stage->dataset->as.files.compression);
     cutting->next_record = 0;
     return STATUS_OK;

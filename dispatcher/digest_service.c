@@ -4,6 +4,7 @@
 
 #include "common/base/alloc.h"
 #include "common/base/list.h"
+#include "common/format/sample_proof.h"
 #include "common/storage/digest.h"
 #include "common/storage/fingerprint.h"
 
@@ -45,20 +46,49 @@ void digest_service_destroy(struct digest_service *service)
     free(service);
 }
 
-static enum status check_unchanged(struct file *file, struct file_info listed, struct error *err)
+static enum status refuse_changed(const struct file *file, struct error *err)
 {
-    bool same = file_has_stamp(file, listed);
-    if (!same && listed.digest_depth == DIGEST_NONE) {
-        same = digest_is_needless(file, listed);
-    } else if (!same && file_info(file).size == listed.size) {
-        uint64_t digest;
-        if (digest_take_once(file, digest_scope_of(listed.digest_depth), &digest, err) != STATUS_OK)
-            return error_status(err);
-        same = digest == listed.digest;
-    }
-    return same ? STATUS_OK
-                : error_set(err, STATUS_CHANGED, "%s: the file has changed since the job began",
-                            file_path(file));
+    return error_set(err, STATUS_CHANGED, "%s: the file has changed since the job began",
+                     file_path(file));
+}
+
+static enum status compare(struct file *file, struct digest_scope scope, uint64_t expected,
+                           struct error *err)
+{
+    uint64_t found;
+    if (digest_take_once(file, scope, &found, err) != STATUS_OK)
+        return error_status(err);
+    return found == expected ? STATUS_OK : refuse_changed(file, err);
+}
+
+/* With what was read of it while it still had the listed stamp. */
+static enum status compare_range(struct file *file, struct file_info listed, uint64_t offset,
+                                 struct error *err)
+{
+    uint64_t original;
+    if (digest_recall(file_path(file), listed, digest_range_at(offset), &original))
+        return compare(file, digest_range_at(offset), original, err);
+    return listed.digest_depth == DIGEST_SAMPLE && sample_is_proof(file) ? STATUS_OK
+                                                                         : sample_refuse(file, err);
+}
+
+static enum status check_unchanged(struct file *file, struct file_info listed,
+                                   struct digest_scope scope, struct error *err)
+{
+    if (file_has_stamp(file, listed))
+        return STATUS_OK;
+    if (file_info(file).size != listed.size)
+        return refuse_changed(file, err);
+    enum status st = STATUS_OK;
+    if (listed.digest_depth != DIGEST_NONE)
+        st = compare(file, digest_scope_of(listed.digest_depth), listed.digest, err);
+    if (listed.digest_depth == DIGEST_WHOLE || digest_is_needless(file, listed))
+        return st;
+    for (uint64_t at = digest_range_at(scope.offset).offset;
+         st == STATUS_OK && at < listed.size && at < scope.offset + scope.size;
+         at += DIGEST_RANGE_BYTES)
+        st = compare_range(file, listed, at, err);
+    return st;
 }
 
 static enum status answer_digest(const struct data_roots *roots, const struct question *question,
@@ -72,9 +102,11 @@ static enum status answer_digest(const struct data_roots *roots, const struct qu
         protocol_file_message(&(struct manifest_file){listed->path, file_info(file)});
     Millrace__DigestReply reply = MILLRACE__DIGEST_REPLY__INIT;
     reply.file = &now;
-    enum status st = check_unchanged(file, listed->info, err);
+    enum status st = check_unchanged(file, listed->info, question->scope, err);
     if (st == STATUS_OK)
         st = digest_take_once(file, question->scope, &reply.digest, err);
+    if (st == STATUS_OK && file_was_touched(file))
+        st = error_set(err, STATUS_UNAVAILABLE, "it was touched while it was being read");
     file_close(file);
     if (st == STATUS_OK)
         rpc_call_reply(question->call, &reply.base);

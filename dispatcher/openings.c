@@ -6,6 +6,7 @@
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
 #include "common/rpc/protocol.h"
+#include "dispatcher/scrubber.h"
 #include "dispatcher/tier_messages.h"
 
 struct waiter {
@@ -25,6 +26,7 @@ struct listing {
 struct openings {
     struct keeper *keeper;
     const struct data_roots *roots;
+    struct scrubber *scrubber;
 
     pthread_mutex_t lock;
     struct list listings;
@@ -36,6 +38,7 @@ struct openings *openings_create(struct keeper *keeper, const struct data_roots 
     struct openings *openings = ALLOC(struct openings);
     openings->keeper = keeper;
     openings->roots = roots;
+    openings->scrubber = scrubber_start(keeper, roots);
     pthread_mutex_init(&openings->lock, NULL);
     list_init(&openings->listings);
     return openings;
@@ -45,6 +48,7 @@ void openings_destroy(struct openings *openings)
 {
     if (!openings)
         return;
+    scrubber_stop(openings->scrubber);
     pthread_mutex_destroy(&openings->lock);
     free(openings);
 }
@@ -73,6 +77,8 @@ static enum status reopen(struct openings *openings, struct rpc_call *call,
         tier_recall_leases(tier, clock_now_ms(), job->id, leases->workers,
                            &(struct leases){leases->lanes, leases->holders});
     struct rpc_packed *reply = st == STATUS_OK ? tier_messages_pack_job(job, NULL) : NULL;
+    if (reply)
+        scrubber_add(openings->scrubber, job->id, &manifest);
     keeper_unlock(openings->keeper);
     if (reply)
         rpc_call_reply_packed(call, reply);
@@ -129,8 +135,10 @@ static void list_for(struct openings *openings, const struct listing *listing, s
         struct rpc_packed *reply = NULL;
         struct tier *tier = keeper_lock(openings->keeper);
         if (tier_open_job(tier, clock_now_ms(), data, &files.manifest, &order, &job, &err) ==
-            STATUS_OK)
+            STATUS_OK) {
             reply = tier_messages_pack_job(job, &files);
+            scrubber_add(openings->scrubber, job->id, &files.manifest);
+        }
         keeper_unlock(openings->keeper);
         answer(waiters, &order, reply, &err);
         rpc_packed_destroy(reply);

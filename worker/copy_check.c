@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "common/base/alloc.h"
+#include "common/format/sample_proof.h"
 #include "common/storage/digest.h"
 
 #define DIFFERS                                                                                    \
@@ -11,7 +12,6 @@
     "the dispatcher's"
 
 enum {
-    RANGE_BYTES = 16 << 20,
     WRITER_PAUSE_S = 2, /* the longest between two writes of a file that is being copied */
 };
 
@@ -45,23 +45,25 @@ static enum status compare(struct file *file, struct digest_scope scope, uint64_
 
 static enum status check_digest(struct file *file, struct file_info listed, struct error *err)
 {
-    if (listed.digest_depth != DIGEST_NONE)
-        return compare(file, digest_scope_of(listed.digest_depth), listed.digest, err);
-    return digest_is_needless(file, listed)
+    return listed.digest_depth == DIGEST_NONE
                ? STATUS_OK
-               : error_set(err, STATUS_CHANGED, DIFFERS, file_path(file));
+               : compare(file, digest_scope_of(listed.digest_depth), listed.digest, err);
 }
 
-static enum status check_range(const struct copy_check *check, uint64_t range, struct error *err)
+static enum status check_range(const struct copy_check *check, struct digest_scope range,
+                               struct error *err)
 {
-    const struct digest_scope scope = {DIGEST_WHOLE, range * RANGE_BYTES, RANGE_BYTES};
+    if (!check->originals)
+        return check->listed->info.digest_depth == DIGEST_SAMPLE && sample_is_proof(check->file)
+                   ? STATUS_OK
+                   : sample_refuse(check->file, err);
     struct original original;
-    if (check->originals->ask(check->originals->context, check->listed, scope.offset, scope.size,
+    if (check->originals->ask(check->originals->context, check->listed, range.offset, range.size,
                               &original, err) != STATUS_OK)
         return error_status(err);
-    check->proof->is_complete = file_has_stamp(check->file, original.info);
-    return check->proof->is_complete ? STATUS_OK
-                                     : compare(check->file, scope, original.digest, err);
+    return file_has_stamp(check->file, original.info)
+               ? STATUS_OK
+               : compare(check->file, range, original.digest, err);
 }
 
 enum status copy_check_guard(void *context, uint64_t offset, uint64_t size, struct error *err)
@@ -69,20 +71,20 @@ enum status copy_check_guard(void *context, uint64_t offset, uint64_t size, stru
     const struct copy_check *check = context;
     struct copy_proof *proof = check->proof;
     struct file_info listed = check->listed->info;
-    if (!proof->has_digest && (listed.digest_depth != DIGEST_NONE || !check->originals) &&
-        check_digest(check->file, listed, err) != STATUS_OK)
+    if (!proof->has_digest && check_digest(check->file, listed, err) != STATUS_OK)
         return error_status(err);
     proof->has_digest = true;
-    if (listed.digest_depth == DIGEST_WHOLE || !check->originals)
+    if (listed.digest_depth == DIGEST_WHOLE || digest_is_needless(check->file, listed))
         return STATUS_OK;
 
     if (!proof->has_range)
-        proof->has_range = ALLOC_ARRAY(bool, listed.size / RANGE_BYTES + 1);
-    for (uint64_t range = offset / RANGE_BYTES;
-         size > 0 && range * RANGE_BYTES < offset + size && !proof->is_complete; range++) {
-        if (!proof->has_range[range] && check_range(check, range, err) != STATUS_OK)
+        proof->has_range = ALLOC_ARRAY(bool, listed.size / DIGEST_RANGE_BYTES + 1);
+    for (uint64_t at = digest_range_at(offset).offset; size > 0 && at < offset + size;
+         at += DIGEST_RANGE_BYTES) {
+        bool *has_range = &proof->has_range[at / DIGEST_RANGE_BYTES];
+        if (!*has_range && check_range(check, digest_range_at(at), err) != STATUS_OK)
             return error_status(err);
-        proof->has_range[range] = true;
+        *has_range = true;
     }
     return STATUS_OK;
 }
@@ -92,7 +94,8 @@ enum status copy_check_again(struct file *file, const struct manifest_file *list
 {
     if (!file_was_touched(file))
         return STATUS_OK;
-    if (listed->info.digest_depth != DIGEST_NONE)
+    if (listed->info.digest_depth == DIGEST_WHOLE ||
+        (listed->info.digest_depth == DIGEST_SAMPLE && sample_is_proof(file)))
         return check_digest(file, listed->info, err);
     return error_set(err, STATUS_UNAVAILABLE, "%s: the file was touched while it was being read",
                      listed->path);

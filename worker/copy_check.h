@@ -10,8 +10,8 @@ struct original {
     uint64_t digest;
 };
 
-/* STATUS_CHANGED if the dispatcher no longer has the job's file, and STATUS_UNAVAILABLE if it
- * cannot say. */
+/* STATUS_CHANGED if the dispatcher cannot show that it still has the job's bytes in that range,
+ * and STATUS_UNAVAILABLE if it cannot say. */
 struct originals {
     enum status (*ask)(void *context, const struct manifest_file *listed, uint64_t offset,
                        uint64_t size, struct original *out, struct error *err);
@@ -20,7 +20,7 @@ struct originals {
 
 /* What has been shown of one stamp of the file. Zeroed, nothing. */
 struct copy_proof {
-    bool has_digest, is_complete;
+    bool has_digest;
     bool *has_range; /* for each range, or NULL */
 };
 

@@ -5,6 +5,7 @@
 #include "common/base/random.h"
 #include "common/storage/fingerprint.h"
 #include "common/storage/path.h"
+#include "common/storage/remote/remote.h"
 
 enum {
     /* There may be thousands of sources, so they are not looked at for every read. */
@@ -53,24 +54,40 @@ static enum status list_sources(const struct string_list *paths, const struct da
     return STATUS_OK;
 }
 
-/* Another stamp may be only a `touch`, so the content decides, as for a job's own files. */
+/* Of the stamps of those that were not read whole. A store's version says all. */
+static uint64_t hash_unread(const struct manifest *sources)
+{
+    uint64_t hash = 0;
+    for (size_t i = 0; i < sources->count; i++) {
+        struct file_info info = sources->files[i].info;
+        bool has_version = remote_is_url(sources->files[i].path) && info.inode;
+        if (info.digest_depth != DIGEST_WHOLE)
+            hash = random_derive(hash, has_version ? info.inode : file_stamp_hash(info));
+    }
+    return hash;
+}
+
+/* Another stamp may be only a `touch`, so the content decides where all of it is known. */
 static enum status look_again(struct source_check *check, const struct data_roots *roots,
                               struct error *err)
 {
     struct manifest sources = {ALLOC_ARRAY(struct manifest_file, check->paths.count), 0};
     struct listing_id content = check->content;
-    uint64_t stamp = 0;
+    uint64_t stamp = 0, unread = check->unread;
     bool is_same = true;
     enum status st = list_sources(&check->paths, roots, &sources, &stamp, err);
-    if (st == STATUS_OK && stamp != check->stamp)
+    if (st == STATUS_OK && stamp != check->stamp) {
         st = fingerprint_job(&sources, roots, check->content, &content, &is_same, err);
+        unread = hash_unread(&sources);
+    }
     manifest_free(&sources);
     if (st != STATUS_OK)
         return st;
-    if (!is_same)
+    if (!is_same || unread != check->unread)
         check->old_until_ms = check->checked_ms;
     check->content = content;
     check->stamp = stamp;
+    check->unread = unread;
     check->checked_ms = clock_now_ms();
     return STATUS_OK;
 }

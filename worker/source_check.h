@@ -11,6 +11,7 @@ struct source_check {
     pthread_mutex_t lock;
     struct string_list paths;
     uint64_t stamp;     /* of them all, or 0 */
+    uint64_t unread;    /* stands for the content of those that were only sampled */
     int64_t checked_ms; /* when that was taken */
     struct listing_id content;
     int64_t old_until_ms; /* when they last had other content, or 0 */

@@ -13,7 +13,8 @@ enum {
     SAMPLE_PIECE_BYTES = DIGEST_SAMPLE_BYTES / 3,
     DISK_PIECE_BYTES = 64 << 10,
     STORE_PIECE_BYTES = 4 << 20,
-    REMEMBERED_MAX = 1 << 19,
+    REMEMBERED_MAX = 1 << 19, /* in each generation */
+    FETCHES_MAX = 5,
 };
 
 struct remembered {
@@ -23,7 +24,7 @@ struct remembered {
 
 static struct {
     pthread_mutex_t lock;
-    void *tree;
+    void *tree, *older;
     size_t count;
 } memory = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -62,13 +63,29 @@ static enum status take_range(struct file *file, uint64_t offset, uint64_t size,
     return st;
 }
 
-enum status digest_take(struct file *file, struct digest_scope scope, uint64_t *digest,
+static enum status take(struct file *file, struct digest_scope scope, uint64_t *digest,
                         struct error *err)
 {
     uint64_t size = file_info(file).size, offset = min_u64(scope.offset, size);
     return scope.depth == DIGEST_WHOLE
                ? take_range(file, offset, min_u64(scope.size, size - offset), digest, err)
                : take_sample(file, digest, err);
+}
+
+enum status digest_take(struct file *file, struct digest_scope scope, uint64_t *digest,
+                        struct error *err)
+{
+    enum status st = take(file, scope, digest, err);
+    if (st != STATUS_OK || !file_is_remote(file))
+        return st;
+    for (int fetches = 1; fetches < FETCHES_MAX; fetches++) {
+        uint64_t before = *digest;
+        st = take(file, scope, digest, err);
+        if (st != STATUS_OK || *digest == before)
+            return st;
+    }
+    return error_set(err, STATUS_IO, "read %s: the store sends other bytes each time",
+                     file_path(file));
 }
 
 static XXH128_hash_t key_of(const char *path, struct file_info stamp, struct digest_scope scope)
@@ -85,6 +102,8 @@ bool digest_recall(const char *path, struct file_info stamp, struct digest_scope
     XXH128_hash_t key = key_of(path, stamp, scope);
     pthread_mutex_lock(&memory.lock);
     struct remembered *const *node = tfind(&key, &memory.tree, XXH128_cmp);
+    if (!node)
+        node = tfind(&key, &memory.older, XXH128_cmp);
     if (node)
         *digest = (*node)->digest;
     pthread_mutex_unlock(&memory.lock);
@@ -95,7 +114,8 @@ static void remember(struct remembered news)
 {
     pthread_mutex_lock(&memory.lock);
     if (memory.count == REMEMBERED_MAX) {
-        tdestroy(memory.tree, free);
+        tdestroy(memory.older, free);
+        memory.older = memory.tree;
         memory.tree = NULL;
         memory.count = 0;
     }
@@ -114,7 +134,7 @@ enum status digest_take_once(struct file *file, struct digest_scope scope, uint6
     if (digest_recall(file_path(file), file_info(file), scope, digest))
         return STATUS_OK;
     enum status st = digest_take(file, scope, digest, err);
-    if (st == STATUS_OK)
+    if (st == STATUS_OK && !file_was_touched(file))
         remember((struct remembered){key_of(file_path(file), file_info(file), scope), *digest});
     return st;
 }
@@ -122,6 +142,6 @@ enum status digest_take_once(struct file *file, struct digest_scope scope, uint6
 bool digest_is_needless(const struct file *file, struct file_info listed)
 {
     struct file_info found = file_info(file);
-    return found.size == listed.size && found.inode == listed.inode &&
-           (found.mtime_ns == listed.mtime_ns || (file_is_remote(file) && found.inode != 0));
+    return file_is_remote(file) && found.size == listed.size && found.inode == listed.inode &&
+           found.inode != 0;
 }

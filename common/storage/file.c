@@ -181,7 +181,7 @@ static enum status adopt(int fd, const char *path, const struct data_roots *root
     file->path = alloc_string(path);
     struct stat found;
     enum status st = fstat(fd, &found) == 0 ? file_info_from_stat(path, &found, &file->info, err)
-                                : error_from_errno(err, errno, "examine %s", path);
+                                            : error_from_errno(err, errno, "examine %s", path);
     if (st == STATUS_OK)
         *out = file;
     else

@@ -133,7 +133,7 @@ def test_a_host_may_have_its_own_copy(new_tier, copies):
 
 def test_a_copy_that_differs_by_one_record_is_never_served(new_tier, copies):
     data, copy = copies
-    rewrite(copy / "part", numbered([*range(1000, 1500), 9999, *range(1501, 3000)], pad=100))
+    edit_between_the_samples(copy / "part")
     tier = new_tier()
     tier.start_dispatcher()
     tier.start_worker(prefix=own_view(data, copy))
@@ -179,7 +179,7 @@ def test_a_job_waits_for_a_file_that_is_being_copied_over(tier, tmp_path):
         reader.assert_undisturbed()
 
 
-def test_a_touch_does_not_end_a_job_on_a_set_that_is_only_sampled(new_tier, tmp_path):
+def test_a_touch_does_not_end_a_job_on_a_large_gzip_file(new_tier, tmp_path):
     path = records.write_shards(tmp_path / "data", [3000], pixels=1)[0]
     with path.open("ab") as padded:  # zeros may follow a gzip stream
         padded.truncate(257 << 20)
@@ -190,3 +190,44 @@ def test_a_touch_does_not_end_a_job_on_a_set_that_is_only_sampled(new_tier, tmp_
     path.touch()
     tier.start_worker()
     assert reader.wait() == 0 and ids(reader) == [*range(3000)]
+
+
+def edit_between_the_samples(path):
+    rewrite(path, numbered([*range(1000, 1500), 9999, *range(1501, 3000)], pad=100))
+
+
+@pytest.fixture
+def sampled(new_tier, tmp_path):
+    """A tier without workers, a job that waits for one, and a file that its listing sampled."""
+    path = tmp_path / "data/part"
+    path.parent.mkdir()
+    path.write_bytes(numbered(range(1000, 3000), pad=100))
+    with path.with_name("unread").open("wb") as sparse:
+        sparse.truncate(257 << 20)
+    tier = new_tier()
+    tier.start_dispatcher()
+    reader = tier.start_read("data", "--print=id", "--shuffle=none", "--batch_size=2000")
+    tier.dispatcher.wait_for("the digests of its files have been taken")
+    return tier, reader, path
+
+
+@pytest.mark.parametrize("change", ["touch", "copy"])
+def test_nor_on_a_plain_file_of_a_large_set(sampled, change):
+    tier, reader, path = sampled
+    HARMLESS[change](path)
+    tier.start_worker()
+    reader.wait()
+    assert ids(reader) == [*range(1000, 3000)]
+
+
+@pytest.mark.parametrize("verdict", ["has changed", "may have changed"])
+def test_an_edit_that_misses_the_samples_ends_the_job(sampled, verdict):
+    tier, reader, path = sampled
+    edit_between_the_samples(path)
+    if verdict == "may have changed":  # the digests are lost
+        wait_until(lambda: tier.status()["jobs"][0]["readers"], "the reader to have its files")
+        tier.dispatcher.close()
+        tier.start_dispatcher()
+    tier.start_worker()
+    assert reader.wait() == 1 and f"{path}: the file {verdict}" in reader.stderr
+    assert not ids(reader)

@@ -143,7 +143,7 @@ static enum status open_all(const struct datasets *datasets, struct hdf5_rows **
 }
 
 static enum status visit_rest(struct datasets *datasets, const struct string_list *names,
-                           datasets_visitor *visit, void *context, struct error *err)
+                              datasets_visitor *visit, void *context, struct error *err)
 {
     enum status st = hdf5_list(datasets->file, &datasets->items, &datasets->count, err);
     struct hdf5_rows **all = ALLOC_ARRAY(struct hdf5_rows *, datasets->count);

@@ -5,6 +5,7 @@
 #include "common/base/unique.h"
 #include "common/format/record_frame.h"
 #include "common/format/record_reader.h"
+#include "common/format/sample_proof.h"
 #include "common/ops/read_file.h"
 #include "common/storage/digest.h"
 #include "common/storage/remote/remote.h"
@@ -12,7 +13,8 @@
 
 enum {
     RUN_RECORDS = BLOCK_ROWS_MAX,
-    STREAMED_FILES_MAX = 64, /* in a pipeline; each holds a descriptor */
+    DIGESTED_BYTES_MAX = 256 << 20, /* of a plain file, before its first record */
+    STREAMED_FILES_MAX = 64,        /* in a pipeline; each holds a descriptor */
 };
 
 static const struct field whole = {.feature = "", .source = FIELD_RECORD};
@@ -60,12 +62,13 @@ static void close_file(struct records *records)
 }
 
 /* The engine opens the file again for each run, and by this knows it after a touch. */
-static enum status note_sample(struct file *file, struct file_info *info, struct error *err)
+static enum status note_digest(struct file *file, struct file_info *info, struct error *err)
 {
     if (file_is_remote(file))
         return STATUS_OK;
-    info->digest_depth = DIGEST_SAMPLE;
-    return digest_take_once(file, digest_scope_of(DIGEST_SAMPLE), &info->digest, err);
+    info->digest_depth =
+        info->size > DIGESTED_BYTES_MAX || sample_is_proof(file) ? DIGEST_SAMPLE : DIGEST_WHOLE;
+    return digest_take_once(file, digest_scope_of(info->digest_depth), &info->digest, err);
 }
 
 static enum status open_next_file(struct records *records, struct error *err)
@@ -82,7 +85,7 @@ static enum status open_next_file(struct records *records, struct error *err)
     records->next_record = 0;
     if (pipeline->streamed_files == STREAMED_FILES_MAX ||
         engine_may_cache(pipeline->engine, &records->file, &whole_records, pipeline->job)) {
-        enum status st = note_sample(file, &records->file.info, err);
+        enum status st = note_digest(file, &records->file.info, err);
         file_close(file);
         return st;
     }

@@ -101,7 +101,8 @@ UNIT_TEST(opening_neighbours_keeps_to_the_roots)
     struct error err;
     string_list_add(&paths, scratch_path("root"));
     assert_ok(data_roots_create(&paths, &roots, &err), &err);
-    const char *names[] = {"root/a", "root/in", "root/out", "root/.hidden", "root/door/b", "other/b"};
+    const char *names[] = {"root/a",       "root/in",     "root/out",
+                           "root/.hidden", "root/door/b", "other/b"};
     struct file_folder folder = {0};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         struct file *file = NULL;

@@ -1,0 +1,22 @@
+#include "common/format/sample_proof.h"
+
+#include "common/base/minmax.h"
+#include "common/format/record_frame.h"
+#include "common/format/sniff.h"
+
+bool sample_is_proof(struct file *file)
+{
+    uint8_t head[RECORD_HEADER_BYTES];
+    size_t size = min_u64(sizeof head, file_info(file).size);
+    struct error ignored; /* what cannot be read proves nothing */
+    return file_read_exactly(file, 0, head, size, &ignored) == STATUS_OK &&
+           sniff_compression((struct span){head, size}) != COMPRESSION_NONE;
+}
+
+enum status sample_refuse(const struct file *file, struct error *err)
+{
+    return error_set(err, STATUS_CHANGED,
+                     "%s: the file may have changed since the job began: it was written or touched "
+                     "before a digest of all of it had been taken; run the job again, or resume it",
+                     file_path(file));
+}

@@ -1,0 +1,10 @@
+/* sample_proof.h: when an equal sample (see digest.h) shows that all of a file is equal. */
+#pragma once
+
+#include "common/storage/file.h"
+
+/* True of a GZIP or ZLIB file, whose end has a checksum. Blocks. */
+bool sample_is_proof(struct file *file);
+
+/* The STATUS_CHANGED for a file with another stamp, of which nothing more can be shown. */
+MUST_USE enum status sample_refuse(const struct file *file, struct error *err);

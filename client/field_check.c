@@ -3,7 +3,7 @@
 #include "client/millrace.h"
 #include "client/report.h"
 #include "client/wanted.h"
-#include "common/transform/transform_set.h"
+#include "common/program/transform_set.h"
 
 static void describe_row(const struct wanted *wanted, enum millrace_dtype *dtype, uint32_t *rank,
                          uint64_t shape[MILLRACE_RANK_MAX])

@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "common/base/log.h"
-#include "common/data/order.h"
-#include "common/data/program.h"
+#include "common/order/order.h"
+#include "common/program/program.h"
 
 enum {
     SHAPE_RANK = 3,

@@ -4,7 +4,7 @@
 
 #include "client/millrace.h"
 #include "common/base/error.h"
-#include "common/transform/transform.h"
+#include "common/program/transform.h"
 
 enum {
     IMAGE_FIELD,

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "common/base/alloc.h"
-#include "common/net/daemon_flags.h"
+#include "common/daemon/daemon_flags.h"
 #include "common/storage/data_argument.h"
 
 enum {

@@ -3,12 +3,12 @@
 
 #include "client/wanted.h"
 #include "common/base/string_list.h"
-#include "common/data/position.h"
-#include "common/data/program.h"
 #include "common/net/address.h"
 #include "common/net/credentials.h"
+#include "common/order/position.h"
+#include "common/program/program.h"
+#include "common/program/transform_set.h"
 #include "common/storage/manifest.h"
-#include "common/transform/transform_set.h"
 
 /* As the caller gave them: a sample has other ranks of its own. */
 struct job_run {

@@ -5,11 +5,11 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "client/assembly.h"
+#include "client/batch/assembly.h"
 #include "client/report.h"
 #include "client/run/run.h"
 #include "client/sample.h"
-#include "client/session.h"
+#include "client/transport/session.h"
 
 /* One call's wait for the tier. */
 struct wait {

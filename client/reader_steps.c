@@ -1,5 +1,5 @@
 /* The functions of millrace.h that give steps, and those that read or count for an answer. */
-#include "client/array_pool.h"
+#include "client/batch/array_pool.h"
 #include "client/reader.h"
 #include "common/base/alloc.h"
 #include "common/base/clock.h"

@@ -3,10 +3,10 @@
 #include <search.h>
 #include <string.h>
 
+#include "common/array/axes.h"
 #include "common/base/alloc.h"
 #include "common/base/minmax.h"
-#include "common/data/axes.h"
-#include "common/data/outline.h"
+#include "common/format/outline.h"
 
 enum {
     ENOUGH_RECORDS = 1024,

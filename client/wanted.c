@@ -3,9 +3,9 @@
 #include <math.h>
 #include <string.h>
 
+#include "common/array/convert.h"
 #include "common/base/alloc.h"
 #include "common/base/minmax.h"
-#include "common/data/convert.h"
 
 _Static_assert((int)MILLRACE_STRINGS == FIELD_STRINGS && (int)MILLRACE_UINT16 == DTYPE_UINT16 &&
                    MILLRACE_RANK_MAX == FIELD_RANK_MAX,

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "client/millrace.h"
-#include "common/data/program.h"
-#include "common/transform/transform.h"
+#include "common/program/program.h"
+#include "common/program/transform.h"
 
 struct wanted {
     struct millrace_field asked; /* owns what it points to; its dtype and divisor are filled in */

@@ -6,12 +6,12 @@
 #include "common/base/descriptors.h"
 #include "common/base/heap.h"
 #include "common/base/log.h"
-#include "common/net/daemon_flags.h"
-#include "common/net/daemon_loop.h"
-#include "common/net/shutdown_port.h"
-#include "common/net/stop_guard.h"
+#include "common/daemon/daemon_flags.h"
+#include "common/daemon/daemon_loop.h"
+#include "common/daemon/shutdown_port.h"
+#include "common/daemon/stop_guard.h"
 #include "common/storage/remote/retry.h"
-#include "dispatcher/service.h"
+#include "dispatcher/rpc/service.h"
 
 struct dispatcher {
     int64_t port;

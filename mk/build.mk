@@ -25,14 +25,14 @@ OTHER_ISA := $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine 2>/dev/null)),,%_
 
 # These need NVIDIA's headers, and have rules of their own.
 NEEDS_CUDA := trainer/backend/cuda/% tests/cuda/%
-sources = $(filter-out $(OTHER_ISA) $(NEEDS_CUDA),$(sort $(wildcard $1/*.c $1/*/*.c $1/*/*/*.c)))
+sources = $(filter-out $(OTHER_ISA) $(NEEDS_CUDA),$(sort $(shell find $1 -name "*.c" 2>/dev/null)))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out %/main.c,$(call sources,$1)))
 archives = $(patsubst %,$(BUILD)/obj/%.a,$1)
 
 PROTOS := $(wildcard proto/*.proto)
 PROTO_HEADERS := $(PROTOS:%.proto=$(BUILD)/gen/%.pb-c.h)
 PROTO_OBJECTS := $(PROTOS:%.proto=$(BUILD)/gen/%.pb-c.o)
-LAYERS := tools trainer client worker dispatcher common
+LAYERS := tools trainer client dispatcher worker common
 
 $(BUILD)/gen/%.pb-c.c $(BUILD)/gen/%.pb-c.h: %.proto
 	@mkdir -p $(@D)
@@ -64,7 +64,7 @@ BIN := $(BUILD)/bin
 PROGRAMS := $(BIN)/millrace $(BIN)/millrace-dispatcher $(BIN)/millrace-worker \
 	$(BIN)/millrace-hdf5 $(BIN)/millrace-trainer
 $(BIN)/millrace: $(BUILD)/obj/tools/main.o $(call archives,tools client common)
-$(BIN)/millrace-dispatcher: $(BUILD)/obj/dispatcher/main.o $(call archives,dispatcher common)
+$(BIN)/millrace-dispatcher: $(BUILD)/obj/dispatcher/main.o $(call archives,dispatcher worker common)
 $(BIN)/millrace-worker: $(BUILD)/obj/worker/main.o $(call archives,worker common)
 $(BIN)/millrace-hdf5: $(BUILD)/obj/tools/hdf5/main.o $(call archives,tools common)
 $(BIN)/millrace-trainer: $(BUILD)/obj/trainer/main.o $(call archives,trainer client common)

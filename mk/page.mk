@@ -4,4 +4,4 @@ $(BUILD)/gen/%.html.inc: %.html
 	@mkdir -p $(@D)
 	@od -An -v -tu1 $< | sed -E 's/[0-9]+/&,/g' >$@
 
-$(BUILD)/obj/common/watch/site.o: $(BUILD)/gen/common/watch/page.html.inc
+$(BUILD)/obj/common/daemon/watch/site.o: $(BUILD)/gen/common/daemon/watch/page.html.inc

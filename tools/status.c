@@ -6,11 +6,11 @@
 #include <unistd.h>
 
 #include "common/base/log.h"
+#include "common/daemon/daemon_flags.h"
+#include "common/daemon/watch/status_json.h"
 #include "common/net/address.h"
-#include "common/net/daemon_flags.h"
 #include "common/rpc/protocol.h"
 #include "common/rpc/rpc_client.h"
-#include "common/watch/status_json.h"
 #include "tools/commands.h"
 #include "tools/status_text.h"
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/data/axes.h"
+#include "common/array/axes.h"
 #include "trainer/keras/keras.h"
 
 #define LOSSES                                                                                     \

@@ -4,7 +4,7 @@
 
 #include "common/net/address.h"
 #include "common/net/credentials.h"
-#include "worker/engine.h"
+#include "worker/read/engine.h"
 
 struct heartbeat;
 

@@ -6,17 +6,17 @@
 #include "common/base/descriptors.h"
 #include "common/base/heap.h"
 #include "common/base/log.h"
-#include "common/net/daemon_flags.h"
-#include "common/net/daemon_loop.h"
-#include "common/net/stop_guard.h"
+#include "common/daemon/daemon_flags.h"
+#include "common/daemon/daemon_loop.h"
+#include "common/daemon/stop_guard.h"
+#include "common/daemon/watch/site.h"
 #include "common/storage/ahead/read_ahead.h"
 #include "common/storage/remote/retry.h"
-#include "common/watch/site.h"
 #include "worker/memory_plan.h"
 #include "worker/monitor.h"
-#include "worker/originals.h"
+#include "worker/read/originals.h"
 #include "worker/read_service.h"
-#include "worker/tf/tasks.h"
+#include "worker/tensorflow/tasks/tasks.h"
 
 enum {
     HUGE_PAGES_FROM_BYTES = 1 << 30,

@@ -11,7 +11,7 @@
 #include "common/base/minmax.h"
 #include "common/format/record_reader.h"
 #include "common/storage/ahead/read_ahead.h"
-#include "worker/stages/stage.h"
+#include "worker/tensorflow/stages/stage.h"
 
 #define MIB ((uint64_t)1 << 20)
 

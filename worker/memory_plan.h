@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-#include "common/net/daemon_flags.h"
+#include "common/daemon/daemon_flags.h"
 
 /* In bytes. */
 struct memory_plan {

@@ -5,8 +5,8 @@
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
 #include "common/base/version.h"
-#include "common/watch/site.h"
-#include "common/watch/trend.h"
+#include "common/daemon/watch/site.h"
+#include "common/daemon/watch/trend.h"
 
 struct monitor {
     struct engine *engine;

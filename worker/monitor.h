@@ -3,7 +3,7 @@
 
 #include "proto/millrace.pb-c.h"
 
-#include "worker/engine.h"
+#include "worker/read/engine.h"
 
 struct monitor;
 

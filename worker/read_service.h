@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/rpc/rpc_server.h"
-#include "worker/engine.h"
+#include "worker/read/engine.h"
 #include "worker/self_check.h"
 
 enum {

@@ -3,8 +3,8 @@
  * read the file too. It has a thread, and follows one file at a time. */
 #pragma once
 
-#include "worker/engine.h"
 #include "worker/heartbeat.h"
+#include "worker/read/engine.h"
 
 struct self_check;
 

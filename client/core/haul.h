@@ -3,9 +3,9 @@
 #pragma once
 
 #include "client/core/plan.h"
+#include "common/array/column.h"
 #include "common/base/list.h"
-#include "common/data/column.h"
-#include "common/data/flaws.h"
+#include "common/format/flaws.h"
 
 /* A reply's memory, which the last of its parcels frees. */
 struct crate {

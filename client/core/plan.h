@@ -2,8 +2,8 @@
  * to know that. Pure. */
 #pragma once
 
-#include "common/data/order.h"
-#include "common/data/position.h"
+#include "common/order/order.h"
+#include "common/order/position.h"
 #include "common/storage/manifest.h"
 
 struct plan_settings {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/base/error.h"
-#include "common/data/run_store.h"
+#include "common/order/run_store.h"
 #include "common/storage/manifest.h"
 
 struct agreement_store {

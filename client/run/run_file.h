@@ -4,7 +4,7 @@
 #pragma once
 
 #include "common/base/error.h"
-#include "common/data/run_store.h"
+#include "common/order/run_store.h"
 
 /* The descriptor must stay open for the rest of the process. */
 MUST_USE enum status run_file_open(const char *run, int *fd, struct error *err);

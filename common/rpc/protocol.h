@@ -5,8 +5,8 @@
 #include "proto/millrace.pb-c.h"
 
 #include "common/base/error.h"
-#include "common/data/order.h"
-#include "common/data/program.h"
+#include "common/order/order.h"
+#include "common/program/program.h"
 #include "common/rpc/rpc_message.h"
 #include "common/storage/manifest.h"
 

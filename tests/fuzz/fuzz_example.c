@@ -6,9 +6,9 @@
 
 #include "client/sample.h"
 #include "client/wanted.h"
+#include "common/array/row.h"
 #include "common/base/alloc.h"
-#include "common/data/decoder.h"
-#include "common/data/row.h"
+#include "common/format/decoder.h"
 #include "common/format/feature_text.h"
 #include "common/format/shown.h"
 #include "common/format/wire.h"

@@ -4,20 +4,20 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "common/array/budget.h"
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
 #include "common/format/record_frame.h"
-#include "common/graph/graph.h"
-#include "common/ops/read_file.h"
 #include "common/storage/file.h"
-#include "common/tensor/budget.h"
 #include "tests/fuzz/rpc/tamper.h"
 #include "tests/fuzz/support/input.h"
 #include "tests/fuzz/support/workspace.h"
 #include "tests/fuzz/target.h"
-#include "worker/stages/stage.h"
-#include "worker/tf/element_wire.h"
-#include "worker/tf/sharding.h"
+#include "worker/engine/ops/read_file.h"
+#include "worker/tensorflow/graph/graph.h"
+#include "worker/tensorflow/stages/stage.h"
+#include "worker/tensorflow/tasks/element_wire.h"
+#include "worker/tensorflow/tasks/sharding.h"
 
 enum {
     HOME_BYTES = 200, /* so many '@' in a graph stand for the workspace */

@@ -5,11 +5,11 @@
 #include <string.h>
 #include <zlib.h>
 
-#include "common/image/codecs/fields.h"
-#include "common/image/decode.h"
+#include "common/format/image/fields.h"
 #include "tests/fuzz/support/input.h"
 #include "tests/fuzz/target.h"
 #include "tests/support/encoded_samples.h"
+#include "worker/engine/image/decode.h"
 
 /* The first byte's bits. Then come the channels and ratio, and four bytes for the crop. */
 enum {

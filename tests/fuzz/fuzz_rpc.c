@@ -1,12 +1,12 @@
 /* RPCs. The real client, dispatcher and worker talk in this process, and the input is a script that
  * delivers, changes, fails and adds messages. Every call must be answered once. No message may
  * spoil the worker: after any of them, a new reader and dispatcher must get the right records. */
-#include "client/assembly.h"
-#include "client/session.h"
+#include "client/batch/assembly.h"
+#include "client/transport/session.h"
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
-#include "common/data/run_store.h"
-#include "common/watch/status_json.h"
+#include "common/daemon/watch/status_json.h"
+#include "common/order/run_store.h"
 #include "tests/fuzz/rpc/small_tier.h"
 #include "tests/fuzz/rpc/switchboard.h"
 #include "tests/fuzz/rpc/tamper.h"

@@ -3,12 +3,12 @@
 #include <string.h>
 
 #include "common/base/alloc.h"
-#include "common/image/header.h"
-#include "common/transform/parsed.h"
-#include "common/transform/runner.h"
+#include "common/format/image/header.h"
+#include "common/program/parsed.h"
 #include "tests/fuzz/support/input.h"
 #include "tests/fuzz/target.h"
 #include "tests/support/encoded_image.h"
+#include "worker/engine/image/runner.h"
 
 /* Larger images are sound, but slow. */
 enum {

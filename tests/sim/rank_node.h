@@ -2,8 +2,8 @@
  * give it batches, each of which it checks against the order. */
 #pragma once
 
-#include "client/assembly.h"
-#include "client/session.h"
+#include "client/batch/assembly.h"
+#include "client/transport/session.h"
 #include "tests/sim/worker_node.h"
 
 /* What every rank must see. */

@@ -5,7 +5,7 @@
 #include <jpeglib.h>
 
 #include "common/base/alloc.h"
-#include "common/image/encode.h"
+#include "common/format/image/encode.h"
 
 static struct image paint(uint32_t height, uint32_t width)
 {

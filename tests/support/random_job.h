@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/base/random.h"
-#include "common/data/order.h"
+#include "common/order/order.h"
 
 enum {
     RANDOM_JOB_SHARDS_MAX = 24

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/base/random.h"
-#include "common/image/image.h"
+#include "common/format/image/image.h"
 
 /* Noise over the type's range, or from 0 to 255 for floats. Rows have a gap between them, and
  * nothing follows the last, so the sanitizers see any overrun. Release `data` with free(). */

@@ -4,8 +4,8 @@
 
 #include "common/base/alloc.h"
 #include "common/base/string_list.h"
-#include "common/graph/all_ops.h"
-#include "common/ops/op_table.h"
+#include "worker/engine/ops/op_table.h"
+#include "worker/tensorflow/graph/all_ops.h"
 
 static int compare_names(const void *left, const void *right)
 {

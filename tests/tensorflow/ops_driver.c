@@ -8,11 +8,11 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "common/array/budget.h"
 #include "common/base/alloc.h"
-#include "common/graph/graph.h"
-#include "common/ops/op_table.h"
-#include "common/tensor/budget.h"
-#include "common/tensor/tensor_message.h"
+#include "worker/engine/ops/op_table.h"
+#include "worker/engine/ops/tensor_message.h"
+#include "worker/tensorflow/graph/graph.h"
 
 enum {
     ARGUMENTS_MAX = 32,

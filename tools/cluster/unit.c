@@ -8,7 +8,7 @@
 #include "common/base/flags.h"
 #include "common/base/log.h"
 #include "common/base/sibling.h"
-#include "common/net/daemon_flags.h"
+#include "common/daemon/daemon_flags.h"
 #include "tools/cluster/unit_settings.h"
 #include "tools/commands.h"
 

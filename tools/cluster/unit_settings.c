@@ -10,8 +10,8 @@
 #include "common/base/alloc.h"
 #include "common/base/sibling.h"
 #include "common/base/spelling.h"
-#include "common/net/access_names.h"
-#include "common/net/daemon_flags.h"
+#include "common/daemon/access_names.h"
+#include "common/daemon/daemon_flags.h"
 #include "common/net/this_host.h"
 #include "common/storage/remote/remote.h"
 

@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "common/array/convert.h"
 #include "common/base/log.h"
-#include "common/data/convert.h"
 #include "common/format/feature_text.h"
 #include "common/format/shown.h"
 #include "tools/commands.h"

@@ -2,7 +2,7 @@
  * Zeroed, with `label` set, it is ready. */
 #pragma once
 
-#include "common/image/header.h"
+#include "common/format/image/header.h"
 #include "tools/files/parsed.h"
 
 enum {

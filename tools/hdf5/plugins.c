@@ -8,7 +8,7 @@
 
 #include "common/base/minmax.h"
 #include "common/format/hdf5/filters.h"
-#include "common/image/codecs/fields.h"
+#include "common/format/image/fields.h"
 
 enum {
     LZ4_HEADER_BYTES = 12, /* the size of the chunk, and of a block */

@@ -7,7 +7,7 @@
 #include "client/private_tier.h"
 #include "common/base/alloc.h"
 #include "common/base/log.h"
-#include "common/image/encode.h"
+#include "common/format/image/encode.h"
 #include "common/storage/place.h"
 #include "tools/commands.h"
 #include "tools/preview/sheet.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/image_job.h"
-#include "common/image/image.h"
+#include "common/format/image/image.h"
 
 struct sheet_batch {
     const float *pixels;

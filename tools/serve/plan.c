@@ -5,7 +5,7 @@
 
 #include "common/base/alloc.h"
 #include "common/base/sibling.h"
-#include "common/net/access_names.h"
+#include "common/daemon/access_names.h"
 #include "common/net/tls/pem.h"
 
 enum {

@@ -1,10 +1,10 @@
 /* plan.h: turns the command line of `millrace serve` into what this host must run. */
 #pragma once
 
+#include "common/daemon/daemon_flags.h"
+#include "common/daemon/shutdown_port.h"
 #include "common/net/address.h"
 #include "common/net/cidr.h"
-#include "common/net/daemon_flags.h"
-#include "common/net/shutdown_port.h"
 #include "tools/serve/supervisor.h"
 
 struct plan {

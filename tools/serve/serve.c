@@ -6,8 +6,8 @@
 
 #include "common/base/heap.h"
 #include "common/base/log.h"
-#include "common/net/notify.h"
-#include "common/net/tier_control.h"
+#include "common/daemon/notify.h"
+#include "common/daemon/tier_control.h"
 #include "tools/commands.h"
 #include "tools/serve/plan.h"
 #include "tools/serve/supervisor.h"

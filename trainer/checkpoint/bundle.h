@@ -2,9 +2,9 @@
  * The data file is the tensors' bytes; the index has each one's place, shape and CRC. */
 #pragma once
 
+#include "common/array/dtype.h"
 #include "common/base/bytes.h"
 #include "common/base/error.h"
-#include "common/data/dtype.h"
 
 #define BUNDLE_INDEX_SUFFIX ".index"
 #define BUNDLE_DATA_SUFFIX ".data-00000-of-00001"

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "common/data/position.h"
+#include "common/order/position.h"
 #include "trainer/report/history.h"
 
 struct run_state {

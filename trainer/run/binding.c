@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "common/array/axes.h"
 #include "common/base/alloc.h"
-#include "common/data/axes.h"
 
 struct found {
     const struct millrace_feature *features[BINDING_INPUTS_MAX];

@@ -1,7 +1,7 @@
 /* binding.h: which of a data set's features feed the model, and how they are read. No I/O. */
 #pragma once
 
-#include "common/data/program.h"
+#include "common/program/program.h"
 #include "trainer/settings.h"
 
 enum {

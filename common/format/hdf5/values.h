@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "common/data/dtype.h"
+#include "common/array/dtype.h"
 
 enum hdf5_kind {
     HDF5_UNSIGNED,

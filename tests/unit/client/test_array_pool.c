@@ -1,4 +1,4 @@
-#include "client/array_pool.h"
+#include "client/batch/array_pool.h"
 
 #include <string.h>
 

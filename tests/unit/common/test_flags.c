@@ -4,7 +4,7 @@
 
 #include "common/base/alloc.h"
 #include "common/base/flags.h"
-#include "common/net/access_names.h"
+#include "common/daemon/access_names.h"
 #include "tests/support/unit.h"
 
 enum {

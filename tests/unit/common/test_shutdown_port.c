@@ -1,4 +1,4 @@
-#include "common/net/shutdown_port.h"
+#include "common/daemon/shutdown_port.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 #include <math.h>
 
+#include "common/array/convert.h"
 #include "common/base/random.h"
-#include "common/data/convert.h"
 #include "tests/support/unit.h"
 
 UNIT_TEST(pixels_are_divided_exactly_whatever_the_divisor)

@@ -3,7 +3,7 @@
 
 #include "common/base/alloc.h"
 #include "common/base/random.h"
-#include "common/data/decoder.h"
+#include "common/format/decoder.h"
 #include "common/format/example.h"
 #include "common/format/wire.h"
 #include "tests/support/unit.h"

@@ -1,6 +1,6 @@
 #include "common/base/alloc.h"
 #include "common/base/minmax.h"
-#include "common/data/order.h"
+#include "common/order/order.h"
 #include "tests/support/random_job.h"
 #include "tests/support/unit.h"
 

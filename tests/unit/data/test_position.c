@@ -1,7 +1,7 @@
 #include <xxhash.h>
 
 #include "common/base/alloc.h"
-#include "common/data/position.h"
+#include "common/order/position.h"
 #include "tests/support/unit.h"
 
 static struct order_cursor cursors[] = {{4, 300}, {2, 0}};

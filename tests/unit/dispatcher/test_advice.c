@@ -1,4 +1,4 @@
-#include "dispatcher/advice.h"
+#include "dispatcher/status/advice.h"
 #include "tests/support/unit.h"
 
 /* Four workers of two threads, which serve 16 open shards from their caches. */

@@ -1,6 +1,6 @@
 /* TensorFlow's jobs: the registry, the ledger, and the assignment of tasks. */
 #include "common/base/alloc.h"
-#include "dispatcher/tf/assignment.h"
+#include "dispatcher/tensorflow/assignment.h"
 #include "tests/support/unit.h"
 
 enum {

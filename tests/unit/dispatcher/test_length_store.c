@@ -1,4 +1,4 @@
-#include "dispatcher/length_store.h"
+#include "dispatcher/rpc/length_store.h"
 #include "tests/support/scratch.h"
 
 /* What the first release wrote for `counted`. Every later one must read it. */

@@ -3,7 +3,7 @@
 #include "common/base/alloc.h"
 #include "common/base/minmax.h"
 #include "common/base/random.h"
-#include "dispatcher/tier.h"
+#include "dispatcher/core/tier.h"
 #include "tests/support/unit.h"
 
 enum {

@@ -1,8 +1,8 @@
 #include <stdio.h>
 
 #include "common/base/alloc.h"
-#include "common/watch/metrics.h"
-#include "dispatcher/tier_status.h"
+#include "common/daemon/watch/metrics.h"
+#include "dispatcher/status/tier_status.h"
 #include "tests/support/unit.h"
 
 enum {

@@ -1,12 +1,12 @@
 /* What the translator and the executor refuse. Ops are checked in tests/tensorflow/test_ops.py. */
 #include <stdio.h>
 
+#include "common/array/budget.h"
 #include "common/base/alloc.h"
 #include "common/format/wire.h"
-#include "common/graph/graph.h"
-#include "common/ops/op_table.h"
-#include "common/tensor/budget.h"
 #include "tests/support/unit.h"
+#include "worker/engine/ops/op_table.h"
+#include "worker/tensorflow/graph/graph.h"
 
 enum {
     MIB = 1 << 20,

@@ -2,9 +2,9 @@
 #include "tests/support/unit.h"
 
 #include "common/base/random.h"
-#include "common/image/decode.h"
-#include "common/image/encode.h"
+#include "common/format/image/encode.h"
 #include "tests/support/encoded_samples.h"
+#include "worker/engine/image/decode.h"
 
 enum {
     HEIGHT = 139,

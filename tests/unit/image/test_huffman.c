@@ -2,8 +2,8 @@
 #include "tests/support/unit.h"
 
 #include "common/base/cpu.h"
-#include "common/image/codecs/huffman.h"
 #include "tests/support/encoded_samples.h"
+#include "worker/engine/image/codecs/huffman.h"
 
 #if defined(__x86_64__) && __has_include(<jpegint.h>)
 static bool takes_over_under(const char *notice)

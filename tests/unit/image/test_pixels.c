@@ -1,10 +1,10 @@
 #include <math.h>
 
-#include "common/image/colour.h"
-#include "common/image/crop_window.h"
-#include "common/image/warp.h"
 #include "tests/support/test_image.h"
 #include "tests/support/unit.h"
+#include "worker/engine/image/colour.h"
+#include "worker/engine/image/crop_window.h"
+#include "worker/engine/image/warp.h"
 
 static struct image noise_like(struct random *random, const struct image *image,
                                enum image_type type)

@@ -1,8 +1,8 @@
 #include <math.h>
 
-#include "common/image/resize.h"
 #include "tests/support/test_image.h"
 #include "tests/support/unit.h"
+#include "worker/engine/image/resize.h"
 
 struct trial {
     struct image from, to;

@@ -1,4 +1,4 @@
-#include "common/transform/runner.h"
+#include "worker/engine/image/runner.h"
 
 #include <inttypes.h>
 #include <stdio.h>

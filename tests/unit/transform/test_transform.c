@@ -1,4 +1,4 @@
-#include "common/transform/transform.h"
+#include "common/program/transform.h"
 
 #include <stdio.h>
 

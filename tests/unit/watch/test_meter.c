@@ -1,5 +1,5 @@
 #include "common/base/alloc.h"
-#include "common/watch/trend.h"
+#include "common/daemon/watch/trend.h"
 #include "tests/support/unit.h"
 
 static uint64_t note(struct meter *meter, int64_t at_ms, uint64_t total)

@@ -1,7 +1,7 @@
 /* Dealing an endless source to a worker that joins late. */
 #include "tests/support/unit.h"
-#include "worker/stages/stage.h"
-#include "worker/tf/sharding.h"
+#include "worker/tensorflow/stages/stage.h"
+#include "worker/tensorflow/tasks/sharding.h"
 
 enum {
     LENGTH = 7,

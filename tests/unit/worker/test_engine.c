@@ -1,14 +1,14 @@
 #include <pthread.h>
 
+#include "common/array/convert.h"
 #include "common/base/alloc.h"
 #include "common/base/log.h"
 #include "common/base/minmax.h"
 #include "common/base/random.h"
-#include "common/data/convert.h"
 #include "common/format/record_writer.h"
 #include "common/format/wire.h"
 #include "tests/support/scratch.h"
-#include "worker/engine.h"
+#include "worker/read/engine.h"
 
 enum {
     MIB = 1 << 20,

@@ -1,5 +1,5 @@
 #include "tests/support/unit.h"
-#include "worker/tf/turns.h"
+#include "worker/tensorflow/tasks/turns.h"
 
 static struct error err;
 

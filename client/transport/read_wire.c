@@ -1,0 +1,214 @@
+#include "client/transport/read_wire.h"
+
+#include <search.h>
+
+#include "common/array/row.h"
+#include "common/base/alloc.h"
+#include "common/base/clock.h"
+
+/* Starts with the call's tag, so a bare tag serves as a key. */
+struct sent_call {
+    uint64_t tags[FETCH_CALL_REQUESTS_MAX];
+    size_t count;
+};
+
+static int compare_tags(const void *left, const void *right)
+{
+    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+    return (a > b) - (a < b);
+}
+
+void read_wire_free(struct read_wire *wire)
+{
+    tdestroy(wire->calls, free);
+    wire->calls = NULL;
+}
+
+/* The caller frees its gaps. */
+static Millrace__FileRead read_message(const struct fetch_request *request, Millrace__File *file)
+{
+    Millrace__FileRead message = MILLRACE__FILE_READ__INIT;
+    message.file = file;
+    message.epoch = request->epoch;
+    message.record_gaps = alloc_resize(NULL, request->record_count, sizeof(uint64_t));
+    message.n_record_gaps = request->record_count;
+    for (size_t i = 0; i < request->record_count; i++)
+        message.record_gaps[i] = request->records[i] - (i > 0 ? request->records[i - 1] : 0);
+    message.count_to = request->count_to;
+    message.keep_from = request->keep_from;
+    message.lanes = request->lanes;
+    message.lane = request->lane;
+    message.shard = request->shard;
+    return message;
+}
+
+void read_wire_send(struct read_wire *wire, const struct fetch_call *call)
+{
+    struct sent_call *sent = ALLOC(struct sent_call);
+    Millrace__File files[FETCH_CALL_REQUESTS_MAX];
+    Millrace__ReadRequest message = MILLRACE__READ_REQUEST__INIT;
+    message.job = wire->job;
+    message.fields = protocol_program_messages(wire->program);
+    message.n_fields = wire->program->field_count;
+    message.skip_corrupt = wire->program->skip_corrupt;
+    message.all_features = wire->program->all_features;
+    message.seed = wire->seed;
+    wire->started_ms = wire->started_ms ? wire->started_ms : clock_now_ms();
+    message.uptime_ms = clock_now_ms() - wire->started_ms;
+    message.no_augment = wire->no_augment;
+    message.reads = protocol_message_list(call->count, sizeof(Millrace__FileRead));
+    message.n_reads = sent->count = call->count;
+    for (size_t i = 0; i < call->count; i++) {
+        files[i] = protocol_file_message(&wire->manifest->files[call->requests[i].shard]);
+        *message.reads[i] = read_message(&call->requests[i], &files[i]);
+        sent->tags[i] = call->requests[i].tag;
+    }
+    const void *node = tsearch(sent, &wire->calls, compare_tags);
+    ASSERT(node);
+    rpc_client_start(wire->rpc, call->worker, &protocol_read, &message.base, call->timeout_ms,
+                     call->requests[0].tag);
+    for (size_t i = 0; i < call->count; i++)
+        free(message.reads[i]->record_gaps);
+    free(message.reads);
+    free(message.fields);
+}
+
+static bool take_offsets(const Millrace__Column *message, size_t room, struct column *column)
+{
+    if (message->n_row_sizes != column->rows)
+        return false;
+    column->offsets = ALLOC_ARRAY(uint64_t, column->rows + 1);
+    for (size_t row = 0; row < column->rows; row++) {
+        if (message->row_sizes[row] > room - column->offsets[row])
+            return false;
+        column->offsets[row + 1] = column->offsets[row] + message->row_sizes[row];
+    }
+    return true;
+}
+
+static bool are_rows_sound(const struct column *column, const struct field *field)
+{
+    struct row_extent extent;
+    for (size_t row = 0; row < column->rows; row++)
+        if (!row_measure(field, column->dtype, column_row(column, row), &extent))
+            return false;
+    return true;
+}
+
+/* Takes the column off the front of `rest`. */
+static bool take_column(const Millrace__Column *message, const struct field *field,
+                        const struct transform *transform, size_t rows, struct span *rest,
+                        struct column *column)
+{
+    *column = (struct column){.dtype = (enum dtype)message->dtype,
+                              .rows = rows,
+                              .row_bytes = message->row_bytes,
+                              .data = (uint8_t *)rest->data};
+    if (transform) {
+        if (column->dtype != transform_output(transform)->sent_dtype ||
+            column->row_bytes != transform_sent_bytes(transform))
+            return false;
+    } else if (!row_is_fixed(field)) {
+        if (!take_offsets(message, rest->size, column) || !are_rows_sound(column, field))
+            return false;
+    } else if (column->row_bytes == 0 ||
+               column->row_bytes != field->elements * dtype_size(column->dtype)) {
+        return false;
+    }
+    size_t bytes = protocol_column_padded(column_data_bytes(column));
+    if (bytes > rest->size)
+        return false;
+    *rest = (struct span){rest->data + bytes, rest->size - bytes};
+    return true;
+}
+
+static bool take_flaws(const Millrace__FileReply *message, struct flaws *flaws)
+{
+    for (size_t i = 0; i < message->n_flaws; i++) {
+        const Millrace__Flaw *flaw = message->flaws[i];
+        if (flaw->row >= message->rows || (i > 0 && flaw->row <= message->flaws[i - 1]->row))
+            return false;
+        flaws_add(flaws, flaw->row, flaw->cause);
+    }
+    return true;
+}
+
+/* Takes the rows off the front of `rest`, which lies in the crate. NULL if they are malformed. */
+static struct parcel *take_parcel(const struct read_wire *wire, const Millrace__FileReply *message,
+                                  struct span *rest, struct crate *crate)
+{
+    const struct program *program = wire->program;
+    struct parcel *parcel = ALLOC(struct parcel);
+    parcel->rows = message->rows;
+    parcel->column_count = program->field_count;
+    parcel->columns = ALLOC_ARRAY(struct column, parcel->column_count);
+    parcel->crate = crate;
+    crate->holders++;
+    bool ok = message->n_columns == parcel->column_count &&
+              parcel->rows <= PROTOCOL_READ_RECORDS_MAX && take_flaws(message, &parcel->flaws);
+    for (size_t i = 0; ok && i < parcel->column_count; i++)
+        ok = take_column(message->columns[i], &program->fields[i],
+                         transform_set_at(wire->transforms, i), parcel->rows - parcel->flaws.count,
+                         rest, &parcel->columns[i]);
+    if (ok)
+        return parcel;
+    parcel_destroy(parcel);
+    return NULL;
+}
+
+/* Gives the fetch the answers that came, and sets *answered to their number. */
+static enum read_outcome deliver(const struct read_wire *wire, const struct sent_call *sent,
+                                 struct rpc_message *message, struct fetch *fetch, int64_t now_ms,
+                                 size_t *answered)
+{
+    const Millrace__ReadReply *reply = (const void *)message->body;
+    if (reply->n_files == 0 || reply->n_files > sent->count)
+        return READ_FAILED;
+    struct span rest = message->attachment;
+    struct crate *crate = crate_create(message->storage);
+    message->storage = NULL;
+    enum read_outcome outcome = READ_STALLED;
+    for (; *answered < reply->n_files; ++*answered) {
+        const Millrace__FileReply *file = reply->files[*answered];
+        struct parcel *parcel = file->rows ? take_parcel(wire, file, &rest, crate) : NULL;
+        if (file->rows && !parcel) {
+            outcome = READ_FAILED;
+            break;
+        }
+        fetch_on_reply(fetch, now_ms, sent->tags[*answered],
+                       &(struct fetch_reply){.length = {file->counted, file->ended},
+                                             .parcel = parcel,
+                                             .stalled = file->stalled,
+                                             .breakage = *file->breakage ? file->breakage : NULL});
+        outcome = file->stalled ? outcome : READ_PROGRESS;
+    }
+    crate_release(crate);
+    return outcome;
+}
+
+enum read_outcome read_wire_receive(struct read_wire *wire, struct rpc_result *result,
+                                    struct fetch *fetch, int64_t now_ms)
+{
+    struct sent_call *const *node = tfind(&result->tag, &wire->calls, compare_tags);
+    ASSERT(node);
+    struct sent_call *sent = *node;
+    tdelete(sent, &wire->calls, compare_tags);
+
+    size_t done = 0;
+    enum read_outcome outcome = READ_FAILED;
+    const Millrace__ReadReply *reply = (const void *)result->reply.body;
+    if (result->error.status == STATUS_OK && *reply->io_error)
+        error_format(&result->error, STATUS_IO, "%s", reply->io_error);
+    if (result->error.status == STATUS_OK)
+        outcome = deliver(wire, sent, &result->reply, fetch, now_ms, &done);
+    if (outcome == READ_FAILED) {
+        if (result->error.status == STATUS_OK)
+            error_format(&result->error, STATUS_INVALID, "the reply is not what was asked for");
+        fetch_on_failure(fetch, now_ms, sent->tags[done++], &result->error);
+    }
+    /* Each goes to the front of the queue, so this keeps their order. */
+    for (size_t i = sent->count; i-- > done;)
+        fetch_on_unanswered(fetch, sent->tags[i]);
+    free(sent);
+    return outcome;
+}

@@ -1,0 +1,382 @@
+#include "common/format/table.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "common/array/axes.h"
+#include "common/array/row.h"
+#include "common/base/alloc.h"
+#include "common/format/builder.h"
+#include "common/format/hdf5/rows.h"
+#include "common/format/outline.h"
+
+enum {
+    RESERVE_BYTES_MAX = 16 << 20
+};
+
+struct source {
+    struct hdf5_rows *rows; /* NULL if the field is an outline, or the file lacks it */
+    enum dtype dtype;       /* that its values are handed to the builder in */
+};
+
+struct table {
+    uint64_t records, record_bytes;
+    struct bytes outline;
+    struct string_list other_files;
+    size_t count;
+    struct source sources[];
+};
+
+/* Opening */
+
+static void append_dataset(const struct file *file, const struct hdf5_dataset *dataset,
+                           struct bytes *outline)
+{
+    struct error refusal;
+    struct outline_feature feature = {
+        .name = {(const uint8_t *)dataset->name, strlen(dataset->name)}};
+    if (dataset->refusal[0] && hdf5_refuse(file, dataset, &refusal) != STATUS_OK) {
+        feature.form.source = FIELD_ENCODED;
+        feature.refusal = (struct span){(const uint8_t *)refusal.message, strlen(refusal.message)};
+    } else {
+        feature.form = (struct outline_form){
+            .source = dataset->type.kind == HDF5_STRING ? FIELD_STRINGS : FIELD_BYTES,
+            .dtype = hdf5_type_dtype(dataset->type),
+            .has_shape = !dataset->is_ragged,
+            .varying = dataset->is_ragged,
+            .rank = dataset->rank - 1};
+        memcpy(feature.form.shape, dataset->shape + 1, feature.form.rank * sizeof *dataset->shape);
+    }
+    outline_append_feature(outline, &feature);
+}
+
+static enum status make_outline(struct file *file, struct bytes *outline, struct error *err)
+{
+    struct hdf5_dataset *datasets;
+    size_t count;
+    if (hdf5_list(file, &datasets, &count, err) != STATUS_OK)
+        return error_status(err);
+    enum status st = STATUS_OK;
+    outline->size = 0;
+    outline_append_head(outline, 0, OUTLINE_HDF5_FILE);
+    for (const struct hdf5_dataset *at = datasets; at < datasets + count && !st; at++) {
+        if (at->refusal[0] && at->fault == HDF5_DAMAGED)
+            st = hdf5_refuse(file, at, err);
+        append_dataset(file, at, outline);
+    }
+    free(datasets);
+    return st;
+}
+
+static bool is_read(const struct program *program, const char *name)
+{
+    for (size_t i = 0; i < program->field_count; i++)
+        if (strcmp(program->fields[i].feature, name) == 0)
+            return true;
+    return false;
+}
+
+static enum status check_all_read(struct file *file, const struct program *program,
+                                  struct error *err)
+{
+    struct hdf5_dataset *datasets;
+    size_t count;
+    if (hdf5_list(file, &datasets, &count, err) != STATUS_OK)
+        return error_status(err);
+    enum status st = STATUS_OK;
+    for (const struct hdf5_dataset *at = datasets; at < datasets + count && !st; at++)
+        if (!is_read(program, at->name))
+            st = error_set(
+                err, STATUS_INVALID,
+                "%s: dataset '%s' was in none of the files sampled, " PROGRAM_UNREAD_REMEDY,
+                file_path(file), at->name);
+    free(datasets);
+    return st;
+}
+
+/* Encoded images are often stored as rows of bytes. */
+static bool is_read_as_one_string(const struct field *field, const struct hdf5_dataset *dataset)
+{
+    return field->source == FIELD_STRINGS && row_is_one_string(field) && dataset->is_ragged &&
+           hdf5_type_is(dataset->type, DTYPE_UINT8);
+}
+
+static enum status check_kind(const struct file *file, const struct field *field,
+                              const struct hdf5_dataset *dataset, struct error *err)
+{
+    bool has_strings = dataset->type.kind == HDF5_STRING;
+    if (field->source == FIELD_ENCODED || has_strings == (field->source == FIELD_STRINGS) ||
+        is_read_as_one_string(field, dataset))
+        return STATUS_OK;
+    return error_set(
+        err, STATUS_UNSUPPORTED, "%s: dataset '%s' holds %s", file_path(file), field->feature,
+        has_strings ? "strings, expected numbers" : "numbers, expected strings or encoded images");
+}
+
+static bool count_fits(const struct field *field, uint64_t values)
+{
+    return field->source == FIELD_ENCODED || field_takes_count(field, values);
+}
+
+static enum status check_row_size(const struct file *file, const struct field *field,
+                                  const struct hdf5_dataset *dataset, struct error *err)
+{
+    uint64_t values = hdf5_row_values(dataset);
+    if (dataset->is_ragged || count_fits(field, values))
+        return STATUS_OK;
+    char *shape = hdf5_shape_text(dataset->shape, dataset->rank);
+    error_format(err, STATUS_UNSUPPORTED,
+                 "%s: dataset '%s' has the shape %s, so a row has %" PRIu64
+                 " value%s, expected %s%u%s",
+                 file_path(file), field->feature, shape, values, values == 1 ? "" : "s",
+                 field->varying ? "a multiple of " : "", field->elements,
+                 field->guessed ? " as in other files" : "");
+    free(shape);
+    return STATUS_UNSUPPORTED;
+}
+
+/* Channels first and channels last have the same size, but one read as the other is noise. */
+static enum status check_row_shape(const struct file *file, const struct field *field,
+                                   const struct hdf5_dataset *dataset, struct error *err)
+{
+    if (field->rank == 0 || field->varying || dataset->is_ragged ||
+        field->source == FIELD_ENCODED ||
+        (field->guessed ? axes_equal : axes_fit)(dataset->shape + 1, dataset->rank - 1,
+                                                 field->shape, field->rank))
+        return STATUS_OK;
+    char *found = hdf5_shape_text(dataset->shape + 1, dataset->rank - 1);
+    char *wanted = hdf5_shape_text(field->shape, field->rank);
+    error_format(err, STATUS_UNSUPPORTED,
+                 "%s: dataset '%s' has rows of the shape %s, expected %s%s", file_path(file),
+                 field->feature, found, wanted, field->guessed ? " as in other files" : "");
+    free(found);
+    free(wanted);
+    return STATUS_UNSUPPORTED;
+}
+
+/* Only a real type holds all of uint64. */
+static enum dtype dtype_to_hand(const struct field *field, struct hdf5_type type)
+{
+    bool is_real = dtype_is_real(field_stored_dtype(field));
+    return is_real && type.kind == HDF5_UNSIGNED && type.size == sizeof(uint64_t)
+               ? DTYPE_FLOAT64
+               : hdf5_type_dtype(type);
+}
+
+static enum status open_source(struct file *file, const struct field *field, uint64_t row_bytes_max,
+                               struct string_list *other_files, struct source *source,
+                               struct error *err)
+{
+    if (field->source == FIELD_RECORD || field->feature_list)
+        return error_set(
+            err, STATUS_UNSUPPORTED, "%s: an HDF5 file has only datasets, so it cannot give %s",
+            file_path(file), field->feature_list ? "a feature list" : "unparsed records");
+    enum status st =
+        hdf5_rows_open(file, field->feature, row_bytes_max, other_files, &source->rows, err);
+    if (st == STATUS_NOT_FOUND && (field->optional || field->default_value.data))
+        return STATUS_OK;
+    if (st != STATUS_OK)
+        return st;
+    const struct hdf5_dataset *dataset = hdf5_rows_dataset(source->rows);
+    source->dtype = dtype_to_hand(field, dataset->type);
+    st = check_kind(file, field, dataset, err);
+    if (st == STATUS_OK)
+        st = check_row_size(file, field, dataset, err);
+    return st == STATUS_OK ? check_row_shape(file, field, dataset, err) : st;
+}
+
+static enum status measure(struct table *table, const struct file *file,
+                           const struct program *program, struct error *err)
+{
+    const struct hdf5_dataset *first = NULL;
+    for (size_t i = 0; i < table->count; i++) {
+        if (!table->sources[i].rows)
+            continue;
+        const struct hdf5_dataset *dataset = hdf5_rows_dataset(table->sources[i].rows);
+        first = first ? first : dataset;
+        if (dataset->shape[0] != first->shape[0])
+            return error_set(err, STATUS_UNSUPPORTED,
+                             "%s: dataset '%s' has %" PRIu64 " rows, but '%s' has %" PRIu64 "%s",
+                             file_path(file), first->name, first->shape[0], dataset->name,
+                             dataset->shape[0],
+                             program->fields[i].guessed ? "; name the features to read" : "");
+        table->record_bytes += hdf5_rows_row_bytes(table->sources[i].rows);
+    }
+    if (!first && table->outline.size == 0)
+        return error_set(err, STATUS_NOT_FOUND,
+                         "%s: the file has none of the datasets that are read, so it has no length",
+                         file_path(file));
+    table->records = first ? first->shape[0] : 1;
+    return STATUS_OK;
+}
+
+enum status table_open(struct file *file, const struct program *program, uint64_t record_bytes_max,
+                       struct table **out, struct error *err)
+{
+    struct table *table =
+        alloc_zeroed(1, sizeof *table + program->field_count * sizeof *table->sources);
+    table->count = program->field_count;
+    enum status st = program_needs_all(program) ? check_all_read(file, program, err) : STATUS_OK;
+    for (size_t i = 0; i < table->count && st == STATUS_OK; i++)
+        st = program->fields[i].source == FIELD_OUTLINE
+                 ? make_outline(file, &table->outline, err)
+                 : open_source(file, &program->fields[i], record_bytes_max, &table->other_files,
+                               &table->sources[i], err);
+    if (st == STATUS_OK)
+        st = measure(table, file, program, err);
+    if (st == STATUS_OK)
+        *out = table;
+    else
+        table_close(table);
+    return st;
+}
+
+void table_close(struct table *table)
+{
+    if (!table)
+        return;
+    for (size_t i = 0; i < table->count; i++)
+        hdf5_rows_close(table->sources[i].rows);
+    bytes_free(&table->outline);
+    string_list_free(&table->other_files);
+    free(table);
+}
+
+uint64_t table_records(const struct table *table)
+{
+    return table->records;
+}
+
+uint64_t table_record_bytes(const struct table *table)
+{
+    return table->record_bytes + table->outline.size;
+}
+
+const struct string_list *table_other_files(const struct table *table)
+{
+    return &table->other_files;
+}
+
+bool table_is_filtered(const struct table *table)
+{
+    for (size_t i = 0; i < table->count; i++)
+        if (table->sources[i].rows && hdf5_rows_dataset(table->sources[i].rows)->filter_count > 0)
+            return true;
+    return false;
+}
+
+size_t table_memory(const struct table *table)
+{
+    size_t bytes = sizeof *table + table->outline.capacity;
+    for (size_t i = 0; i < table->count; i++)
+        bytes += table->sources[i].rows ? hdf5_rows_memory(table->sources[i].rows) : 0;
+    return bytes;
+}
+
+/* Reading */
+
+bool table_await(const struct table *table, struct file *file, uint64_t record, int64_t deadline_ms)
+{
+    bool is_ready = true;
+    for (size_t i = 0; i < table->count; i++)
+        if (table->sources[i].rows)
+            is_ready &= hdf5_rows_await(table->sources[i].rows, file, record, deadline_ms);
+    return is_ready;
+}
+
+struct run {
+    struct table *table;
+    struct file *file;
+    uint64_t end;
+    struct builder *builders;
+    struct bytes converted;
+};
+
+static enum status add_stored(struct run *run, const struct source *source, struct span row,
+                              struct builder *builder, struct error *err)
+{
+    const struct hdf5_dataset *dataset = hdf5_rows_dataset(source->rows);
+    const struct field *field = builder->field;
+    const uint8_t *values = row.data;
+    if (dataset->type.kind == HDF5_STRING) {
+        builder_add_strings(builder, row);
+        return STATUS_OK;
+    }
+    if (is_read_as_one_string(field, dataset)) {
+        bytes_append(builder_add_string(builder), values, row.size);
+        return STATUS_OK;
+    }
+    size_t count = dataset->is_ragged ? row.size / dataset->type.size : hdf5_row_values(dataset);
+    if (dataset->is_ragged && !count_fits(field, count))
+        return builder_miscount(field, count, err);
+    if (hdf5_type_is(dataset->type, source->dtype))
+        return builder_add_values(builder, values, source->dtype, count, err);
+    run->converted.size = 0;
+    uint8_t *converted = bytes_extend(&run->converted, count * dtype_size(source->dtype));
+    if (!hdf5_values_convert(dataset->type, values, count, source->dtype, converted))
+        return error_set(err, STATUS_BAD_DATA, "feature '%s' has a value that int64 cannot hold",
+                         builder->field->feature);
+    return builder_add_values(builder, converted, source->dtype, count, err);
+}
+
+static enum status add_row(struct run *run, size_t field, uint64_t record, struct error *err)
+{
+    const struct source *source = &run->table->sources[field];
+    struct builder *builder = &run->builders[field];
+    if (builder->field->source == FIELD_OUTLINE) {
+        const struct bytes *outline = &run->table->outline;
+        bytes_append(builder_add_string(builder), outline->data, outline->size);
+        return STATUS_OK;
+    }
+    struct span values = {0};
+    if (source->rows &&
+        hdf5_rows_get(source->rows, run->file, record, run->end, &values, err) != STATUS_OK)
+        return error_status(err);
+    if ((source->rows ? add_stored(run, source, values, builder, err)
+                      : builder_add_missing(builder, err)) != STATUS_OK)
+        return error_wrap(err, "%s: record %" PRIu64, file_path(run->file), record);
+    return STATUS_OK;
+}
+
+/* Adds a row to each column, or on failure to none. */
+static enum status add_record(struct run *run, uint64_t record, struct error *err)
+{
+    size_t rows = run->builders[0].rows, count = run->table->count;
+    for (size_t i = 0; i < count; i++) {
+        if (add_row(run, i, record, err) != STATUS_OK) {
+            for (size_t added = 0; added <= i; added++)
+                builder_keep_rows(&run->builders[added], rows);
+            return error_status(err);
+        }
+    }
+    for (size_t i = 0; rows == 0 && i < count; i++)
+        builder_reserve(&run->builders[i], run->end - record, RESERVE_BYTES_MAX / count);
+    return STATUS_OK;
+}
+
+enum status table_read(struct table *table, struct file *file, const struct program *program,
+                       uint64_t first, uint32_t count, struct column *columns, struct flaws *flaws,
+                       struct error *err)
+{
+    struct run run = {table, file, first + count, ALLOC_ARRAY(struct builder, table->count), {0}};
+    for (size_t i = 0; i < table->count; i++)
+        run.builders[i] = builder_make_from(&program->fields[i], table->sources[i].dtype);
+    enum status st = STATUS_OK;
+    for (uint32_t row = 0; row < count && st == STATUS_OK; row++) {
+        st = add_record(&run, first + row, err);
+        if (st == STATUS_BAD_DATA && program->skip_corrupt > 0) {
+            flaws_add(flaws, row, err->message);
+            st = STATUS_OK;
+        }
+    }
+    for (size_t i = 0; i < table->count; i++) {
+        if (st == STATUS_OK)
+            columns[i] = builder_finish(&run.builders[i]);
+        builder_free(&run.builders[i]);
+        if (table->sources[i].rows)
+            hdf5_rows_trim(table->sources[i].rows, run.end);
+    }
+    free(run.builders);
+    bytes_free(&run.converted);
+    return st;
+}

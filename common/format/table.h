@@ -1,0 +1,37 @@
+/* table.h: runs a job's program over an HDF5 file, where a record is one row of each dataset that
+ * the program names. One thread at a time. It holds no file, so each call is given it.
+ *
+ * A program of outlines sees one record, which stands for the whole file. */
+#pragma once
+
+#include "common/array/column.h"
+#include "common/base/string_list.h"
+#include "common/format/flaws.h"
+#include "common/program/program.h"
+#include "common/storage/file.h"
+
+struct table;
+
+/* Only STATUS_BAD_DATA means that the file is damaged. Later calls take an equal program. */
+MUST_USE enum status table_open(struct file *file, const struct program *program,
+                                uint64_t record_bytes_max, struct table **out, struct error *err);
+void table_close(struct table *table);
+
+uint64_t table_records(const struct table *table);
+/* As stored, before any compression. */
+uint64_t table_record_bytes(const struct table *table);
+/* The paths of those that its virtual datasets are views of. */
+const struct string_list *table_other_files(const struct table *table);
+bool table_is_filtered(const struct table *table);
+size_t table_memory(const struct table *table);
+
+/* False if reading the record would mean waiting for a store: come again. */
+bool table_await(const struct table *table, struct file *file, uint64_t record,
+                 int64_t deadline_ms);
+
+/* Gives a column for each field, as decoder_finish does. If the program skips bad records, they go
+ * into *flaws, however many: a worker sees only parts of a file, so it is the client that counts.
+ */
+MUST_USE enum status table_read(struct table *table, struct file *file,
+                                const struct program *program, uint64_t first, uint32_t count,
+                                struct column *columns, struct flaws *flaws, struct error *err);

@@ -1,0 +1,89 @@
+#include "dispatcher/rpc/job_files.h"
+
+#include "common/format/data_set.h"
+#include "common/storage/earlier_files.h"
+#include "common/storage/fingerprint.h"
+
+struct search {
+    const struct data_roots *roots;
+    struct listing_id wanted;
+};
+
+static bool is_wanted(void *context, struct manifest *candidate)
+{
+    const struct search *search = context;
+    uint64_t fingerprint;
+    struct error ignored; /* a new file may not be readable yet */
+    return manifest_fingerprint(candidate, search->roots,
+                                (enum fingerprint_version)search->wanted.version, &fingerprint,
+                                &ignored) == STATUS_OK &&
+           fingerprint == search->wanted.fingerprint;
+}
+
+static uint32_t beyond(const struct manifest *manifest, struct listing_id wanted)
+{
+    return manifest->count > wanted.files ? (uint32_t)manifest->count - wanted.files : 0;
+}
+
+/* The wanted files may hold one file under two names: each name may have been a file of its own. */
+static bool find_earlier(const struct string_list *patterns, struct search *search,
+                         struct job_files *out)
+{
+    struct manifest names;
+    struct error err;
+    if (manifest_list(patterns, search->roots, true, &names, NULL, &err) != STATUS_OK)
+        return false;
+    struct manifest files = manifest_copy(&names);
+    manifest_drop_aliases(&files);
+    size_t count = search->wanted.files;
+    bool found = earlier_files_find(&files, count, is_wanted, search, &out->manifest) ||
+                 (names.count > files.count &&
+                  earlier_files_find(&names, count, is_wanted, search, &out->manifest));
+    out->waiting = beyond(&files, search->wanted);
+    manifest_free(&files);
+    manifest_free(&names);
+    return found;
+}
+
+static enum status identify(const struct search *search, struct job_files *files, struct error *err)
+{
+    return fingerprint_job(&files->manifest, search->roots, search->wanted, &files->id,
+                           &files->is_as_wanted, err);
+}
+
+enum status job_files_list(const struct string_list *patterns, const struct data_roots *roots,
+                           struct listing_id wanted, struct job_files *out, struct error *err)
+{
+    struct search search = {roots, wanted};
+    *out = (struct job_files){0};
+    enum status listed = data_set_list(patterns, roots, &out->manifest, err);
+    bool can_search = wanted.files > 0 && wanted.version >= FINGERPRINT_FIRST &&
+                      wanted.version <= FINGERPRINT_VERSION_MAX;
+    bool is_identified =
+        listed == STATUS_OK && (!can_search || out->manifest.count == wanted.files);
+    if (is_identified)
+        listed = identify(&search, out, err);
+    if (!can_search || (listed == STATUS_OK && out->is_as_wanted))
+        return listed;
+
+    struct job_files earlier = {0};
+    if (find_earlier(patterns, &search, &earlier)) {
+        manifest_free(&out->manifest);
+        *out = earlier;
+        return identify(&search, out, err);
+    }
+    return listed != STATUS_OK || is_identified ? listed : identify(&search, out, err);
+}
+
+uint32_t job_files_count_waiting(const struct string_list *patterns, const struct data_roots *roots,
+                                 struct listing_id wanted)
+{
+    struct manifest files;
+    struct error ignored;
+    if (manifest_list(patterns, roots, true, &files, NULL, &ignored) != STATUS_OK)
+        return 0;
+    manifest_drop_aliases(&files);
+    uint32_t waiting = beyond(&files, wanted);
+    manifest_free(&files);
+    return waiting;
+}

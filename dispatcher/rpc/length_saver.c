@@ -1,0 +1,83 @@
+#include "dispatcher/rpc/length_saver.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "common/base/alloc.h"
+#include "common/base/log.h"
+#include "dispatcher/rpc/length_store.h"
+
+enum {
+    SAVE_INTERVAL_S = 10
+};
+
+struct length_saver {
+    const char *state_dir;
+    struct keeper *keeper;
+    pthread_t thread;
+    sem_t stop;
+    uint64_t saved_version;
+    bool failing;
+};
+
+static void save(struct length_saver *saver)
+{
+    struct bytes snapshot = {0};
+    const struct tier *tier = keeper_lock(saver->keeper);
+    uint64_t version = tier->lengths_version;
+    if (version != saver->saved_version)
+        length_store_encode(tier->catalog, &snapshot);
+    keeper_unlock(saver->keeper);
+    if (snapshot.size == 0)
+        return;
+
+    struct error err;
+    bool saved = length_store_save(saver->state_dir, bytes_span(&snapshot), &err) == STATUS_OK;
+    if (saved)
+        saver->saved_version = version;
+    else if (!saver->failing)
+        log_warning("%s; serving goes on", err.message);
+    saver->failing = !saved;
+    bytes_free(&snapshot);
+}
+
+static void *run(void *argument)
+{
+    struct length_saver *saver = argument;
+    for (bool stopping = false; !stopping; save(saver)) {
+        struct timespec until;
+        clock_gettime(CLOCK_MONOTONIC, &until);
+        until.tv_sec += SAVE_INTERVAL_S;
+        stopping = TEMP_FAILURE_RETRY(sem_clockwait(&saver->stop, CLOCK_MONOTONIC, &until)) == 0;
+    }
+    return NULL;
+}
+
+struct length_saver *length_saver_start(const char *state_dir, struct keeper *keeper)
+{
+    struct error err;
+    if (length_store_load(state_dir, keeper_lock(keeper)->catalog, &err) != STATUS_OK)
+        log_warning("%s; files will be counted again as needed", err.message);
+    keeper_unlock(keeper);
+
+    struct length_saver *saver = ALLOC(struct length_saver);
+    saver->state_dir = state_dir;
+    saver->keeper = keeper;
+    sem_init(&saver->stop, 0, 0);
+    int failure = pthread_create(&saver->thread, NULL, run, saver);
+    ASSERT(failure == 0);
+    return saver;
+}
+
+void length_saver_stop(struct length_saver *saver)
+{
+    if (!saver)
+        return;
+    sem_post(&saver->stop);
+    pthread_join(saver->thread, NULL);
+    sem_destroy(&saver->stop);
+    free(saver);
+}

@@ -1,0 +1,180 @@
+#include "dispatcher/rpc/scrubber.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+
+#include "common/base/alloc.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/base/minmax.h"
+#include "common/storage/digest.h"
+#include "common/storage/remote/remote.h"
+
+enum {
+    TURN_MS = 50,
+    /* After a job's first bytes, most of the disk's and the core's time is left to the workers. */
+    UNPACED_BYTES = 1 << 30,
+    PAUSE_TIMES_WORK = 4,
+    PAUSE_MAX_MS = 5000,
+    IDLE_MS = 1000, /* also how long a new job may take to get its first reader */
+};
+
+/* One job's files. Only the thread moves through them. */
+struct scrub {
+    struct list link;
+    uint64_t job;
+    struct manifest files;
+    size_t next;
+    uint64_t offset, read_bytes;
+    int64_t due_ms;
+};
+
+struct scrubber {
+    struct keeper *keeper;
+    const struct data_roots *roots;
+    pthread_t thread;
+
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    struct list scrubs;
+    bool stopping;
+};
+
+static void scrub_destroy(struct scrub *scrub)
+{
+    list_remove(&scrub->link);
+    manifest_free(&scrub->files);
+    free(scrub);
+}
+
+/* A file that fails, or has another stamp already, is passed over: it is for workers to report. */
+static void read_range(struct scrub *scrub, const struct data_roots *roots)
+{
+    const struct manifest_file *listed = &scrub->files.files[scrub->next];
+    const struct digest_scope range = digest_range_at(scrub->offset);
+    struct file *file = NULL;
+    struct error ignored;
+    uint64_t digest;
+    bool is_known = digest_recall(listed->path, listed->info, range, &digest);
+    if (!is_known && file_open_once(listed->path, roots, &file, &ignored) == STATUS_OK &&
+        file_has_stamp(file, listed->info)) {
+        is_known = digest_take_once(file, range, &digest, &ignored) == STATUS_OK;
+        scrub->read_bytes += min_u64(range.size, listed->info.size - range.offset);
+    }
+    file_close(file);
+    scrub->offset += range.size;
+    if (!is_known || scrub->offset >= listed->info.size) {
+        scrub->next++;
+        scrub->offset = 0;
+    }
+}
+
+/* False once there is no more to do for the job. */
+static bool take_turn(const struct scrubber *scrubber, struct scrub *scrub)
+{
+    const struct tier_job *job = tier_find_job(keeper_lock(scrubber->keeper), scrub->job);
+    int64_t began_ms = clock_now_ms();
+    bool is_running = job && (job->reader_count > 0 || began_ms - job->used_ms < IDLE_MS);
+    keeper_unlock(scrubber->keeper);
+    scrub->due_ms = began_ms + IDLE_MS;
+    if (!is_running)
+        return job;
+    while (scrub->next < scrub->files.count && clock_now_ms() - began_ms < TURN_MS)
+        read_range(scrub, scrubber->roots);
+    scrub->due_ms = clock_now_ms();
+    if (scrub->read_bytes > UNPACED_BYTES)
+        scrub->due_ms += min_i64(PAUSE_TIMES_WORK * (scrub->due_ms - began_ms), PAUSE_MAX_MS);
+    if (scrub->next == scrub->files.count && scrub->read_bytes > 0)
+        log_info("job %016" PRIx64 ": the digests of its files have been taken", scrub->job);
+    return scrub->next < scrub->files.count;
+}
+
+static struct scrub *first_due(const struct scrubber *scrubber)
+{
+    struct scrub *first = NULL;
+    LIST_EACH (link, &scrubber->scrubs) {
+        struct scrub *scrub = LIST_ITEM(link, struct scrub, link);
+        if (!first || scrub->due_ms < first->due_ms)
+            first = scrub;
+    }
+    return first;
+}
+
+static void *run(void *argument)
+{
+    struct scrubber *scrubber = argument;
+    pthread_mutex_lock(&scrubber->lock);
+    while (!scrubber->stopping) {
+        struct scrub *scrub = first_due(scrubber);
+        if (!scrub) {
+            pthread_cond_wait(&scrubber->changed, &scrubber->lock);
+        } else if (scrub->due_ms > clock_now_ms()) {
+            const struct timespec until = {scrub->due_ms / 1000, scrub->due_ms % 1000 * 1000000};
+            pthread_cond_clockwait(&scrubber->changed, &scrubber->lock, CLOCK_MONOTONIC, &until);
+        } else {
+            pthread_mutex_unlock(&scrubber->lock);
+            bool goes_on = take_turn(scrubber, scrub);
+            pthread_mutex_lock(&scrubber->lock);
+            if (!goes_on)
+                scrub_destroy(scrub);
+        }
+    }
+    pthread_mutex_unlock(&scrubber->lock);
+    return NULL;
+}
+
+struct scrubber *scrubber_start(struct keeper *keeper, const struct data_roots *roots)
+{
+    struct scrubber *scrubber = ALLOC(struct scrubber);
+    scrubber->keeper = keeper;
+    scrubber->roots = roots;
+    pthread_mutex_init(&scrubber->lock, NULL);
+    pthread_cond_init(&scrubber->changed, NULL);
+    list_init(&scrubber->scrubs);
+    int failure = pthread_create(&scrubber->thread, NULL, run, scrubber);
+    ASSERT(failure == 0);
+    return scrubber;
+}
+
+void scrubber_stop(struct scrubber *scrubber)
+{
+    pthread_mutex_lock(&scrubber->lock);
+    scrubber->stopping = true;
+    pthread_cond_signal(&scrubber->changed);
+    pthread_mutex_unlock(&scrubber->lock);
+    pthread_join(scrubber->thread, NULL);
+    LIST_EACH (link, &scrubber->scrubs)
+        scrub_destroy(LIST_ITEM(link, struct scrub, link));
+    pthread_cond_destroy(&scrubber->changed);
+    pthread_mutex_destroy(&scrubber->lock);
+    free(scrubber);
+}
+
+static struct scrub *scrub_create(uint64_t job, const struct manifest *manifest)
+{
+    struct scrub *scrub = ALLOC(struct scrub);
+    scrub->job = job;
+    list_init(&scrub->link);
+    scrub->files.files = ALLOC_ARRAY(struct manifest_file, manifest->count);
+    for (size_t i = 0; i < manifest->count; i++) {
+        const struct manifest_file *file = &manifest->files[i];
+        /* A store's version says whether a file has changed. */
+        if (file->info.digest_depth != DIGEST_WHOLE && !remote_is_url(file->path))
+            scrub->files.files[scrub->files.count++] =
+                (struct manifest_file){alloc_string(file->path), file->info};
+    }
+    return scrub;
+}
+
+void scrubber_add(struct scrubber *scrubber, uint64_t job, const struct manifest *manifest)
+{
+    pthread_mutex_lock(&scrubber->lock);
+    bool is_new = true;
+    LIST_EACH (link, &scrubber->scrubs)
+        is_new &= LIST_ITEM(link, struct scrub, link)->job != job;
+    if (is_new) {
+        list_move_last(&scrubber->scrubs, &scrub_create(job, manifest)->link);
+        pthread_cond_signal(&scrubber->changed);
+    }
+    pthread_mutex_unlock(&scrubber->lock);
+}

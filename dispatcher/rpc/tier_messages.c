@@ -1,0 +1,47 @@
+#include "dispatcher/rpc/tier_messages.h"
+
+#include "common/base/alloc.h"
+#include "common/rpc/protocol.h"
+
+struct rpc_packed *tier_messages_pack_job(const struct tier_job *job, const struct job_files *files)
+{
+    Millrace__OpenJobReply reply = MILLRACE__OPEN_JOB_REPLY__INIT;
+    reply.job = job->id;
+    Millrace__Listing listing;
+    if (files) {
+        listing = protocol_listing_message(files->id);
+        reply.listing = &listing;
+        reply.is_as_wanted = files->is_as_wanted;
+        reply.waiting = files->waiting;
+        reply.files = protocol_manifest_messages(&files->manifest);
+        reply.n_files = files->manifest.count;
+    }
+    reply.lengths = ALLOC_ARRAY(int64_t, job->shard_count);
+    reply.n_lengths = job->shard_count;
+    for (uint32_t i = 0; i < job->shard_count; i++)
+        reply.lengths[i] = job->files[i]->records;
+    struct rpc_packed *packed = rpc_packed_create(&reply.base);
+    free(reply.lengths);
+    free(reply.files);
+    return packed;
+}
+
+struct rpc_packed *tier_messages_pack_leases(const struct tier_job *job)
+{
+    Millrace__Leases leases = MILLRACE__LEASES__INIT;
+    leases.version = job->roster->version;
+    leases.workers = job->roster->addresses.items;
+    leases.n_workers = job->roster->addresses.count;
+    leases.lanes = job->leases.lanes;
+    leases.holders = job->leases.holders;
+    leases.n_holders = (size_t)job->shard_count * job->leases.lanes;
+    Millrace__ReaderHeartbeatReply reply = MILLRACE__READER_HEARTBEAT_REPLY__INIT;
+    reply.leases = &leases;
+    return rpc_packed_create(&reply.base);
+}
+
+void tier_messages_reply_empty(struct rpc_call *call)
+{
+    Millrace__Empty reply = MILLRACE__EMPTY__INIT;
+    rpc_call_reply(call, &reply.base);
+}

@@ -1,0 +1,32 @@
+/* calls.h: what the parts of tf_service share. Each handler's context is the service. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "dispatcher/tensorflow/tf_service.h"
+
+enum {
+    CALLS_HOLD_MS = 800 /* for a client's heartbeat, at most */
+};
+
+struct tf_service {
+    struct keeper *keeper;
+    const struct data_roots *roots;
+    atomic_int vettings;
+
+    struct registry registry;
+    struct ledger ledger;
+    struct list held;
+    bool closed;
+};
+
+/* Each ends with a route that has no method. */
+extern const struct rpc_route dataset_calls[], client_calls[], worker_calls[];
+
+/* Logs the ledger's notes, and lets go of the keeper's lock. */
+void calls_unlock(struct tf_service *service);
+void calls_answer(struct rpc_call *call, enum status status, const ProtobufCMessage *reply,
+                  const struct error *err);
+
+/* With the lock. Answers the held heartbeats that have news, or came by `before_ms`. */
+void client_calls_release_held(struct tf_service *service, int64_t before_ms);

@@ -1,0 +1,134 @@
+/* The calls by which clients register datasets, and learn about them. */
+#include <inttypes.h>
+#include <string.h>
+#include <xxhash.h>
+
+#include "common/base/alloc.h"
+#include "common/base/log.h"
+#include "dispatcher/rpc/tier_messages.h"
+#include "dispatcher/tensorflow/calls.h"
+#include "dispatcher/tensorflow/vetting.h"
+
+enum {
+    PROTOCOL_VERSION = 9,
+    COMPRESSION_OFF = 1,
+};
+
+static void on_get_version(void *context, struct rpc_call *call, const ProtobufCMessage *body)
+{
+    (void)context, (void)body;
+    Tfdata__Number reply = TFDATA__NUMBER__INIT;
+    reply.value = PROTOCOL_VERSION;
+    rpc_call_reply(call, &reply.base);
+}
+
+static void on_get_config(void *context, struct rpc_call *call, const ProtobufCMessage *body)
+{
+    (void)context, (void)body;
+    tier_messages_reply_empty(call);
+}
+
+static enum status vet(struct tf_service *service, const Tfdata__RegisterRequest *request,
+                       struct string_list *files, struct error *err)
+{
+    if (!request->definition || strlen(request->id) > REGISTRY_NAME_BYTES_MAX)
+        return error_set(err, STATUS_INVALID,
+                         "a dataset needs a graph, and an id of at most %d bytes",
+                         REGISTRY_NAME_BYTES_MAX);
+    const ProtobufCBinaryData *graph = &request->definition->graph;
+    enum status st =
+        service->vettings++ < TF_SERVICE_VETTINGS_MAX
+            ? vetting_check((struct span){graph->data, graph->len}, service->roots, files, err)
+            : error_set(err, STATUS_UNAVAILABLE, "it is busy checking other datasets");
+    service->vettings--;
+    if (st != STATUS_OK && st != STATUS_UNAVAILABLE && st != STATUS_DENIED)
+        log_warning("refused a TensorFlow dataset: %s", err->message);
+    return st;
+}
+
+static struct registered *registered_of(const Tfdata__RegisterRequest *request,
+                                        const struct string_list *files)
+{
+    const Tfdata__Metadata *metadata = request->metadata;
+    Millrace__Graph graph = MILLRACE__GRAPH__INIT;
+    graph.graph = request->definition->graph;
+    struct registered *dataset = ALLOC(struct registered);
+    char *names = string_list_summary(files->items, files->count);
+    dataset->data = alloc_format("a TensorFlow dataset%s%s", *names ? " of " : "", names);
+    free(names);
+    dataset->digest = XXH3_64bits(graph.graph.data, graph.graph.len);
+    dataset->graph = rpc_packed_create(&graph.base);
+    dataset->cardinality = metadata ? metadata->cardinality : 0;
+    if (metadata && metadata->optional_element_spec_case)
+        bytes_append(&dataset->element_spec, metadata->element_spec.data,
+                     metadata->element_spec.len);
+    dataset->bytes = graph.graph.len + dataset->element_spec.size;
+    return dataset;
+}
+
+static void on_register(void *context, struct rpc_call *call, const ProtobufCMessage *body)
+{
+    struct tf_service *service = context;
+    const Tfdata__RegisterRequest *request = (const void *)body;
+    Tfdata__DatasetId reply = TFDATA__DATASET_ID__INIT;
+    struct error err;
+    struct string_list files = {0};
+    struct registered *dataset =
+        vet(service, request, &files, &err) == STATUS_OK ? registered_of(request, &files) : NULL;
+    string_list_free(&files);
+    if (!dataset) {
+        rpc_call_fail(call, &err);
+        return;
+    }
+    keeper_lock(service->keeper);
+    reply.id = *request->id ? alloc_string(request->id)
+                            : alloc_format("%" PRId64, ledger_new_id(&service->ledger));
+    dataset->id = alloc_string(reply.id);
+    enum status st = registry_add(&service->registry, dataset, &err);
+    calls_unlock(service);
+    calls_answer(call, st, &reply.base, &err);
+    free(reply.id);
+}
+
+/* The client obeys this, whatever compression it asked for. */
+static void on_get_metadata(void *context, struct rpc_call *call, const ProtobufCMessage *body)
+{
+    struct tf_service *service = context;
+    Tfdata__Metadata metadata = TFDATA__METADATA__INIT;
+    Tfdata__MetadataReply reply = TFDATA__METADATA_REPLY__INIT;
+    reply.metadata = &metadata;
+    metadata.compression = COMPRESSION_OFF;
+    struct registered *dataset;
+    struct error err;
+    keeper_lock(service->keeper);
+    enum status st =
+        registry_find(&service->registry, ((const Tfdata__DatasetId *)body)->id, &dataset, &err);
+    if (st == STATUS_OK)
+        metadata.cardinality = dataset->cardinality;
+    if (st == STATUS_OK && dataset->element_spec.size > 0) {
+        metadata.optional_element_spec_case = TFDATA__METADATA__OPTIONAL_ELEMENT_SPEC_ELEMENT_SPEC;
+        metadata.element_spec =
+            (ProtobufCBinaryData){dataset->element_spec.size, dataset->element_spec.data};
+    }
+    calls_answer(call, st, &reply.base, &err);
+    calls_unlock(service);
+}
+
+static void on_disable_compression(void *context, struct rpc_call *call,
+                                   const ProtobufCMessage *body)
+{
+    (void)context, (void)body;
+    Tfdata__CompressionReply reply = TFDATA__COMPRESSION_REPLY__INIT;
+    reply.outcome_case = TFDATA__COMPRESSION_REPLY__OUTCOME_DISABLED;
+    reply.disabled = true;
+    rpc_call_reply(call, &reply.base);
+}
+
+const struct rpc_route dataset_calls[] = {
+    {&tf_get_version, on_get_version, NULL},
+    {&tf_get_config, on_get_config, NULL},
+    {&tf_register_dataset, on_register, NULL},
+    {&tf_get_metadata, on_get_metadata, NULL},
+    {&tf_disable_compression, on_disable_compression, NULL},
+    {0},
+};

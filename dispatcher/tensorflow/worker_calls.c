@@ -1,0 +1,104 @@
+/* The calls by which workers learn of their tasks, and report on them. */
+#include <inttypes.h>
+
+#include "common/base/alloc.h"
+#include "dispatcher/tensorflow/assignment.h"
+#include "dispatcher/tensorflow/calls.h"
+#include "dispatcher/tensorflow/task_list.h"
+
+/* With the lock. Fails the call if there is none. */
+static struct tf_task *task_for(struct tf_service *service, struct rpc_call *call, int64_t id,
+                                const uint64_t *incarnation)
+{
+    struct tf_task *task = ledger_find(&service->ledger, ENTRY_TASK, id);
+    if (task && (!incarnation || *incarnation == task->incarnation))
+        return task;
+    struct error err;
+    error_format(&err, STATUS_NOT_FOUND, "this worker has no task %" PRId64, id);
+    rpc_call_fail(call, &err);
+    return NULL;
+}
+
+static void on_get_task(void *context, struct rpc_call *call, const ProtobufCMessage *body)
+{
+    struct tf_service *service = context;
+    const Millrace__TaskRequest *request = (const void *)body;
+    keeper_lock(service->keeper);
+    const struct tf_task *task = task_for(service, call, request->task, &request->incarnation);
+    if (task)
+        task_list_reply_task(call, task);
+    calls_unlock(service);
+}
+
+static void on_get_graph(void *context, struct rpc_call *call, const ProtobufCMessage *body)
+{
+    struct tf_service *service = context;
+    const Millrace__TaskRequest *request = (const void *)body;
+    keeper_lock(service->keeper);
+    const struct tf_task *task = task_for(service, call, request->task, &request->incarnation);
+    if (task)
+        rpc_call_reply_packed(call, task->iteration->job->dataset->graph);
+    calls_unlock(service);
+}
+
+static void on_decline_task(void *context, struct rpc_call *call, const ProtobufCMessage *body)
+{
+    struct tf_service *service = context;
+    const Millrace__TaskRequest *request = (const void *)body;
+    Millrace__Empty reply = MILLRACE__EMPTY__INIT;
+    struct error err;
+    const struct tier *tier = keeper_lock(service->keeper);
+    struct tf_task *task = task_for(service, call, request->task, &request->incarnation);
+    if (task)
+        calls_answer(call, assignment_decline(&service->ledger, task, tier, &err), &reply.base,
+                     &err);
+    client_calls_release_held(service, INT64_MAX);
+    calls_unlock(service);
+}
+
+static void on_claim(void *context, struct rpc_call *call, const ProtobufCMessage *body)
+{
+    struct tf_service *service = context;
+    const Millrace__ClaimRequest *request = (const void *)body;
+    Millrace__ClaimReply reply = MILLRACE__CLAIM_REPLY__INIT;
+    struct error err;
+    keeper_lock(service->keeper);
+    struct tf_task *task = task_for(service, call, request->task, NULL);
+    if (task) {
+        enum status st = assignment_claim(task, request->serial, request->point, request->pass,
+                                          request->count, &err);
+        reply.first = task->claim_first;
+        reply.count = task->claim_count;
+        calls_answer(call, st, &reply.base, &err);
+    }
+    calls_unlock(service);
+}
+
+static void on_review_tasks(void *context, struct rpc_call *call, const ProtobufCMessage *body)
+{
+    struct tf_service *service = context;
+    const Millrace__ReviewRequest *request = (const void *)body;
+    Millrace__ReviewReply reply = MILLRACE__REVIEW_REPLY__INIT;
+    size_t count = request->n_running + request->n_done;
+    reply.unwanted = ALLOC_ARRAY(int64_t, count);
+    keeper_lock(service->keeper);
+    for (size_t i = 0; i < count; i++) {
+        bool is_done = i >= request->n_running;
+        int64_t id = is_done ? request->done[i - request->n_running] : request->running[i];
+        struct tf_task *task = ledger_find(&service->ledger, ENTRY_TASK, id);
+        if (!task)
+            reply.unwanted[reply.n_unwanted++] = id;
+        else if (is_done)
+            assignment_note_done(task);
+    }
+    client_calls_release_held(service, INT64_MIN);
+    calls_unlock(service);
+    rpc_call_reply(call, &reply.base);
+    free(reply.unwanted);
+}
+
+const struct rpc_route worker_calls[] = {
+    {&protocol_get_task, on_get_task, NULL},         {&protocol_get_graph, on_get_graph, NULL},
+    {&protocol_decline_task, on_decline_task, NULL}, {&protocol_claim, on_claim, NULL},
+    {&protocol_review_tasks, on_review_tasks, NULL}, {0},
+};

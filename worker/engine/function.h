@@ -1,0 +1,45 @@
+/* function.h: a translated function: steps in an order in which they can run. It never changes, so
+ * any number of threads may run it. */
+#pragma once
+
+#include "worker/engine/ops/op.h"
+
+/* Marks a reference to one of the constants. Any other is to a slot: the arguments come first, and
+ * then each step's outputs. */
+#define FUNCTION_CONSTANT ((uint32_t)1 << 31)
+
+struct step {
+    const struct op *op;
+    char *name;
+    void *settings;
+    const struct function *functions[OP_FUNCTIONS_MAX];
+    uint32_t *inputs;
+    bool *last_use;
+    size_t input_count, first_output, output_count;
+    bool is_random; /* its op, or a function that it names */
+};
+
+struct function {
+    size_t argument_count, slot_count, inputs_most;
+    struct tensor *constants;
+    size_t constant_count;
+    struct step *steps;
+    size_t step_count;
+    uint32_t *results;
+    size_t result_count;
+    bool reads_files, is_random; /* by itself, or through the functions that it names */
+};
+
+/* Frees what it holds. */
+void function_free(struct function *function);
+
+/* Both take over the arguments, and set all of the function's results or none. */
+MUST_USE enum status function_run(const struct function *function, struct run_context *context,
+                                  struct tensor *arguments, size_t count, struct tensor *results,
+                                  struct error *err);
+/* Runs it for `rows` rows at once: `stacked` marks the arguments that have a value for each, and
+ * every result has. A failure may mean only that the rows must be run one by one, as when their
+ * shapes differ. */
+MUST_USE enum status function_run_rows(const struct function *function, struct run_context *context,
+                                       struct tensor *arguments, const bool *stacked, size_t count,
+                                       size_t rows, struct tensor *results, struct error *err);

@@ -1,0 +1,183 @@
+/* Ops that make values of one type from those of another. */
+#include <string.h>
+
+#include "common/array/convert.h"
+#include "common/base/cpu.h"
+#include "common/base/minmax.h"
+#include "worker/engine/ops/attributes.h"
+#include "worker/engine/ops/formulas.h"
+#include "worker/engine/ops/op_table.h"
+#include "worker/engine/ops/operands.h"
+
+struct cast {
+    enum tensor_type to;
+    struct converter to_floats;
+    bool has_avx2;
+};
+
+struct decode_raw {
+    enum tensor_type to;
+    bool little_endian;
+};
+
+static enum status read_type(const Tf__Node *node, const char *name, enum tensor_type *out,
+                             struct error *err)
+{
+    *out = (enum tensor_type)attribute(node, name)->type;
+    if (number_kind_of(*out) == NUMBER_NONE)
+        return error_set(err, STATUS_UNSUPPORTED, "it cannot make %s", tensor_type_name(*out));
+    return STATUS_OK;
+}
+
+static enum status prepare_cast(const Tf__Node *node, void *settings, struct error *err)
+{
+    struct cast *cast = settings;
+    if (attribute(node, "Truncate")->flag)
+        return error_set(err, STATUS_UNSUPPORTED, "Truncate is not supported");
+    cast->to_floats = converter_make(DTYPE_FLOAT32, 1);
+    cast->has_avx2 = cpu_level() >= CPU_AVX2;
+    return read_type(node, "DstT", &cast->to, err);
+}
+
+/* TensorFlow leaves it open what becomes of a real that does not fit. Here it wraps around, and
+ * counts as 2^63 if it is NaN or takes more than 64 bits. */
+static uint64_t truncate_real(double real)
+{
+    if (real >= 0x1p63 && real < 0x1p64)
+        return (uint64_t)real;
+    return real >= -0x1p63 && real < 0x1p63 ? (uint64_t)(int64_t)real : (uint64_t)1 << 63;
+}
+
+static void change_kind(union number *values, size_t count, enum number_kind from,
+                        enum tensor_type to)
+{
+    if ((from == NUMBER_REAL) == (number_kind_of(to) == NUMBER_REAL))
+        return;
+    for (union number *value = values; value < values + count; value++) {
+        if (from == NUMBER_REAL)
+            value->bits = to == TENSOR_BOOL ? value->real != 0 : truncate_real(value->real);
+        else if (to == TENSOR_FLOAT64)
+            value->real = from == NUMBER_BITS ? (double)value->bits : (double)value->whole;
+        else /* not through a double, which would round twice */
+            value->real = from == NUMBER_BITS ? (float)value->bits : (float)value->whole;
+    }
+}
+
+static enum status run_cast(const struct op_call *call, struct error *err)
+{
+    const struct cast *cast = call->settings;
+    const struct tensor *in = call->inputs;
+    struct tensor *out = call->outputs;
+    enum number_kind from = number_kind_of(in->type);
+    if (from == NUMBER_NONE)
+        return operand_refuse_type(in, err);
+    if (cast->to == in->type || cast->to == in->stored) {
+        *out = tensor_share(in);
+        out->type = cast->to;
+        return STATUS_OK;
+    }
+    if (tensor_create(cast->to, &in->shape, out, err) != STATUS_OK)
+        return error_status(err);
+    size_t total = tensor_count(in);
+    if (in->stored == TENSOR_UINT8 && cast->to == TENSOR_FLOAT32) {
+        converter_run(&cast->to_floats, out->data, in->data, DTYPE_UINT8, total);
+        return STATUS_OK;
+    }
+    size_t at = 0;
+#ifdef __x86_64__
+    if (in->type == TENSOR_FLOAT32 && cast->to == TENSOR_UINT8 && cast->has_avx2)
+        at = formula_floats_to_bytes_avx2(out->data, in->data, total);
+#endif
+    for (; at < total; at += NUMBERS_CHUNK) {
+        union number values[NUMBERS_CHUNK];
+        size_t count = min_u64(NUMBERS_CHUNK, total - at);
+        numbers_load(values, in, at, count);
+        change_kind(values, count, from, cast->to);
+        numbers_store(out, at, values, count);
+    }
+    return STATUS_OK;
+}
+
+static enum status prepare_decode_raw(const Tf__Node *node, void *settings, struct error *err)
+{
+    struct decode_raw *decode = settings;
+    decode->little_endian = attribute_flag_or(node, "little_endian", true);
+    return read_type(node, "out_type", &decode->to, err);
+}
+
+static void reverse_each(uint8_t *values, size_t bytes, size_t size)
+{
+    for (size_t at = 0; size > 1 && at < bytes; at += size) {
+        for (size_t low = at, high = at + size - 1; low < high; low++, high--) {
+            uint8_t byte = values[low];
+            values[low] = values[high];
+            values[high] = byte;
+        }
+    }
+}
+
+static enum status run_decode_raw(const struct op_call *call, struct error *err)
+{
+    const struct decode_raw *decode = call->settings;
+    const struct tensor *in = call->inputs;
+    if (in->type != TENSOR_STRING)
+        return operand_refuse_type(in, err);
+    const struct span *strings = in->data;
+    size_t count = tensor_count(in), size = tensor_type_size(decode->to);
+    size_t length = count ? strings[0].size : 0;
+    for (size_t i = 1; i < count; i++)
+        if (strings[i].size != length)
+            return error_set(err, STATUS_INVALID, "its strings differ in length: %zu and %zu",
+                             length, strings[i].size);
+    if (length % size != 0)
+        return error_set(err, STATUS_INVALID, "%zu bytes are not a whole number of %s values",
+                         length, tensor_type_name(decode->to));
+    struct tensor_shape shape = in->shape;
+    if (shape_insert(&shape, shape.rank, (int64_t)(length / size), err) != STATUS_OK ||
+        tensor_create(decode->to, &shape, call->outputs, err) != STATUS_OK)
+        return error_status(err);
+    uint8_t *out = call->outputs->data;
+    for (size_t i = 0; i < count; i++)
+        memcpy(out + i * length, strings[i].data, length);
+    if (!decode->little_endian)
+        reverse_each(out, count * length, size);
+    for (size_t i = 0; decode->to == TENSOR_BOOL && i < count * length; i++)
+        out[i] = out[i] != 0;
+    return STATUS_OK;
+}
+
+static enum status prepare_length(const Tf__Node *node, void *in_characters, struct error *err)
+{
+    (void)err;
+    ProtobufCBinaryData unit = attribute(node, "unit")->string;
+    *(bool *)in_characters =
+        unit.len == strlen("UTF8_CHAR") && memcmp(unit.data, "UTF8_CHAR", unit.len) == 0;
+    return STATUS_OK;
+}
+
+static enum status run_length(const struct op_call *call, struct error *err)
+{
+    const struct tensor *in = call->inputs;
+    if (in->type != TENSOR_STRING)
+        return operand_refuse_type(in, err);
+    if (tensor_create(TENSOR_INT32, &in->shape, call->outputs, err) != STATUS_OK)
+        return error_status(err);
+    bool in_characters = *(const bool *)call->settings;
+    const struct span *strings = in->data;
+    for (size_t i = 0, count = tensor_count(in); i < count; i++) {
+        size_t length = strings[i].size;
+        for (size_t at = 0; in_characters && at < strings[i].size; at++)
+            length -= (strings[i].data[at] & 0xc0) == 0x80;
+        ((int32_t *)call->outputs->data)[i] = (int32_t)length;
+    }
+    return STATUS_OK;
+}
+
+const struct op conversion_ops[] = {
+    {"Cast", "y", 1, 1, .takes_narrow = true, OP_SETTINGS(struct cast, prepare_cast),
+     OP_WITH_ROWS(run_cast)},
+    {"DecodeRaw", "output", 1, 1, OP_SETTINGS(struct decode_raw, prepare_decode_raw),
+     OP_WITH_ROWS(run_decode_raw)},
+    {"StringLength", "output", 1, 1, OP_SETTINGS(bool, prepare_length), OP_WITH_ROWS(run_length)},
+    {0},
+};

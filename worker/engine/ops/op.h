@@ -1,0 +1,68 @@
+/* op.h: what an op of TensorFlow's graphs is here. Its node and its inputs are untrusted: an op
+ * checks every type, shape and index that it relies on. */
+#pragma once
+
+#include "proto/tf_graph.pb-c.h"
+
+#include "common/array/tensor.h"
+#include "worker/engine/ops/run_context.h"
+
+enum {
+    OP_INPUTS_MAX = 4096,
+    OP_OUTPUTS_MAX = 4096,
+    OP_FUNCTIONS_MAX = 2,
+};
+
+struct function;
+
+struct op_call {
+    const void *settings;
+    const struct tensor *inputs; /* borrowed */
+    const bool *last_use;        /* beside them; see op_may_overwrite */
+    size_t input_count;
+    /* Zeroed. The caller releases them after a failure, and copies strings that they point to. */
+    struct tensor *outputs;
+    size_t output_count;
+
+    /* For run_rows: the inputs marked `stacked` have a first dimension of `rows`, at least 1, and
+     * the others are the same for every row. At least one is stacked, unless the op or a function
+     * that it is given is random. */
+    const bool *stacked;
+    size_t rows;
+
+    const struct function *const *functions;
+    struct run_context *context;
+};
+
+typedef enum status op_kernel(const struct op_call *call, struct error *err);
+
+struct op {
+    const char *name;
+    /* TensorFlow's names for its outputs, with spaces between. "output*num" is a list, as long as
+     * the attribute `num` says or is; an attribute that is absent makes it empty. */
+    const char *outputs;
+    size_t inputs_least, inputs_most;
+    /* The attributes that name the functions that it is given. */
+    const char *functions[OP_FUNCTIONS_MAX];
+    bool takes_narrow; /* it looks at each input's `stored`; others get them widened */
+    bool reads_files;
+    bool is_random; /* each row needs a run of its own, even on the same inputs */
+
+    /* Optional. Reads the attributes into `settings_size` zeroed bytes, keeping no pointer into the
+     * node. `forget`, also optional, then frees what they hold, even after a failure. */
+    size_t settings_size;
+    enum status (*prepare)(const Tf__Node *node, void *settings, struct error *err);
+    void (*forget)(void *settings);
+
+    op_kernel *run;
+    /* Optional. Does at once what `run` would do for each row, and stacks every output. Any failure
+     * just means that the rows are run one by one, so it may refuse what is rare. After
+     * STATUS_UNSUPPORTED, which must leave the inputs as they were, only this op is run so. */
+    op_kernel *run_rows;
+};
+
+/* Whether the op may write its result over that input, and share it as an output. */
+static inline bool op_may_overwrite(const struct op_call *call, size_t input)
+{
+    return call->last_use[input] && tensor_is_sole(&call->inputs[input]);
+}

@@ -1,0 +1,175 @@
+#include "worker/engine/ops/tensor_message.h"
+
+#include <string.h>
+
+#include "common/base/minmax.h"
+
+enum {
+    TAG_TYPE = 1 << 3,
+    TAG_SHAPE = 2 << 3 | 2,
+    TAG_CONTENT = 4 << 3 | 2,
+    TAG_DIMENSION = 2 << 3 | 2,
+    TAG_SIZE = 1 << 3,
+};
+
+/* The message's list for a type: `count` values of `size` bytes. */
+struct value_list {
+    const void *values;
+    size_t count, size;
+};
+
+#define VALUE_LIST(message, name)                                                                  \
+    ((struct value_list){(message)->name, (message)->n_##name, sizeof *(message)->name})
+
+enum status tensor_message_shape(const Tf__Shape *message, struct tensor_shape *out,
+                                 struct error *err)
+{
+    *out = (struct tensor_shape){.rank = message && message->unknown_rank ? -1 : 0};
+    if (!message || message->unknown_rank)
+        return STATUS_OK;
+    if (message->n_dims > TENSOR_RANK_MAX)
+        return error_set(err, STATUS_LIMIT, "a tensor has at most %d dimensions", TENSOR_RANK_MAX);
+    for (; (size_t)out->rank < message->n_dims; out->rank++)
+        out->dims[out->rank] = max_i64(-1, message->dims[out->rank]->size);
+    return STATUS_OK;
+}
+
+static struct value_list list_for(const Tf__Tensor *message)
+{
+    switch (message->type) {
+    case TENSOR_FLOAT32:
+        return VALUE_LIST(message, floats);
+    case TENSOR_FLOAT64:
+        return VALUE_LIST(message, doubles);
+    case TENSOR_INT64:
+        return VALUE_LIST(message, int64s);
+    case TENSOR_BOOL:
+        return VALUE_LIST(message, bools);
+    case TENSOR_FLOAT16:
+    case TENSOR_BFLOAT16:
+        return VALUE_LIST(message, halves);
+    case TENSOR_UINT32:
+        return VALUE_LIST(message, uint32s);
+    case TENSOR_UINT64:
+        return VALUE_LIST(message, uint64s);
+    default:
+        return VALUE_LIST(message, ints);
+    }
+}
+
+static bool fill_numbers(const Tf__Tensor *message, struct tensor *tensor)
+{
+    uint8_t *data = tensor->data;
+    size_t count = tensor_count(tensor), size = tensor_type_size(tensor->type);
+    struct value_list list = list_for(message);
+    if (message->content.len > 0 ? message->content.len != count * size : list.count > count)
+        return false;
+    if (message->content.len > 0)
+        memcpy(data, message->content.data, count * size);
+    else if (list.count == 0)
+        memset(data, 0, count * size);
+    else /* little-endian, so the front of a wide value is the narrow one */
+        for (size_t i = 0; i < count; i++)
+            memcpy(data + i * size,
+                   (const uint8_t *)list.values + min_u64(i, list.count - 1) * list.size, size);
+    for (size_t i = 0; tensor->type == TENSOR_BOOL && i < count; i++)
+        data[i] = data[i] != 0;
+    return true;
+}
+
+/* As content, strings are all their lengths and then all their bytes. */
+static bool fill_strings(const Tf__Tensor *message, struct tensor *tensor)
+{
+    struct span *spans = tensor->data, rest = {message->content.data, message->content.len};
+    size_t count = tensor_count(tensor);
+    if (rest.size == 0) {
+        for (size_t i = 0; i < count; i++) {
+            const ProtobufCBinaryData *value =
+                message->n_strings ? &message->strings[min_u64(i, message->n_strings - 1)] : NULL;
+            spans[i] = value ? (struct span){value->data, value->len} : (struct span){0};
+        }
+        return message->n_strings <= count;
+    }
+    for (size_t i = 0; i < count; i++) {
+        uint64_t size;
+        if (!span_take_varint(&rest, &size))
+            return false;
+        spans[i].size = size;
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (spans[i].size > rest.size)
+            return false;
+        spans[i].data = rest.data;
+        rest = (struct span){rest.data + spans[i].size, rest.size - spans[i].size};
+    }
+    return rest.size == 0;
+}
+
+enum status tensor_message_read(const Tf__Tensor *message, struct tensor *out, struct error *err)
+{
+    struct tensor_shape shape;
+    struct tensor tensor;
+    if (tensor_message_shape(message->shape, &shape, err) != STATUS_OK)
+        return error_status(err);
+    if (shape.rank < 0)
+        return error_set(err, STATUS_INVALID, "a tensor needs a shape");
+    enum status st = tensor_create((enum tensor_type)message->type, &shape, &tensor, err);
+    if (st != STATUS_OK)
+        return st;
+    if (!(tensor.type == TENSOR_STRING ? fill_strings : fill_numbers)(message, &tensor))
+        st = error_set(err, STATUS_INVALID, "a tensor's values do not fit its shape, %s",
+                       tensor_shape_text(&shape));
+    if (st == STATUS_OK)
+        st = tensor_own_strings(&tensor, err);
+    if (st == STATUS_OK)
+        *out = tensor;
+    else
+        tensor_release(&tensor);
+    return st;
+}
+
+static size_t varint_size(uint64_t value)
+{
+    return 1 + (size_t)(63 - __builtin_clzll(value | 1)) / 7;
+}
+
+static void append_field(struct bytes *out, unsigned tag, uint64_t value)
+{
+    bytes_append_varint(out, tag);
+    bytes_append_varint(out, value);
+}
+
+size_t tensor_message_append_head(struct bytes *out, const struct tensor *tensor)
+{
+    ASSERT(tensor->stored == tensor->type && tensor->type != TENSOR_OBJECT);
+    const struct tensor_shape *shape = &tensor->shape;
+    size_t shape_bytes = 0, value_bytes = tensor->type == TENSOR_STRING ? 0 : tensor_bytes(tensor);
+    for (int i = 0; i < shape->rank; i++)
+        shape_bytes += 3 + varint_size((uint64_t)shape->dims[i]);
+    const struct span *spans = tensor->data;
+    for (size_t i = tensor->type == TENSOR_STRING ? tensor_count(tensor) : 0; i-- > 0;)
+        value_bytes += varint_size(spans[i].size) + spans[i].size;
+
+    append_field(out, TAG_TYPE, tensor->type);
+    append_field(out, TAG_SHAPE, shape_bytes);
+    for (int i = 0; i < shape->rank; i++) {
+        append_field(out, TAG_DIMENSION, 1 + varint_size((uint64_t)shape->dims[i]));
+        append_field(out, TAG_SIZE, (uint64_t)shape->dims[i]);
+    }
+    append_field(out, TAG_CONTENT, value_bytes);
+    return value_bytes;
+}
+
+void tensor_message_append_values(struct bytes *out, const struct tensor *tensor)
+{
+    if (tensor->type != TENSOR_STRING) {
+        bytes_append(out, tensor->data, tensor_bytes(tensor));
+        return;
+    }
+    const struct span *spans = tensor->data;
+    size_t count = tensor_count(tensor);
+    for (size_t i = 0; i < count; i++)
+        bytes_append_varint(out, spans[i].size);
+    for (size_t i = 0; i < count; i++)
+        bytes_append(out, spans[i].data, spans[i].size);
+}

@@ -1,0 +1,18 @@
+/* tensor_message.h: tensors and shapes from TensorFlow's messages, and back. */
+#pragma once
+
+#include "proto/tf_graph.pb-c.h"
+
+#include "common/array/tensor.h"
+
+/* Sizes that are not known are -1, and so is a rank that is not. NULL is a scalar. */
+MUST_USE enum status tensor_message_shape(const Tf__Shape *message, struct tensor_shape *out,
+                                          struct error *err);
+MUST_USE enum status tensor_message_read(const Tf__Tensor *message, struct tensor *out,
+                                         struct error *err);
+
+/* Appends a serialized Tf__Tensor, up to its values, and returns their size. The tensor must not be
+ * narrow, or an object. */
+size_t tensor_message_append_head(struct bytes *out, const struct tensor *tensor);
+/* Those of numbers are just the tensor's data. */
+void tensor_message_append_values(struct bytes *out, const struct tensor *tensor);

@@ -1,0 +1,186 @@
+#include "worker/engine/ops/view.h"
+
+#include <string.h>
+
+#include "common/base/minmax.h"
+
+enum {
+    REPEATS_FEW = 32,
+    REPEATED_BYTES_MAX = 4096, /* copied at once, from what is still in the nearest cache */
+};
+
+enum direction {
+    FROM_VIEW,
+    INTO_VIEW,
+};
+
+struct view view_of(const struct tensor_shape *shape)
+{
+    struct view view = {0};
+    for (int i = 0; i < shape->rank; i++)
+        view_append(&view, shape->dims[i], (int64_t)shape_count_between(shape, i + 1, shape->rank));
+    return view;
+}
+
+void view_append(struct view *view, int64_t size, int64_t step)
+{
+    view->sizes[view->rank] = size;
+    view->steps[view->rank++] = step;
+}
+
+/* The same values in the fewest dimensions, and at least one. The view must not be empty. */
+static struct view simplify(const struct view *view, size_t rows, size_t row_step)
+{
+    struct view simple = {.start = view->start};
+    view_append(&simple, (int64_t)rows, (int64_t)row_step);
+    for (int i = 0; i < view->rank; i++) {
+        int last = simple.rank - 1;
+        if (view->sizes[i] == 1)
+            continue;
+        if (simple.sizes[last] == 1 || simple.steps[last] == view->sizes[i] * view->steps[i]) {
+            simple.sizes[last] *= view->sizes[i];
+            simple.steps[last] = view->steps[i];
+        } else {
+            view_append(&simple, view->sizes[i], view->steps[i]);
+        }
+    }
+    return simple;
+}
+
+static void repeat(uint8_t *to, const uint8_t *item, int64_t count, int64_t size)
+{
+    memcpy(to, item, (size_t)size);
+    for (int64_t done = size, run = size; done < count * size; done += run) {
+        run = min_i64(done <= REPEATED_BYTES_MAX ? done : run, count * size - done);
+        memcpy(to + done, to, (size_t)run);
+    }
+}
+
+#define COPY_EACH(bytes)                                                                           \
+    for (int64_t i = 0; i < count; i++)                                                            \
+        memcpy(to + i * to_step, from + i * from_step, (bytes));                                   \
+    break
+
+/* Items of `size` bytes, with steps in bytes too. The odd sizes are those of RGB pixels. */
+static void copy_run(uint8_t *to, int64_t to_step, const uint8_t *from, int64_t from_step,
+                     int64_t count, int64_t size)
+{
+    if (from_step == 0 && to_step == size && count > REPEATS_FEW) {
+        repeat(to, from, count, size);
+        return;
+    }
+    switch (size) {
+    case 1:
+        COPY_EACH(1);
+    case 2:
+        COPY_EACH(2);
+    case 3:
+        COPY_EACH(3);
+    case 4:
+        COPY_EACH(4);
+    case 8:
+        COPY_EACH(8);
+    case 12:
+        COPY_EACH(12);
+    default:
+        COPY_EACH(size);
+    }
+}
+
+/* Between a simplified view of the tensor and values that lie in order. */
+static void copy(const struct view *view, const struct tensor *tensor, enum direction direction,
+                 uint8_t *ordered)
+{
+    int last = view->rank - 1;
+    int64_t size = (int64_t)tensor_type_size(tensor->stored), at = view->start, item = size;
+    if (view->steps[last] == 1) /* values that lie together move as one item */
+        item *= view->sizes[last--];
+    int64_t count = last < 0 ? 1 : view->sizes[last],
+            step = last < 0 ? 0 : view->steps[last] * size;
+    int64_t index[VIEW_RANK_MAX] = {0};
+    for (int axis = 0; axis >= 0; ordered += count * item) {
+        uint8_t *viewed = (uint8_t *)tensor->data + at * size;
+        if (direction == FROM_VIEW)
+            copy_run(ordered, item, viewed, step, count, item);
+        else
+            copy_run(viewed, step, ordered, item, count, item);
+        for (axis = last - 1; axis >= 0; axis--) {
+            at += view->steps[axis];
+            if (++index[axis] < view->sizes[axis])
+                break;
+            at -= view->steps[axis] * view->sizes[axis];
+            index[axis] = 0;
+        }
+    }
+}
+
+enum status view_take(const struct op_call *call, size_t input, const struct view *view,
+                      const struct tensor_shape *shape, struct tensor *out, struct error *err)
+{
+    const struct tensor *from = &call->inputs[input];
+    if (result_create(call, from->stored, shape, out, err) != STATUS_OK)
+        return error_status(err);
+    out->type = from->type;
+    if (tensor_count(out) == 0)
+        return STATUS_OK;
+    size_t rows = call->stacked ? call->rows : 1;
+    struct view whole =
+        simplify(view, rows, operand_is_stacked(call, input) ? tensor_count(from) / rows : 0);
+    copy(&whole, from, FROM_VIEW, out->data);
+    return STATUS_OK;
+}
+
+void view_put(const struct op_call *call, size_t input, const struct view *view)
+{
+    const struct tensor *from = &call->inputs[input], *to = &call->outputs[0];
+    if (tensor_count(from) == 0)
+        return;
+    size_t rows = call->stacked ? call->rows : 1, row_step = tensor_count(to) / rows;
+    size_t rows_at_once = operand_is_stacked(call, input) ? rows : 1;
+    struct view part = simplify(view, rows_at_once, row_step);
+    for (size_t row = 0; row < rows; row += rows_at_once, part.start += (int64_t)row_step)
+        copy(&part, to, INTO_VIEW, from->data);
+}
+
+void view_fill(const struct tensor *tensor, const void *value)
+{
+    static const struct span zero;
+    int64_t size = (int64_t)tensor_type_size(tensor->stored);
+    copy_run(tensor->data, size, value ? value : &zero, 0, (int64_t)tensor_count(tensor), size);
+}
+
+/* Shapes line up at their ends. */
+static int64_t size_from_end(const struct tensor_shape *shape, int place)
+{
+    return place <= shape->rank ? shape->dims[shape->rank - place] : 1;
+}
+
+enum status view_broadcast_shape(struct tensor_shape *shape, const struct tensor_shape *other,
+                                 struct error *err)
+{
+    struct tensor_shape both = {.rank = shape->rank > other->rank ? shape->rank : other->rank};
+    for (int place = 1; place <= both.rank; place++) {
+        int64_t a = size_from_end(shape, place), b = size_from_end(other, place);
+        if (a != b && a != 1 && b != 1)
+            return error_set(err, STATUS_INVALID, "the shapes %s and %s are incompatible",
+                             tensor_shape_text(shape), tensor_shape_text(other));
+        both.dims[both.rank - place] = a == 1 ? b : a;
+    }
+    *shape = both;
+    return tensor_shape_check(shape, err);
+}
+
+enum status view_broadcast(const struct op_call *call, size_t input,
+                           const struct tensor_shape *shape, struct tensor *out, struct error *err)
+{
+    const struct tensor *from = &call->inputs[input];
+    struct tensor_shape own = operand_shape(call, input);
+    if (tensor_shape_count(&own) == tensor_shape_count(shape) &&
+        (!call->stacked || call->stacked[input]))
+        return result_share(call, from, shape, out, err);
+    struct view all = view_of(&own), view = {0};
+    for (int place = shape->rank; place > 0; place--)
+        view_append(&view, size_from_end(shape, place),
+                    size_from_end(&own, place) == 1 ? 0 : all.steps[own.rank - place]);
+    return view_take(call, input, &view, shape, out, err);
+}

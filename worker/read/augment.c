@@ -1,0 +1,150 @@
+#include "worker/read/augment.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "common/base/alloc.h"
+#include "common/base/clock.h"
+#include "worker/engine/image/runner.h"
+
+struct augmenting {
+    const struct read_request *request;
+    const struct read_result *from;
+    struct read_result to; /* its columns have room for all the sound rows */
+    size_t rows_made;
+    uint64_t *field_keys;
+    struct runner runner;
+};
+
+static const struct transform *transform_at(const struct augmenting *work, size_t field)
+{
+    return transform_set_at(&work->request->transforms, field);
+}
+
+static uint64_t field_key(const struct augmenting *work, size_t field)
+{
+    const struct field *fields = work->request->program.fields;
+    uint32_t repeats = 0;
+    for (size_t i = 0; i < field; i++)
+        repeats += fields[i].transform && strcmp(fields[i].feature, fields[field].feature) == 0;
+    return transform_field_key(transform_at(work, field), fields[field].feature, repeats);
+}
+
+static void lay_out(struct augmenting *work)
+{
+    struct read_result *to = &work->to;
+    to->column_count = work->from->column_count;
+    to->columns = alloc_copy(work->from->columns, to->column_count * sizeof *to->columns);
+    work->field_keys = ALLOC_ARRAY(uint64_t, to->column_count);
+    size_t total = 0;
+    for (size_t field = 0; field < to->column_count; field++) {
+        struct column *column = &to->columns[field];
+        const struct transform *transform = transform_at(work, field);
+        if (transform) {
+            *column = (struct column){.dtype = transform_output(transform)->sent_dtype,
+                                      .rows = column->rows,
+                                      .row_bytes = transform_sent_bytes(transform)};
+            work->field_keys[field] = field_key(work, field);
+        }
+        if (column->offsets)
+            column->offsets = alloc_copy(column->offsets, (column->rows + 1) * sizeof(uint64_t));
+        total += protocol_column_padded(column_data_bytes(column));
+    }
+    uint8_t *next = alloc_bytes(total);
+    to->data = (struct bytes){.data = next, .capacity = total};
+    for (struct column *column = to->columns; column < to->columns + to->column_count; column++) {
+        column->data = next;
+        next += protocol_column_padded(column_data_bytes(column));
+    }
+}
+
+static void copy_row(struct span row, struct column *to, size_t at)
+{
+    if (to->offsets)
+        to->offsets[at + 1] = to->offsets[at] + row.size;
+    if (row.size)
+        memcpy((void *)column_row(to, at).data, row.data, row.size);
+}
+
+static enum status make_row(struct augmenting *work, size_t sound_row, uint64_t record,
+                            struct error *err)
+{
+    const struct read_request *request = work->request;
+    struct draw_key key = {.seed = request->seed,
+                           .epoch = request->pass.epoch,
+                           .shard = request->shard_index,
+                           .record = record,
+                           .no_augment = request->no_augment};
+    for (size_t field = 0; field < work->to.column_count; field++) {
+        const struct column *from = &work->from->columns[field];
+        struct column *to = &work->to.columns[field];
+        const struct transform *transform = transform_at(work, field);
+        key.field = work->field_keys[field];
+        if (!transform) {
+            copy_row(column_row(from, sound_row), to, work->rows_made);
+        } else if (runner_run(&work->runner, transform, column_row(from, sound_row), from->dtype,
+                              &key, to->data + work->rows_made * to->row_bytes, err) != STATUS_OK) {
+            if (err->status != STATUS_INVALID)
+                err->status = STATUS_BAD_DATA; /* also a limit, or a format that is not decoded */
+            return error_wrap(err, "%s: record %" PRIu64 ": feature '%s'", request->file.path,
+                              record, request->program.fields[field].feature);
+        }
+    }
+    work->rows_made++;
+    return STATUS_OK;
+}
+
+static enum status make_rows(struct augmenting *work, int64_t deadline_ms, struct error *err)
+{
+    const struct flaws *known = &work->from->flaws;
+    struct read_result *to = &work->to;
+    size_t passed = 0;
+    do {
+        uint32_t row = (uint32_t)to->rows;
+        if (passed < known->count && known->items[passed].row == row) {
+            flaws_add(&to->flaws, row, known->items[passed++].cause);
+        } else if (make_row(work, row - passed, work->request->records[row], err) != STATUS_OK) {
+            /* A worker sees only some of a file's images, so it is the client that counts. */
+            if (work->request->program.skip_corrupt == 0 || err->status == STATUS_INVALID)
+                return error_status(err);
+            flaws_add(&to->flaws, row, err->message);
+        }
+    } while (++to->rows < work->from->rows && clock_now_ms() < deadline_ms);
+    return STATUS_OK;
+}
+
+/* Closes the gaps that rows left out have made. */
+static void pack(struct read_result *result, size_t rows)
+{
+    struct bytes *data = &result->data;
+    for (size_t field = 0; field < result->column_count; field++) {
+        struct column *column = &result->columns[field];
+        column->rows = rows;
+        uint8_t *place = data->data + data->size;
+        size_t bytes = column_data_bytes(column), padded = protocol_column_padded(bytes);
+        if (place != column->data)
+            column->data = memmove(place, column->data, bytes);
+        memset(place + bytes, 0, padded - bytes);
+        data->size += padded;
+    }
+}
+
+enum status augment(const struct read_request *request, int64_t deadline_ms,
+                    struct read_result *result, struct error *err)
+{
+    if (request->transforms.sent_bytes == 0 || result->rows == 0)
+        return STATUS_OK;
+    struct augmenting work = {.request = request, .from = result};
+    lay_out(&work);
+    enum status st = make_rows(&work, deadline_ms, err);
+    runner_free(&work.runner);
+    free(work.field_keys);
+    if (st != STATUS_OK) {
+        read_result_free(&work.to);
+        return st;
+    }
+    pack(&work.to, work.rows_made);
+    read_result_free(result);
+    *result = work.to;
+    return STATUS_OK;
+}

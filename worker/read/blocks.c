@@ -1,0 +1,368 @@
+#include "worker/read/blocks.h"
+
+#include <pthread.h>
+#include <search.h>
+#include <string.h>
+
+#include "common/base/alloc.h"
+#include "common/base/list.h"
+#include "common/base/log.h"
+#include "common/base/minmax.h"
+
+enum {
+    PASSES_MAX = 4,
+    WORD_BITS = 64,
+    /* Evicting a block used this recently means that somebody will have to decode it again. */
+    RECENT_MS = 5000,
+    WARNING_INTERVAL_MS = 600000,
+    SPARE_SEARCH_BLOCKS = 4096, /* it is done under the lock */
+    /* Other processes see the same spare memory, so only part of it is taken at a time. */
+    CACHE_SHARE_OF_SPARE = 8,
+    LIVE_SHARE_OF_SPARE = 2,
+    LIVE_BYTES_LEAST = 32 << 20,
+};
+
+struct open_pass {
+    struct pass pass;
+    uint64_t served[BLOCK_ROWS_MAX / WORD_BITS];
+    uint32_t served_count;
+};
+
+/* Blocks in the order of their last use. */
+struct pool {
+    struct list blocks;
+    uint64_t bytes, budget;
+    uint64_t bytes_max; /* less than the budget while memory is short */
+};
+
+struct kept {
+    struct block block; /* first, so that either is a key and a block leads back here */
+    struct list link;
+    struct pool *pool; /* NULL once dropped; the last holder then frees it */
+    size_t bytes, holders;
+    uint64_t last_job, rows_served;
+    int64_t used_ms;
+    struct open_pass passes[PASSES_MAX];
+    size_t pass_count;
+};
+
+struct blocks {
+    pthread_mutex_t lock;
+    void *tree;
+    struct pool cache, live;
+    uint64_t records_hit;
+    int64_t next_warning_ms;
+};
+
+/* Blocks that share a record are equal, so a one-row key finds the block around it. */
+static int compare(const void *left, const void *right)
+{
+    const struct block *a = left, *b = right;
+    int order = shard_id_compare(a->shard, b->shard);
+    if (order != 0)
+        return order;
+    return (a->first >= b->first + b->rows) - (b->first >= a->first + a->rows);
+}
+
+static void kept_free(void *item)
+{
+    struct kept *kept = item;
+    for (size_t i = 0; i < kept->block.column_count; i++)
+        column_free(&kept->block.columns[i]);
+    free(kept->block.columns);
+    flaws_free(&kept->block.flaws);
+    free(kept);
+}
+
+struct blocks *blocks_create(uint64_t cache_bytes_max, uint64_t live_bytes_max)
+{
+    struct blocks *blocks = ALLOC(struct blocks);
+    pthread_mutex_init(&blocks->lock, NULL);
+    list_init(&blocks->cache.blocks);
+    list_init(&blocks->live.blocks);
+    blocks->cache.budget = blocks->cache.bytes_max = cache_bytes_max;
+    blocks->live.budget = blocks->live.bytes_max = live_bytes_max;
+    return blocks;
+}
+
+void blocks_destroy(struct blocks *blocks)
+{
+    if (!blocks)
+        return;
+    tdestroy(blocks->tree, kept_free);
+    pthread_mutex_destroy(&blocks->lock);
+    free(blocks);
+}
+
+static struct kept *oldest(const struct pool *pool)
+{
+    return list_is_empty(&pool->blocks) ? NULL : LIST_ITEM(pool->blocks.next, struct kept, link);
+}
+
+static void move_to(struct kept *kept, struct pool *pool)
+{
+    if (kept->pool)
+        kept->pool->bytes -= kept->bytes;
+    list_remove(&kept->link);
+    kept->pool = pool;
+    if (pool) {
+        pool->bytes += kept->bytes;
+        list_move_last(&pool->blocks, &kept->link);
+    }
+}
+
+static void drop(struct blocks *blocks, struct kept *kept)
+{
+    move_to(kept, NULL);
+    tdelete(kept, &blocks->tree, compare);
+    if (kept->holders == 0)
+        kept_free(kept);
+}
+
+static void evict(struct blocks *blocks, struct kept *cached)
+{
+    if (cached->pass_count > 0)
+        move_to(cached, &blocks->live);
+    else
+        drop(blocks, cached);
+}
+
+static bool make_room_in_cache(struct blocks *blocks, const struct kept *newcomer)
+{
+    struct pool *cache = &blocks->cache;
+    while (cache->bytes + newcomer->bytes > cache->bytes_max) {
+        struct kept *victim = oldest(cache);
+        if (!victim || victim->last_job == newcomer->last_job || newcomer->bytes > cache->bytes_max)
+            return false;
+        evict(blocks, victim);
+    }
+    return true;
+}
+
+/* A cached block that is worth less than `needed`: one that everybody has had, or an older one. */
+static struct kept *spare_in_cache(const struct pool *cache, const struct kept *needed)
+{
+    struct list *link = cache->blocks.previous;
+    for (int i = 0; i < SPARE_SEARCH_BLOCKS && link != &cache->blocks; i++, link = link->previous) {
+        struct kept *kept = LIST_ITEM(link, struct kept, link);
+        if (kept->pass_count == 0)
+            return kept;
+    }
+    struct kept *first = oldest(cache);
+    return first && first->used_ms < needed->used_ms ? first : NULL;
+}
+
+/* To lose a block of an open window costs far more than a miss in the next epoch. */
+static bool shelter_in_cache(struct blocks *blocks, struct kept *needed)
+{
+    struct pool *cache = &blocks->cache;
+    while (cache->bytes + needed->bytes > cache->bytes_max) {
+        struct kept *spare = spare_in_cache(cache, needed);
+        if (!spare || needed->bytes > cache->bytes_max)
+            return false;
+        drop(blocks, spare);
+    }
+    move_to(needed, cache);
+    return true;
+}
+
+static void trim_live(struct blocks *blocks, int64_t now_ms)
+{
+    while (blocks->live.bytes > blocks->live.bytes_max) {
+        struct kept *victim = oldest(&blocks->live);
+        ASSERT(victim);
+        bool is_costly = !victim->block.is_cheap, is_recent = now_ms - victim->used_ms < RECENT_MS;
+        bool is_awaited = victim->holders == 0 && (is_recent || victim->rows_served == 0);
+        if (is_costly && is_awaited && shelter_in_cache(blocks, victim))
+            continue;
+        if (is_costly && is_recent && now_ms >= blocks->next_warning_ms) {
+            /* An error, since a private tier shows nothing less, and the job will crawl. */
+            log_error("the open windows do not fit in memory, so records are decoded more than "
+                      "once; lower the job's buffer_size, or use a tier with more memory and a "
+                      "larger --window_mb");
+            blocks->next_warning_ms = now_ms + WARNING_INTERVAL_MS;
+        }
+        drop(blocks, victim);
+    }
+}
+
+static void close_pass(struct kept *kept, struct open_pass *open)
+{
+    kept->pass_count--;
+    memmove(open, open + 1, (size_t)(kept->passes + kept->pass_count - open) * sizeof *open);
+}
+
+static struct open_pass *open_pass(struct kept *kept, struct pass pass)
+{
+    for (size_t i = 0; i < kept->pass_count; i++)
+        if (kept->passes[i].pass.job == pass.job && kept->passes[i].pass.epoch == pass.epoch)
+            return &kept->passes[i];
+    if (kept->pass_count == PASSES_MAX)
+        close_pass(kept, kept->passes);
+    kept->passes[kept->pass_count] = (struct open_pass){.pass = pass};
+    return &kept->passes[kept->pass_count++];
+}
+
+const struct block *blocks_find(struct blocks *blocks, struct shard_id shard, uint64_t record)
+{
+    const struct block key = {.shard = shard, .first = record, .rows = 1};
+    pthread_mutex_lock(&blocks->lock);
+    struct kept **node = tfind(&key, &blocks->tree, compare);
+    struct kept *kept = node ? *node : NULL;
+    if (kept)
+        kept->holders++;
+    pthread_mutex_unlock(&blocks->lock);
+    return kept ? &kept->block : NULL;
+}
+
+/* With these, a key finds any block of a version of its file that sorts before it, or after. */
+static int compare_to_earlier(const void *key, const void *node)
+{
+    const struct shard_id *a = key, *b = &((const struct block *)node)->shard;
+    return a->high != b->high ? shard_id_compare(*a, *b) : -(a->low <= b->low);
+}
+
+static int compare_to_later(const void *key, const void *node)
+{
+    const struct shard_id *a = key, *b = &((const struct block *)node)->shard;
+    return a->high != b->high ? shard_id_compare(*a, *b) : a->low >= b->low;
+}
+
+void blocks_drop_other_versions(struct blocks *blocks, struct shard_id shard)
+{
+    pthread_mutex_lock(&blocks->lock);
+    for (struct kept **node; (node = tfind(&shard, &blocks->tree, compare_to_earlier)) ||
+                             (node = tfind(&shard, &blocks->tree, compare_to_later));)
+        drop(blocks, *node);
+    pthread_mutex_unlock(&blocks->lock);
+}
+
+bool blocks_may_cache(struct blocks *blocks, struct shard_id shard, uint64_t job)
+{
+    const struct block key = {.shard = shard, .rows = 1};
+    const struct pool *cache = &blocks->cache;
+    pthread_mutex_lock(&blocks->lock);
+    const struct kept *victim = oldest(cache);
+    bool may =
+        cache->bytes + min_u64(BLOCK_PAYLOAD_BYTES, cache->bytes_max / 2) < cache->bytes_max ||
+        (victim && victim->last_job != job) || tfind(&key, &blocks->tree, compare);
+    pthread_mutex_unlock(&blocks->lock);
+    return may;
+}
+
+size_t block_bytes(const struct block *block)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < block->column_count; i++)
+        bytes += sizeof(struct column) + column_data_bytes(&block->columns[i]) +
+                 (block->columns[i].offsets ? block->rows * sizeof(uint64_t) : 0);
+    return bytes;
+}
+
+static struct kept *kept_create(const struct block *block, struct pass pass, int64_t now_ms)
+{
+    struct kept *kept = ALLOC(struct kept);
+    kept->block = *block;
+    kept->bytes = sizeof *kept + block_bytes(block);
+    for (size_t i = 0; i < block->flaws.count; i++)
+        kept->bytes += sizeof(struct flaw) + strlen(block->flaws.items[i].cause);
+    kept->holders = 1;
+    kept->last_job = pass.job;
+    kept->used_ms = now_ms;
+    list_init(&kept->link);
+    open_pass(kept, pass);
+    return kept;
+}
+
+const struct block *blocks_add(struct blocks *blocks, const struct block *block, struct pass pass,
+                               int64_t now_ms)
+{
+    struct kept *kept = kept_create(block, pass, now_ms);
+    pthread_mutex_lock(&blocks->lock);
+    struct kept **node = tsearch(kept, &blocks->tree, compare);
+    ASSERT(node);
+    /* If those records are here already, this copy lives only as long as it is held. */
+    if (*node == kept) {
+        move_to(kept, make_room_in_cache(blocks, kept) ? &blocks->cache : &blocks->live);
+        trim_live(blocks, now_ms);
+    }
+    pthread_mutex_unlock(&blocks->lock);
+    return &kept->block;
+}
+
+static void note_served(struct kept *kept, struct pass pass, const uint64_t *records, size_t count)
+{
+    struct open_pass *open = open_pass(kept, pass);
+    for (size_t i = 0; i < count; i++) {
+        uint64_t row = records[i] - kept->block.first, bit = (uint64_t)1 << (row % WORD_BITS);
+        open->served_count += !(open->served[row / WORD_BITS] & bit);
+        open->served[row / WORD_BITS] |= bit;
+    }
+    if (open->served_count == kept->block.rows)
+        close_pass(kept, open);
+}
+
+void blocks_release(struct blocks *blocks, const struct block *block, struct pass pass,
+                    const uint64_t *served, size_t served_count, int64_t now_ms)
+{
+    struct kept *kept = (struct kept *)block;
+    pthread_mutex_lock(&blocks->lock);
+    kept->rows_served += served_count;
+    if (kept->rows_served > block->rows)
+        blocks->records_hit += min_u64(served_count, kept->rows_served - block->rows);
+    if (kept->pool) {
+        note_served(kept, pass, served, served_count);
+        kept->last_job = pass.job;
+        kept->used_ms = now_ms;
+        move_to(kept, kept->pool);
+        if (kept->pool == &blocks->live && kept->pass_count == 0)
+            drop(blocks, kept);
+    }
+    bool unwanted = --kept->holders == 0 && !kept->pool;
+    pthread_mutex_unlock(&blocks->lock);
+    if (unwanted)
+        kept_free(kept);
+}
+
+static void resize(struct pool *pool, int64_t change, uint64_t least)
+{
+    pool->bytes_max =
+        min_u64(pool->budget, (uint64_t)max_i64((int64_t)pool->bytes + change, (int64_t)least));
+}
+
+bool blocks_fit(struct blocks *blocks, int64_t spare_bytes, int64_t now_ms)
+{
+    struct pool *cache = &blocks->cache, *live = &blocks->live;
+    pthread_mutex_lock(&blocks->lock);
+    uint64_t before = cache->bytes + live->bytes;
+    int64_t without_cache = spare_bytes + (int64_t)cache->bytes;
+    resize(live, without_cache > 0 ? without_cache / LIVE_SHARE_OF_SPARE : without_cache,
+           LIVE_BYTES_LEAST);
+    resize(cache, spare_bytes > 0 ? spare_bytes / CACHE_SHARE_OF_SPARE : spare_bytes, 0);
+    while (cache->bytes > cache->bytes_max)
+        evict(blocks, oldest(cache));
+    trim_live(blocks, now_ms);
+    bool dropped = cache->bytes + live->bytes < before;
+    pthread_mutex_unlock(&blocks->lock);
+    return dropped;
+}
+
+void blocks_expire(struct blocks *blocks, int64_t before_ms)
+{
+    pthread_mutex_lock(&blocks->lock);
+    LIST_EACH (link, &blocks->live.blocks) {
+        struct kept *kept = LIST_ITEM(link, struct kept, link);
+        if (kept->used_ms > before_ms)
+            break;
+        drop(blocks, kept);
+    }
+    pthread_mutex_unlock(&blocks->lock);
+}
+
+struct block_usage blocks_usage(struct blocks *blocks)
+{
+    pthread_mutex_lock(&blocks->lock);
+    struct block_usage usage = {blocks->cache.bytes, blocks->live.bytes, blocks->records_hit};
+    pthread_mutex_unlock(&blocks->lock);
+    return usage;
+}

@@ -1,0 +1,72 @@
+/* blocks.h: decoded records in memory, in blocks, under two budgets. Thread-safe.
+ *
+ * The cache keeps blocks for later epochs and other jobs. A job never evicts its own blocks from
+ * it: an epoch is a scan, and a scan that evicts its own oldest blocks never hits.
+ * A block that the cache does not take stays live only until every pass that touched it has been
+ * served all of its rows, so ranks that lag find it there, and a lone rank holds next to nothing.
+ */
+#pragma once
+
+#include "common/array/column.h"
+#include "common/format/flaws.h"
+#include "common/rpc/protocol.h"
+#include "worker/read/shard_id.h"
+
+enum {
+    BLOCK_ROWS_MAX = PROTOCOL_STRIPE_RECORDS,
+    /* A block ends at a stripe's end, or early at this size, or after a large record, whose memory
+     * can then go as soon as it has been served. All depend on the file alone, so every scan cuts
+     * the same blocks. */
+    BLOCK_PAYLOAD_BYTES = 4 << 20,
+    BLOCK_LARGE_RECORD_BYTES = 32 << 10,
+};
+
+/* Never changes once added. */
+struct block {
+    struct shard_id shard;
+    uint64_t first; /* record */
+    uint32_t rows;  /* the flawed ones included */
+    struct column *columns;
+    size_t column_count;
+    struct flaws flaws;
+    bool is_cheap; /* to read again */
+};
+
+/* One job's one epoch, over all of its ranks. */
+struct pass {
+    uint64_t job, epoch;
+};
+
+struct block_usage {
+    uint64_t cache_bytes, live_bytes;
+    uint64_t records_hit; /* served from blocks that had already given as many as they hold */
+};
+
+struct blocks;
+
+struct blocks *blocks_create(uint64_t cache_bytes_max, uint64_t live_bytes_max);
+void blocks_destroy(struct blocks *blocks);
+
+/* Of its columns. */
+size_t block_bytes(const struct block *block);
+
+/* Both hold the block that they return, until blocks_release. Adding takes over its memory. */
+const struct block *blocks_find(struct blocks *blocks, struct shard_id shard, uint64_t record);
+const struct block *blocks_add(struct blocks *blocks, const struct block *block, struct pass pass,
+                               int64_t now_ms);
+
+void blocks_drop_other_versions(struct blocks *blocks, struct shard_id shard);
+/* Whether the cache has the start of this shard, or would take more of this job's blocks. */
+bool blocks_may_cache(struct blocks *blocks, struct shard_id shard, uint64_t job);
+
+/* Lets go of a block, noting which of its records the pass has now been served. */
+void blocks_release(struct blocks *blocks, const struct block *block, struct pass pass,
+                    const uint64_t *served, size_t served_count, int64_t now_ms);
+
+/* Holds both budgets to what the system has to spare, which is negative when it is short. The cache
+ * gives way first. True if blocks were dropped. */
+bool blocks_fit(struct blocks *blocks, int64_t spare_bytes, int64_t now_ms);
+
+/* Drops live blocks that nobody has touched since `before_ms`: their readers have gone. */
+void blocks_expire(struct blocks *blocks, int64_t before_ms);
+struct block_usage blocks_usage(struct blocks *blocks);

@@ -1,0 +1,600 @@
+#include "worker/read/engine.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "common/base/alloc.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/base/minmax.h"
+#include "common/format/hdf5/library.h"
+#include "common/storage/digest.h"
+#include "worker/read/augment.h"
+#include "worker/read/gather.h"
+#include "worker/read/scan.h"
+#include "worker/read/shards.h"
+#include "worker/read/table_scan.h"
+
+enum {
+    PICKS_MAX = 64, /* blocks in a result */
+    IDLE_SHARDS_MAX = 1 << 14,
+    RESTART_BYTES_LEAST = 8 << 20,
+    RESTART_SHARE_OF_WINDOWS = 8,
+    TABLE_BYTES_LEAST = 64 << 20,
+    OPENINGS_TO_WARN_AT = 4, /* of one table in one pass */
+    WARNING_INTERVAL_MS = 600000,
+    LIVE_BLOCK_TTL_MS = 600000,
+};
+
+#define NO_RECORD UINT64_MAX
+
+struct engine {
+    struct engine_settings settings;
+    struct shards *shards;
+    struct blocks *blocks;
+    struct restarts *restarts;
+    struct bookmarks *bookmarks;
+    struct tables *tables;
+    atomic_int_least64_t next_warning_ms;
+    atomic_uint_least64_t records_served, inflated_bytes, sent_bytes, refused_reads;
+    atomic_uint_least64_t scan_ns, element_busy_ns, element_wait_ns;
+
+    /* Counted as it passes, since a read that hangs on its disk never ends. */
+    pthread_mutex_t busy_lock;
+    int64_t busy_threads, busy_ns, busy_counted_ns;
+};
+
+/* One read in progress. */
+struct reading {
+    struct engine *engine;
+    const struct read_request *request;
+    struct shard *shard;
+    struct scan scan;
+    int64_t deadline_ms;
+    bool claimed;
+    uint64_t sources_stamp; /* that the shard goes by, or 0 */
+    int64_t scan_ns;
+    struct pick picks[PICKS_MAX];
+    size_t pick_count;
+};
+
+struct engine *engine_create(const struct engine_settings *settings)
+{
+    struct engine *engine = ALLOC(struct engine);
+    engine->settings = *settings;
+    if (!settings->held_bytes_max)
+        engine->settings.held_bytes_max = UINT64_MAX;
+    pthread_mutex_init(&engine->busy_lock, NULL);
+    engine->shards = shards_create(IDLE_SHARDS_MAX);
+    engine->blocks = blocks_create(settings->cache_bytes, settings->window_bytes);
+    uint64_t restart_bytes =
+        max_u64(RESTART_BYTES_LEAST, settings->window_bytes / RESTART_SHARE_OF_WINDOWS);
+    engine->restarts = restarts_create(restart_bytes);
+    engine->bookmarks = bookmarks_create(restart_bytes / 2);
+    engine->tables = tables_create(max_u64(
+        min_u64(TABLE_BYTES_LEAST, engine->settings.held_bytes_max), settings->window_bytes));
+    return engine;
+}
+
+void engine_destroy(struct engine *engine)
+{
+    if (!engine)
+        return;
+    tables_destroy(engine->tables);
+    bookmarks_destroy(engine->bookmarks);
+    restarts_destroy(engine->restarts);
+    blocks_destroy(engine->blocks);
+    shards_destroy(engine->shards);
+    pthread_mutex_destroy(&engine->busy_lock);
+    free(engine);
+}
+
+/* Returns the time that threads have spent in reads so far. */
+static uint64_t add_busy_threads(struct engine *engine, int change)
+{
+    pthread_mutex_lock(&engine->busy_lock);
+    int64_t now_ns = clock_now_ns();
+    int64_t busy_ns = engine->busy_ns += engine->busy_threads * (now_ns - engine->busy_counted_ns);
+    engine->busy_counted_ns = now_ns;
+    engine->busy_threads += change;
+    pthread_mutex_unlock(&engine->busy_lock);
+    return (uint64_t)busy_ns;
+}
+
+static void note_busy(const struct reading *reading, int change)
+{
+    if (!reading->request->for_pipeline) /* whose time is counted by the element */
+        add_busy_threads(reading->engine, change);
+}
+
+static bool take_turn(struct reading *reading)
+{
+    if (!reading->claimed) {
+        note_busy(reading, -1);
+        reading->claimed = shard_claim(reading->shard, reading->deadline_ms);
+        note_busy(reading, 1);
+    }
+    return reading->claimed;
+}
+
+static void release(const struct reading *reading, const struct pick *pick)
+{
+    if (pick->block)
+        blocks_release(reading->engine->blocks, pick->block, reading->request->pass, pick->records,
+                       pick->count, clock_now_ms());
+}
+
+/* Reads on until `last` is behind it, the file ends or time is up, but at least one block
+ * unless a store has yet to send it. Sets *found if it passed `record`. */
+static enum status scan_past(struct reading *reading, uint64_t last, uint64_t record,
+                             const struct block **found, struct error *err)
+{
+    struct scan *scan = &reading->scan;
+    int64_t since_ns = clock_now_ns();
+    enum status st = STATUS_OK;
+    while (st == STATUS_OK && scan->reached.records <= last && !scan->reached.exact) {
+        if (!scan_await(scan, reading->deadline_ms)) {
+            /* Another worker would wait as long, and the store's retries have their own limit. */
+            shard_note_progress(reading->shard, scan->reached, NULL);
+            break;
+        }
+        const struct block *block;
+        st = scan_block(scan, record, &block, err);
+        if (st == STATUS_OK)
+            shard_note_progress(reading->shard, scan->reached, scan->breakage);
+        if (st == STATUS_OK && block && record - block->first < block->rows)
+            *found = block;
+        else
+            release(reading, &(struct pick){.block = block});
+        if (clock_now_ms() >= reading->deadline_ms)
+            break;
+    }
+    reading->scan_ns += clock_now_ns() - since_ns;
+    return st;
+}
+
+/* Leaves it unknown if a store has yet to send the start of the file. TensorFlow's pipelines say
+ * themselves what they read. */
+static enum status find_format(struct reading *reading, enum shard_format *format,
+                               struct error *err)
+{
+    *format = reading->request->for_pipeline ? SHARD_RECORDS : shard_facts(reading->shard).format;
+    if (*format != SHARD_UNKNOWN)
+        return STATUS_OK;
+    if (!scan_await(&reading->scan, reading->deadline_ms)) {
+        shard_note_progress(reading->shard, reading->scan.reached, NULL);
+        return STATUS_OK;
+    }
+    bool is_hdf5;
+    if (hdf5_recognize(reading->scan.file, &is_hdf5, err) != STATUS_OK)
+        return error_status(err);
+    *format = is_hdf5 ? SHARD_HDF5 : SHARD_RECORDS;
+    shard_note_format(reading->shard, *format);
+    return STATUS_OK;
+}
+
+/* An error, since a private tier shows nothing less, and the job will crawl. */
+static void warn_if_reopened_often(const struct reading *reading)
+{
+    struct engine *engine = reading->engine;
+    if (shard_note_opening(reading->shard, reading->request->pass) != OPENINGS_TO_WARN_AT ||
+        clock_now_ms() < engine->next_warning_ms)
+        return;
+    engine->next_warning_ms = clock_now_ms() + WARNING_INTERVAL_MS;
+    log_error("%s: the chunks of the open HDF5 files do not fit in memory, so they are decoded "
+              "again and again; write chunks of fewer rows, lower the job's cycle_length, or use "
+              "a tier with a larger --window_mb",
+              file_path(reading->scan.file));
+}
+
+/* As scan_to, for a file in which nothing need be passed on the way. */
+static enum status look_up(struct reading *reading, uint64_t record, const struct block **found,
+                           struct error *err)
+{
+    struct scan *scan = &reading->scan;
+    int64_t since_ns = clock_now_ns();
+    bool opened;
+    enum status st = table_scan_open(scan, &opened, err);
+    if (opened)
+        warn_if_reopened_often(reading);
+    if (st == STATUS_OK && scan->table && table_other_files(scan->table)->count > 0 &&
+        !reading->sources_stamp) {
+        source_check_note_paths(shard_source_check(reading->shard), table_other_files(scan->table));
+        scan->reached = (struct shard_length){0}; /* the client will come again */
+    }
+    if (st == STATUS_OK && record < scan->reached.records)
+        st = table_scan_block(scan, record, reading->deadline_ms, found, err);
+    if (st == STATUS_OK)
+        shard_note_progress(reading->shard, scan->reached, scan->breakage);
+    reading->scan_ns += clock_now_ns() - since_ns;
+    return st;
+}
+
+/* As scan_past, from the best place to start. */
+static enum status scan_to(struct reading *reading, uint64_t last, uint64_t record,
+                           const struct block **found, struct error *err)
+{
+    enum shard_format format;
+    enum status st = find_format(reading, &format, err);
+    if (st != STATUS_OK || format == SHARD_UNKNOWN)
+        return st;
+    if (format == SHARD_HDF5)
+        return look_up(reading, record, found, err);
+    st = scan_seek(&reading->scan, record, err);
+    return st == STATUS_OK ? scan_past(reading, last, record, found, err) : st;
+}
+
+static bool is_counted(const struct reading *reading)
+{
+    struct shard_length length = shard_facts(reading->shard).length;
+    return length.exact || length.records >= reading->request->count_to;
+}
+
+static enum status count(struct reading *reading, struct error *err)
+{
+    if (is_counted(reading) || !take_turn(reading) || is_counted(reading))
+        return STATUS_OK;
+    const struct block *none = NULL;
+    return scan_to(reading, reading->request->count_to - 1, NO_RECORD, &none, err);
+}
+
+static bool is_known_to_lack(const struct reading *reading, uint64_t record)
+{
+    struct shard_length length = shard_facts(reading->shard).length;
+    return length.exact && record >= length.records;
+}
+
+/* Leaves *block NULL if time ran out first. */
+static enum status get_block(struct reading *reading, uint64_t record, const struct block **block,
+                             struct error *err)
+{
+    struct scan *scan = &reading->scan;
+    *block = blocks_find(scan->blocks, scan->shard, record);
+    if (!*block && reading->request->may_end && is_known_to_lack(reading, record))
+        return STATUS_OK;
+    if (!*block && !reading->claimed && take_turn(reading))
+        *block = blocks_find(scan->blocks, scan->shard, record);
+    if (*block || !reading->claimed)
+        return STATUS_OK;
+
+    enum status st = scan_to(reading, record, record, block, err);
+    if (st != STATUS_OK || *block || !scan->reached.exact || record < scan->reached.records ||
+        reading->request->may_end)
+        return st;
+    if (scan->breakage)
+        return error_set(err, STATUS_CHANGED, "%s; the job had found the file longer than that",
+                         scan->breakage);
+    return error_set(err, STATUS_CHANGED,
+                     "%s: the file has %" PRIu64 " records, but the job expects a record %" PRIu64,
+                     file_path(scan->file), scan->reached.records, record);
+}
+
+/* What transforms make can be far larger than what blocks hold. */
+static size_t rows_to_pick(const struct read_request *request)
+{
+    size_t row_bytes = request->transforms.sent_bytes;
+    return row_bytes ? min_u64(request->record_count, 1 + ENGINE_REPLY_BYTES / row_bytes)
+                     : request->record_count;
+}
+
+static enum status pick_rows(struct reading *reading, struct error *err)
+{
+    const uint64_t *next = reading->request->records, *end = next + rows_to_pick(reading->request);
+    size_t bytes = 0, held_bytes = 0;
+    while (next < end && bytes < ENGINE_REPLY_BYTES && reading->pick_count < PICKS_MAX) {
+        struct pick pick = {.records = next};
+        enum status st = get_block(reading, *next, &pick.block, err);
+        if (st != STATUS_OK || !pick.block)
+            return st;
+        for (; next < end && *next - pick.block->first < pick.block->rows; next++)
+            pick.count++;
+        reading->picks[reading->pick_count++] = pick;
+        bytes += pick_bytes(&pick);
+        held_bytes += block_bytes(pick.block);
+        if (clock_now_ms() >= reading->deadline_ms ||
+            held_bytes >= reading->engine->settings.held_bytes_max)
+            break;
+    }
+    return STATUS_OK;
+}
+
+static void describe_shard(const struct reading *reading, const struct shard_facts *before,
+                           struct read_result *result)
+{
+    bool counting = reading->request->record_count == 0;
+    struct shard_facts facts = shard_facts(reading->shard);
+    result->length = facts.length;
+    result->breakage = facts.breakage ? alloc_string(facts.breakage) : NULL;
+    /* Whoever asks for a length did not get it from the dispatcher. That of a broken file stays
+     * here, or a job that tolerates nothing would stop there in silence. So does that of an
+     * HDF5 file, which depends on the datasets that are read. */
+    result->length_is_news = facts.length.exact && !facts.breakage && facts.format != SHARD_HDF5 &&
+                             (counting || !before->length.exact);
+    result->stalled = facts.blocks_read == before->blocks_read &&
+                      (counting ? !is_counted(reading) : reading->pick_count == 0);
+}
+
+static void discard(struct read_result *result)
+{
+    read_result_free(result);
+    *result = (struct read_result){0};
+}
+
+/* Other reads have the shard meanwhile. */
+static enum status make_result(const struct reading *reading, const struct shard_facts *before,
+                               struct read_result *result, struct error *err)
+{
+    gather(reading->picks, reading->pick_count, result);
+    if (augment(reading->request, reading->deadline_ms, result, err) != STATUS_OK) {
+        discard(result);
+        return error_status(err);
+    }
+    describe_shard(reading, before, result);
+    return STATUS_OK;
+}
+
+/* Rows that were picked but not served will be asked for again, so their blocks must stay. */
+static void release_picks(struct reading *reading, size_t served)
+{
+    for (struct pick *pick = reading->picks; pick < reading->picks + reading->pick_count; pick++) {
+        pick->count = min_u64(pick->count, served);
+        served -= pick->count;
+        release(reading, pick);
+    }
+}
+
+static enum status read_open_shard(struct reading *reading, struct read_result *result,
+                                   struct error *err)
+{
+    bool counting = reading->request->record_count == 0;
+    const struct shard_facts before = shard_facts(reading->shard);
+    enum status st = counting ? count(reading, err) : pick_rows(reading, err);
+    scan_finish(&reading->scan);
+    if (reading->claimed)
+        shard_unclaim(reading->shard);
+
+    if (st == STATUS_OK)
+        st = make_result(reading, &before, result, err);
+    release_picks(reading, st == STATUS_OK ? result->rows : 0);
+    reading->engine->inflated_bytes += reading->scan.inflated_bytes;
+    return st;
+}
+
+/* What is kept of virtual datasets goes by the stamps of their sources too. */
+static enum status read_with_sources(struct reading *reading, struct read_result *result,
+                                     struct error *err)
+{
+    struct scan *scan = &reading->scan;
+    struct shard *own = reading->shard;
+    if (source_check_run(shard_source_check(own), scan->file, reading->request->reader_started_ms,
+                         &reading->sources_stamp, err) != STATUS_OK)
+        return error_status(err);
+    if (!reading->sources_stamp)
+        return read_open_shard(reading, result, err);
+    scan->shard = shard_id_variant(scan->shard, reading->sources_stamp);
+    reading->shard = shard_open(reading->engine->shards, scan->shard);
+    enum status st = read_open_shard(reading, result, err);
+    shard_close(reading->shard);
+    reading->shard = own;
+    return st;
+}
+
+/* What is kept of a file goes by the stamp that it has here, and nothing is read from it that has
+ * not been shown to be the job's. */
+static enum status read_copy(struct reading *reading, struct read_result *result, struct error *err)
+{
+    const struct read_request *request = reading->request;
+    struct scan *scan = &reading->scan;
+    bool is_as_listed = file_has_stamp(scan->file, request->file.info);
+    if (!is_as_listed)
+        scan->shard = shard_id_variant(scan->shard, file_stamp_hash(file_info(scan->file)));
+    reading->shard = shard_open(reading->engine->shards, scan->shard);
+    struct copy_check check = {scan->file, &request->file,
+                               request->for_pipeline ? NULL : &reading->engine->settings.originals,
+                               shard_copy_proof(reading->shard)};
+    file_set_guard(scan->file, is_as_listed ? NULL : copy_check_guard, &check);
+    enum status st = read_with_sources(reading, result, err);
+    file_set_guard(scan->file, NULL, NULL);
+    shard_close(reading->shard);
+    return st;
+}
+
+static enum status read_from_disk(struct reading *reading, struct read_result *result,
+                                  struct error *err)
+{
+    enum status st = read_copy(reading, result, err);
+    /* What seemed to be damage may have been a writer at work. */
+    if ((st == STATUS_OK || st == STATUS_BAD_DATA) &&
+        copy_check_again(reading->scan.file, &reading->request->file, err) != STATUS_OK) {
+        discard(result);
+        return error_status(err);
+    }
+    return st;
+}
+
+static bool is_empty_handed(const struct read_request *request, const struct read_result *result)
+{
+    return request->record_count > 0
+               ? result->rows == 0
+               : !result->length.exact && result->length.records < request->count_to;
+}
+
+static enum status read_from_store(struct reading *reading, struct read_result *result,
+                                   struct error *err)
+{
+    struct scan *scan = &reading->scan;
+    struct shard *first = shard_open(reading->engine->shards, scan->shard);
+    uint64_t attempt = shard_attempt(first, reading->request->reader_started_ms);
+    if (attempt) {
+        scan->shard = shard_id_variant(scan->shard, attempt);
+        file_fetch_twice(scan->file, attempt);
+    }
+    scan->doubts_damage = attempt == 0;
+    enum status st = read_copy(reading, result, err);
+    if (scan->met_damage)
+        shard_note_damage(first, attempt, clock_now_ms());
+    shard_close(first);
+    if (scan->met_damage && !attempt) {
+        discard(result); /* the client will come again */
+        return STATUS_OK;
+    }
+    /* Other workers may reach the store. */
+    if (st == STATUS_OK && is_empty_handed(reading->request, result) &&
+        (st = file_check_store(scan->file, err)) != STATUS_OK)
+        discard(result);
+    return st;
+}
+
+static enum status read_file(struct reading *reading, struct read_result *result, struct error *err)
+{
+    /* Opened even when every block is in memory: that checks the roots, and for changes. */
+    const struct manifest_file *listed = &reading->request->file;
+    *result = (struct read_result){0};
+    enum status st = file_reopen(listed->path, reading->engine->settings.roots, listed->info,
+                                 reading->deadline_ms, &reading->scan.file, err);
+    struct file *file = reading->scan.file;
+    if (!file) /* if its store has only been asked, the client will come again */
+        return st;
+    st = copy_check_size(file, listed, err);
+    if (st == STATUS_OK)
+        st = file_is_remote(file) ? read_from_store(reading, result, err)
+                                  : read_from_disk(reading, result, err);
+    if (st != STATUS_OK)
+        *result = (struct read_result){.failed_offset = file_last_offset(file)};
+    if (st != STATUS_OK && st != STATUS_UNAVAILABLE)
+        file_forget(file);
+    file_close(file);
+    return st;
+}
+
+/* A job's id leaves out what is read of each record. To the cache, a rerun that reads something
+ * else is another job, or it could never evict the blocks of the first. */
+static uint64_t job_in_cache(uint64_t job, const struct program *program)
+{
+    return job ^ program_hash(program);
+}
+
+enum status engine_read(struct engine *engine, const struct read_request *asked,
+                        struct read_result *result, struct error *err)
+{
+    struct read_request renamed = *asked;
+    renamed.pass.job = job_in_cache(asked->pass.job, &asked->program);
+    const struct read_request *request = &renamed;
+    struct reading reading = {
+        .engine = engine,
+        .request = request,
+        .scan = {.request = request,
+                 .shard = shard_id_of(&request->file, &request->program),
+                 .record_bytes_max = engine->settings.record_bytes_max,
+                 .blocks = engine->blocks,
+                 .restarts = engine->restarts,
+                 .bookmarks = engine->bookmarks,
+                 .tables = engine->tables},
+        .deadline_ms = clock_now_ms() + engine->settings.slice_ms,
+    };
+    note_busy(&reading, 1);
+    enum status st = read_file(&reading, result, err);
+    note_busy(&reading, -1);
+    engine->refused_reads += st != STATUS_OK;
+    if (request->for_pipeline)
+        return st;
+    engine->scan_ns += (uint64_t)reading.scan_ns;
+    if (st == STATUS_OK) {
+        engine->records_served += result->rows;
+        engine->sent_bytes += result->data.size;
+    }
+    return st;
+}
+
+void read_result_free(struct read_result *result)
+{
+    for (size_t i = 0; i < result->column_count; i++)
+        free(result->columns[i].offsets);
+    free(result->columns);
+    bytes_free(&result->data);
+    flaws_free(&result->flaws);
+    free(result->breakage);
+}
+
+enum status engine_probe(const struct engine *engine, const struct manifest_file *listed,
+                         uint64_t offset, struct error *err)
+{
+    struct file *file;
+    enum status st = file_open_once(listed->path, engine->settings.roots, &file, err);
+    if (st != STATUS_OK)
+        return st;
+    struct copy_proof proof = {0};
+    struct copy_check check = {file, listed, &engine->settings.originals, &proof};
+    uint64_t start = min_u64(offset, listed->info.size), unused;
+    const struct digest_scope scope = {DIGEST_WHOLE, start,
+                                       min_u64(ENGINE_PROBE_BYTES, listed->info.size - start)};
+    st = copy_check_size(file, listed, err);
+    if (st == STATUS_OK && !file_has_stamp(file, listed->info))
+        st = copy_check_guard(&check, scope.offset, scope.size, err);
+    if (st == STATUS_OK)
+        st = digest_take(file, scope, &unused, err);
+    copy_proof_free(&proof);
+    file_close(file);
+    return st;
+}
+
+const struct originals *engine_originals(const struct engine *engine)
+{
+    return &engine->settings.originals;
+}
+
+const struct data_roots *engine_roots(const struct engine *engine)
+{
+    return engine->settings.roots;
+}
+
+uint64_t engine_record_bytes_max(const struct engine *engine)
+{
+    return engine->settings.record_bytes_max;
+}
+
+bool engine_may_cache(struct engine *engine, const struct manifest_file *file,
+                      const struct program *program, uint64_t job)
+{
+    const struct shard_id shard = shard_id_of(file, program);
+    blocks_drop_other_versions(engine->blocks, shard);
+    return blocks_may_cache(engine->blocks, shard, job_in_cache(job, program));
+}
+
+void engine_count_inflated(struct engine *engine, uint64_t bytes)
+{
+    engine->inflated_bytes += bytes;
+}
+
+void engine_count_element(struct engine *engine, uint64_t records, uint64_t bytes, int64_t busy_ns,
+                          int64_t waited_ns)
+{
+    engine->records_served += records;
+    engine->sent_bytes += bytes;
+    engine->element_busy_ns += (uint64_t)busy_ns;
+    engine->element_wait_ns += (uint64_t)waited_ns;
+}
+
+void engine_tick(struct engine *engine)
+{
+    blocks_expire(engine->blocks, clock_now_ms() - LIVE_BLOCK_TTL_MS);
+}
+
+bool engine_fit(struct engine *engine, int64_t spare_bytes)
+{
+    return blocks_fit(engine->blocks, spare_bytes, clock_now_ms());
+}
+
+struct engine_counters engine_counters(struct engine *engine)
+{
+    return (struct engine_counters){.records_served = engine->records_served,
+                                    .inflated_bytes = engine->inflated_bytes,
+                                    .sent_bytes = engine->sent_bytes,
+                                    .refused_reads = engine->refused_reads,
+                                    .busy_ns =
+                                        add_busy_threads(engine, 0) + engine->element_busy_ns,
+                                    .scan_ns = engine->scan_ns,
+                                    .element_wait_ns = engine->element_wait_ns,
+                                    .usage = blocks_usage(engine->blocks)};
+}

@@ -1,0 +1,135 @@
+#include "worker/read/gather.h"
+
+#include <string.h>
+
+#include "common/array/convert.h"
+#include "common/base/alloc.h"
+
+/* A pick's sound records, as rows of its block's columns. */
+struct selection {
+    const struct column *columns;
+    size_t count;
+    uint8_t rows[BLOCK_ROWS_MAX];
+};
+
+_Static_assert(BLOCK_ROWS_MAX - 1 <= UINT8_MAX, "a block's row fits in a byte");
+
+/* Adds the others to `flaws`, unless that is NULL, numbered from `first_row`. */
+static void select_rows(const struct pick *pick, struct selection *selection, size_t first_row,
+                        struct flaws *flaws)
+{
+    const struct block *block = pick->block;
+    const struct flaw *flaw = block->flaws.items;
+    selection->columns = block->columns;
+    selection->count = 0;
+    for (size_t i = 0, passed = 0; i < pick->count; i++) {
+        uint64_t row = pick->records[i] - block->first;
+        while (passed < block->flaws.count && flaw[passed].row < row)
+            passed++;
+        if (passed == block->flaws.count || flaw[passed].row != row)
+            selection->rows[selection->count++] = (uint8_t)(row - passed);
+        else if (flaws)
+            flaws_add(flaws, (uint32_t)(first_row + i), flaw[passed].cause);
+    }
+}
+
+static struct span picked_row(const struct selection *pick, size_t field, size_t index)
+{
+    return column_row(&pick->columns[field], pick->rows[index]);
+}
+
+size_t pick_bytes(const struct pick *pick)
+{
+    struct selection selection;
+    select_rows(pick, &selection, 0, NULL);
+    size_t bytes = 0;
+    for (size_t field = 0; field < pick->block->column_count; field++) {
+        const struct column *column = &selection.columns[field];
+        if (!column->offsets)
+            bytes += selection.count * column->row_bytes;
+        for (size_t i = 0; column->offsets && i < selection.count; i++)
+            bytes += picked_row(&selection, field, i).size;
+    }
+    return bytes;
+}
+
+static struct column lay_out(const struct selection *picks, size_t pick_count, size_t field,
+                             size_t rows)
+{
+    struct column column = picks[0].columns[field];
+    for (size_t p = 1; p < pick_count; p++)
+        if (dtype_size(picks[p].columns[field].dtype) > dtype_size(column.dtype))
+            column = picks[p].columns[field];
+    column.rows = rows;
+    if (!column.offsets)
+        return column;
+    uint64_t *offset = column.offsets = ALLOC_ARRAY(uint64_t, rows + 1);
+    for (size_t p = 0; p < pick_count; p++) {
+        size_t widening = dtype_size(column.dtype) / dtype_size(picks[p].columns[field].dtype);
+        for (size_t i = 0; i < picks[p].count; i++, offset++)
+            offset[1] = offset[0] + picked_row(&picks[p], field, i).size * widening;
+    }
+    return column;
+}
+
+static uint8_t *copy_rows(uint8_t *out, const struct selection *pick, size_t field)
+{
+    for (size_t i = 0, end; i < pick->count; i = end) {
+        for (end = i + 1; end < pick->count && pick->rows[end] == pick->rows[end - 1] + 1;)
+            end++;
+        struct span first = picked_row(pick, field, i), last = picked_row(pick, field, end - 1);
+        size_t size = (size_t)(last.data + last.size - first.data);
+        if (size)
+            out = mempcpy(out, first.data, size);
+    }
+    return out;
+}
+
+static uint8_t *widen_rows(uint8_t *out, const struct selection *pick, size_t field,
+                           const struct column *to)
+{
+    const struct converter converter = converter_make(to->dtype, 1);
+    enum dtype from = pick->columns[field].dtype;
+    for (size_t i = 0; i < pick->count; i++) {
+        struct span row = picked_row(pick, field, i);
+        size_t values = row.size / dtype_size(from);
+        bool fits = converter_run(&converter, out, row.data, from, values);
+        ASSERT(fits);
+        out += values * dtype_size(to->dtype);
+    }
+    return out;
+}
+
+void gather(const struct pick *chosen, size_t pick_count, struct read_result *result)
+{
+    if (pick_count == 0)
+        return;
+    struct selection *picks = alloc_resize(NULL, pick_count, sizeof *picks);
+    for (size_t p = 0; p < pick_count; p++) {
+        select_rows(&chosen[p], &picks[p], result->rows, &result->flaws);
+        result->rows += chosen[p].count;
+    }
+    result->column_count = chosen[0].block->column_count;
+    result->columns = ALLOC_ARRAY(struct column, result->column_count);
+    size_t total = 0;
+    for (size_t field = 0; field < result->column_count; field++) {
+        result->columns[field] =
+            lay_out(picks, pick_count, field, result->rows - result->flaws.count);
+        total += protocol_column_padded(column_data_bytes(&result->columns[field]));
+    }
+
+    uint8_t *out = alloc_bytes(total);
+    result->data = (struct bytes){.data = out, .size = total, .capacity = total};
+    for (size_t field = 0; field < result->column_count; field++) {
+        struct column *column = &result->columns[field];
+        column->data = out;
+        for (size_t p = 0; p < pick_count; p++)
+            out = picks[p].columns[field].dtype == column->dtype
+                      ? copy_rows(out, &picks[p], field)
+                      : widen_rows(out, &picks[p], field, column);
+        size_t bytes = column_data_bytes(column), padding = protocol_column_padded(bytes) - bytes;
+        memset(out, 0, padding);
+        out += padding;
+    }
+    free(picks);
+}

@@ -1,0 +1,24 @@
+#include "worker/read/shard_id.h"
+
+#include <string.h>
+#include <xxhash.h>
+
+struct shard_id shard_id_of(const struct manifest_file *file, const struct program *program)
+{
+    XXH128_hash_t name =
+        XXH3_128bits_withSeed(file->path, strlen(file->path), program_hash(program));
+    return (struct shard_id){name.high64, name.low64 ^ file_stamp_hash(file->info)};
+}
+
+struct shard_id shard_id_variant(struct shard_id id, uint64_t variant)
+{
+    XXH128_hash_t hash = XXH3_128bits_withSeed(&id, sizeof id, variant);
+    return (struct shard_id){hash.high64, hash.low64};
+}
+
+int shard_id_compare(struct shard_id a, struct shard_id b)
+{
+    if (a.high != b.high)
+        return a.high < b.high ? -1 : 1;
+    return (a.low > b.low) - (a.low < b.low);
+}

@@ -1,0 +1,73 @@
+#include "worker/read/table_scan.h"
+
+#include "common/base/alloc.h"
+#include "common/base/clock.h"
+#include "common/base/minmax.h"
+#include "common/storage/remote/url.h"
+
+enum status table_scan_open(struct scan *scan, bool *opened, struct error *err)
+{
+    const struct program *program = &scan->request->program;
+    if (!scan->table)
+        scan->table = tables_take(scan->tables, scan->shard);
+    bool was_kept = scan->table;
+    enum status st =
+        was_kept ? STATUS_OK
+                 : table_open(scan->file, program, scan->record_bytes_max, &scan->table, err);
+    *opened = !was_kept && scan->table;
+    if (st == STATUS_BAD_DATA && scan_believes_damage(scan) && program->skip_corrupt > 0) {
+        free(scan->breakage);
+        scan->breakage = alloc_string(err->message);
+    } else if (st == STATUS_UNSUPPORTED || st == STATUS_NOT_FOUND) {
+        scan->met_damage = true;
+        return err->status = STATUS_BAD_DATA; /* to the job, it is one more bad file */
+    } else if (st != STATUS_OK) {
+        return st;
+    }
+    scan->reached = (struct shard_length){scan->table ? table_records(scan->table) : 0, true};
+    return STATUS_OK;
+}
+
+/* A power of two, so that no block crosses the end of a stripe. */
+static uint32_t rows_in_block(uint64_t record_bytes)
+{
+    uint32_t rows = record_bytes >= BLOCK_LARGE_RECORD_BYTES ? 1 : BLOCK_ROWS_MAX;
+    while (rows > 1 && rows * record_bytes > BLOCK_PAYLOAD_BYTES)
+        rows /= 2;
+    return rows;
+}
+
+enum status table_scan_block(struct scan *scan, uint64_t record, int64_t deadline_ms,
+                             const struct block **held, struct error *err)
+{
+    const struct program *program = &scan->request->program;
+    struct table *table = scan->table;
+    uint32_t rows = rows_in_block(table_record_bytes(table));
+    uint64_t first = record - record % rows;
+    *held = NULL;
+    if (!table_await(table, scan->file, first, deadline_ms))
+        return STATUS_OK;
+    struct block block = {.shard = scan->shard,
+                          .first = first,
+                          .rows = (uint32_t)min_u64(rows, table_records(table) - first),
+                          .columns = ALLOC_ARRAY(struct column, program->field_count),
+                          .column_count = program->field_count,
+                          .is_cheap = rows == 1 && !table_is_filtered(table) &&
+                                      !url_has_scheme(file_path(scan->file))};
+    enum status st =
+        table_read(table, scan->file, program, first, block.rows, block.columns, &block.flaws, err);
+    scan->met_damage |= st == STATUS_BAD_DATA;
+    if (st == STATUS_OK && block.flaws.count > 0 && !scan_believes_damage(scan)) {
+        st = error_set(err, STATUS_BAD_DATA, "%s", block.flaws.items[0].cause);
+        for (size_t i = 0; i < block.column_count; i++)
+            column_free(&block.columns[i]);
+    }
+    if (st != STATUS_OK) {
+        free(block.columns);
+        flaws_free(&block.flaws);
+        return st;
+    }
+    scan->inflated_bytes += block.rows * table_record_bytes(table);
+    *held = blocks_add(scan->blocks, &block, scan->request->pass, clock_now_ms());
+    return STATUS_OK;
+}

@@ -1,0 +1,114 @@
+/* dataset.h: what TensorFlow's dataset ops make: a recipe for a sequence of elements, which a
+ * worker's stages follow. One thread at a time. It borrows its function from the graph. */
+#pragma once
+
+#include "common/format/sniff.h"
+#include "worker/engine/function.h"
+
+enum {
+    /* With each counted as often as it is used. This also bounds every recursion over one. */
+    DATASET_SIZE_MAX = 2048
+};
+
+enum dataset_kind {
+    /* `tensors` are the elements' parts. */
+    DATASET_SLICES,
+    DATASET_SINGLE,
+    DATASET_RANGE,
+    /* `tensors` has the files' names. */
+    DATASET_RECORDS,
+    DATASET_LINES,
+    DATASET_FIXED_RECORDS,
+    /* `tensors` are the function's last arguments. */
+    DATASET_MAP,
+    DATASET_FILTER,
+    DATASET_TAKE_WHILE,
+    DATASET_INTERLEAVE,
+
+    DATASET_SHUFFLE,
+    DATASET_REPEAT,
+    DATASET_TAKE,
+    DATASET_SKIP,
+    DATASET_SHARD,
+    DATASET_CACHE,
+    DATASET_ZIP,
+    DATASET_CONCATENATE,
+    DATASET_IGNORE_ERRORS,
+    DATASET_BATCH,
+    DATASET_PADDED_BATCH, /* `tensors` has a shape for each part, and then a value for each */
+    DATASET_UNBATCH,
+    DATASET_DEAL, /* those of its input's elements that the dispatcher gives this worker */
+    DATASET_KINDS
+};
+
+struct dataset {
+    enum dataset_kind kind;
+    struct dataset **inputs;
+    size_t input_count;
+    struct tensor *tensors;
+    size_t tensor_count;
+    const struct function *function;
+    union {
+        bool names_files; /* of slices */
+        int64_t count;    /* to repeat, take or skip; negative for no end */
+        uint64_t seed;    /* of what fills a cache */
+        struct {
+            int64_t start, stop, step;
+            enum tensor_type type;
+        } range;
+        struct {
+            enum compression compression;
+            int64_t header_bytes, record_bytes, footer_bytes;
+        } files;
+        struct {
+            int64_t cycle, block;
+        } interleave;
+        struct {
+            int64_t buffer;
+            uint64_t seeds[2];
+            bool anew_each_time;
+        } shuffle;
+        struct {
+            int64_t count, index;
+        } shard;
+        struct {
+            int64_t size;
+            bool drops_remainder;
+        } batch;
+        struct {
+            uint32_t point, claim_max;
+            bool fills_cache;
+        } deal;
+    } as;
+
+    /* What lasts from one pass over it to the next. */
+    uint64_t passes;
+    struct tensor remembered;
+
+    size_t holders, size, charged;
+    struct budget *budget;
+};
+
+/* Copies `recipe`, and takes a hold of its inputs and a share of its tensors. */
+MUST_USE enum status dataset_create(const struct dataset *recipe, struct dataset **out,
+                                    struct error *err);
+/* The same as `model`, but for its inputs. */
+MUST_USE enum status dataset_create_over(const struct dataset *model, struct dataset **inputs,
+                                         struct dataset **out, struct error *err);
+struct dataset *dataset_hold(struct dataset *dataset);
+void dataset_release(struct dataset *dataset);
+
+/* Takes over the hold. */
+struct tensor dataset_wrap(struct dataset *dataset);
+/* NULL if it holds none. */
+struct dataset *dataset_in(const struct tensor *tensor);
+
+/* Runs a function whose one result is a dataset. */
+MUST_USE enum status dataset_from_function(const struct function *function,
+                                           struct run_context *context, struct tensor *arguments,
+                                           size_t count, struct dataset **out, struct error *err);
+
+/* Visits the file names that it and its inputs list, but not those that functions make. */
+typedef enum status dataset_file_visit(void *context, const char *path, struct error *err);
+MUST_USE enum status dataset_each_file(const struct dataset *dataset, dataset_file_visit *visit,
+                                       void *context, struct error *err);

@@ -1,0 +1,53 @@
+#include "worker/tensorflow/graph/dataset_call.h"
+
+#include <inttypes.h>
+
+#include "common/base/alloc.h"
+
+enum status dataset_call_integer(const struct op_call *call, size_t input, const char *name,
+                                 int64_t least, int64_t *out, struct error *err)
+{
+    const struct tensor *tensor = &call->inputs[input];
+    if ((tensor->type != TENSOR_INT64 && tensor->type != TENSOR_BOOL) || tensor->shape.rank != 0)
+        return error_set(err, STATUS_INVALID, "%s must be one number", name);
+    *out = tensor_integer(tensor, 0);
+    if (*out < least)
+        return error_set(err, STATUS_INVALID, "%s must be at least %" PRId64 ", not %" PRId64, name,
+                         least, *out);
+    return STATUS_OK;
+}
+
+enum status dataset_call_text(const struct op_call *call, size_t input, const char *name,
+                              struct span *out, struct error *err)
+{
+    const struct tensor *tensor = &call->inputs[input];
+    if (tensor->type != TENSOR_STRING || tensor->shape.rank != 0)
+        return error_set(err, STATUS_INVALID, "%s must be one string", name);
+    *out = *(const struct span *)tensor->data;
+    return STATUS_OK;
+}
+
+enum status dataset_call_finish(const struct op_call *call, struct dataset recipe,
+                                size_t input_count, struct error *err)
+{
+    recipe.inputs = ALLOC_ARRAY(struct dataset *, input_count);
+    enum status st = STATUS_OK;
+    for (; recipe.input_count < input_count && st == STATUS_OK; recipe.input_count++)
+        if (!(recipe.inputs[recipe.input_count] = dataset_in(&call->inputs[recipe.input_count])))
+            st = error_set(err, STATUS_INVALID, "its input is no dataset");
+    struct dataset *dataset;
+    if (st == STATUS_OK)
+        st = dataset_create(&recipe, &dataset, err);
+    if (st == STATUS_OK)
+        call->outputs[0] = dataset_wrap(dataset);
+    free(recipe.inputs);
+    return st;
+}
+
+enum status dataset_call_pass_on(const struct op_call *call, struct error *err)
+{
+    if (!dataset_in(&call->inputs[0]))
+        return error_set(err, STATUS_INVALID, "its input is no dataset");
+    call->outputs[0] = tensor_share(&call->inputs[0]);
+    return STATUS_OK;
+}

@@ -1,0 +1,17 @@
+/* dataset_call.h: what the ops that make datasets share. */
+#pragma once
+
+#include "worker/tensorflow/graph/dataset.h"
+
+/* One integer or bool, which must be `least` or more. */
+MUST_USE enum status dataset_call_integer(const struct op_call *call, size_t input,
+                                          const char *name, int64_t least, int64_t *out,
+                                          struct error *err);
+MUST_USE enum status dataset_call_text(const struct op_call *call, size_t input, const char *name,
+                                       struct span *out, struct error *err);
+
+/* Sets the op's output to the recipe over its first `input_count` inputs, which are datasets. */
+MUST_USE enum status dataset_call_finish(const struct op_call *call, struct dataset recipe,
+                                         size_t input_count, struct error *err);
+/* A kernel whose output is its first input. */
+MUST_USE enum status dataset_call_pass_on(const struct op_call *call, struct error *err);

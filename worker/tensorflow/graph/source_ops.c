@@ -1,0 +1,112 @@
+/* Ops that make a dataset from tensors or files. */
+#include <string.h>
+
+#include "worker/engine/ops/attributes.h"
+#include "worker/tensorflow/graph/all_ops.h"
+#include "worker/tensorflow/graph/dataset_call.h"
+
+static enum status prepare_slices(const Tf__Node *node, void *names_files, struct error *err)
+{
+    (void)err;
+    *(bool *)names_files = attribute(node, "is_files")->flag;
+    return STATUS_OK;
+}
+
+static struct dataset of_inputs(enum dataset_kind kind, const struct op_call *call, size_t count)
+{
+    return (struct dataset){
+        .kind = kind, .tensors = (struct tensor *)call->inputs, .tensor_count = count};
+}
+
+static enum status run_slices(const struct op_call *call, struct error *err)
+{
+    for (size_t i = 0; i < call->input_count; i++)
+        if (call->inputs[i].shape.rank == 0 ||
+            call->inputs[i].shape.dims[0] != call->inputs[0].shape.dims[0])
+            return error_set(err, STATUS_INVALID, "its tensors need the same first dimension");
+    struct dataset recipe = of_inputs(DATASET_SLICES, call, call->input_count);
+    recipe.as.names_files = *(const bool *)call->settings && call->inputs[0].type == TENSOR_STRING;
+    return dataset_call_finish(call, recipe, 0, err);
+}
+
+static enum status run_single(const struct op_call *call, struct error *err)
+{
+    return dataset_call_finish(call, of_inputs(DATASET_SINGLE, call, call->input_count), 0, err);
+}
+
+static enum status prepare_range(const Tf__Node *node, void *settings, struct error *err)
+{
+    const Tf__ValueList *types = attribute_list(node, "output_types");
+    enum tensor_type type = types->n_types == 1 ? (enum tensor_type)types->types[0] : TENSOR_INT64;
+    if (tensor_type_size(type) == 0 || type == TENSOR_STRING || type == TENSOR_BOOL ||
+        type == TENSOR_FLOAT16 || type == TENSOR_BFLOAT16)
+        return error_set(err, STATUS_UNSUPPORTED, "a range of %s is not supported",
+                         tensor_type_name(type));
+    *(enum tensor_type *)settings = type;
+    return STATUS_OK;
+}
+
+static enum status run_range(const struct op_call *call, struct error *err)
+{
+    struct dataset recipe = {.kind = DATASET_RANGE};
+    recipe.as.range.type = *(const enum tensor_type *)call->settings;
+    if (dataset_call_integer(call, 0, "start", INT64_MIN, &recipe.as.range.start, err) ||
+        dataset_call_integer(call, 1, "stop", INT64_MIN, &recipe.as.range.stop, err) ||
+        dataset_call_integer(call, 2, "step", INT64_MIN, &recipe.as.range.step, err))
+        return error_status(err);
+    if (recipe.as.range.step == 0)
+        return error_set(err, STATUS_INVALID, "step must not be 0");
+    return dataset_call_finish(call, recipe, 0, err);
+}
+
+static enum status finish_files(const struct op_call *call, struct dataset recipe,
+                                size_t compression_input, struct error *err)
+{
+    struct span name;
+    if (call->inputs[0].type != TENSOR_STRING || call->inputs[0].shape.rank > 1)
+        return error_set(err, STATUS_INVALID, "filenames must be a string or a list of them");
+    if (dataset_call_text(call, compression_input, "compression_type", &name, err) != STATUS_OK)
+        return error_status(err);
+    for (enum compression each = COMPRESSION_NONE; each <= COMPRESSION_ZLIB; each++) {
+        const char *known = each == COMPRESSION_NONE ? "" : sniff_compression_name(each);
+        recipe.as.files.compression = each;
+        if (name.size == strlen(known) && memcmp(name.data, known, name.size) == 0)
+            return dataset_call_finish(call, recipe, 0, err);
+    }
+    return error_set(err, STATUS_UNSUPPORTED, "compression_type must be '', 'GZIP' or 'ZLIB'");
+}
+
+static enum status run_records(const struct op_call *call, struct error *err)
+{
+    if (call->input_count > 3 && tensor_count(&call->inputs[3]) > 0)
+        return error_set(err, STATUS_UNSUPPORTED, "byte_offsets are not supported");
+    return finish_files(call, of_inputs(DATASET_RECORDS, call, 1), 1, err);
+}
+
+static enum status run_lines(const struct op_call *call, struct error *err)
+{
+    return finish_files(call, of_inputs(DATASET_LINES, call, 1), 1, err);
+}
+
+static enum status run_fixed_records(const struct op_call *call, struct error *err)
+{
+    struct dataset recipe = of_inputs(DATASET_FIXED_RECORDS, call, 1);
+    if (dataset_call_integer(call, 1, "header_bytes", 0, &recipe.as.files.header_bytes, err) ||
+        dataset_call_integer(call, 2, "record_bytes", 1, &recipe.as.files.record_bytes, err) ||
+        dataset_call_integer(call, 3, "footer_bytes", 0, &recipe.as.files.footer_bytes, err))
+        return error_status(err);
+    return finish_files(call, recipe, 5, err);
+}
+
+const struct op source_ops[] = {
+    {"FixedLengthRecordDatasetV2", "handle", 6, 6, .reads_files = true, .run = run_fixed_records},
+    {"RangeDataset", "handle", 3, 3, .settings_size = sizeof(enum tensor_type),
+     .prepare = prepare_range, .run = run_range},
+    {"TFRecordDataset", "handle", 3, 3, .reads_files = true, .run = run_records},
+    {"TFRecordDatasetV2", "handle", 4, 4, .reads_files = true, .run = run_records},
+    {"TensorDataset", "handle", 1, OP_INPUTS_MAX, .run = run_single},
+    {"TensorSliceDataset", "handle", 1, OP_INPUTS_MAX, .settings_size = sizeof(bool),
+     .prepare = prepare_slices, .run = run_slices},
+    {"TextLineDataset", "handle", 3, 3, .reads_files = true, .run = run_lines},
+    {0},
+};

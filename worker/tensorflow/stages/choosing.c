@@ -1,0 +1,69 @@
+/* Stages that pass some of their input's elements on, unchanged and in order. */
+#include "worker/tensorflow/stages/kinds.h"
+
+struct choosing {
+    struct stage stage;
+    int64_t seen;
+};
+
+/* Drops elements until `seen` reaches `place`, or the input ends. */
+static enum status skip_to(struct choosing *self, int64_t place, struct error *err)
+{
+    while (self->seen < place && !self->stage.input->ended) {
+        struct element *element;
+        if (stage_next(self->stage.input, &element, err) != STATUS_OK)
+            return error_status(err);
+        element_destroy(element);
+        self->seen++;
+    }
+    return STATUS_OK;
+}
+
+static enum status pass_on(struct choosing *self, struct element **out, struct error *err)
+{
+    enum status st = stage_next(self->stage.input, out, err);
+    self->seen += *out != NULL;
+    return st;
+}
+
+static enum status next_taken(struct stage *stage, struct element **out, struct error *err)
+{
+    struct choosing *self = (struct choosing *)stage;
+    return self->seen == stage->dataset->as.count ? STATUS_OK : pass_on(self, out, err);
+}
+
+static enum status next_after_skipping(struct stage *stage, struct element **out, struct error *err)
+{
+    struct choosing *self = (struct choosing *)stage;
+    if (stage->dataset->as.count < 0)
+        return STATUS_OK;
+    enum status st = skip_to(self, stage->dataset->as.count, err);
+    return st == STATUS_OK ? pass_on(self, out, err) : st;
+}
+
+static enum status next_in_shard(struct stage *stage, struct element **out, struct error *err)
+{
+    struct choosing *self = (struct choosing *)stage;
+    int64_t count = stage->dataset->as.shard.count, index = stage->dataset->as.shard.index;
+    if (self->seen > index)
+        self->seen -= count;
+    stage->pipeline->run.draws.in_step++;
+    enum status st = skip_to(self, index, err);
+    if (st == STATUS_OK)
+        st = pass_on(self, out, err);
+    stage->pipeline->run.draws.in_step--;
+    return st;
+}
+
+static enum status next_sound(struct stage *stage, struct element **out, struct error *err)
+{
+    enum status st;
+    while ((st = stage_next(stage->input, out, err)) != STATUS_OK && !stage_error_is_fatal(st))
+        continue;
+    return st;
+}
+
+const struct stage_kind take_stage = {sizeof(struct choosing), true, .next = next_taken};
+const struct stage_kind skip_stage = {sizeof(struct choosing), true, .next = next_after_skipping};
+const struct stage_kind shard_stage = {sizeof(struct choosing), true, .next = next_in_shard};
+const struct stage_kind ignore_errors_stage = {sizeof(struct stage), true, .next = next_sound};

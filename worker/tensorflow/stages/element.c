@@ -1,0 +1,92 @@
+#include "worker/tensorflow/stages/element.h"
+
+#include <inttypes.h>
+
+#include "common/array/budget.h"
+#include "common/array/spares.h"
+#include "common/base/alloc.h"
+
+static size_t element_bytes(size_t count)
+{
+    return sizeof(struct element) + count * sizeof(struct tensor);
+}
+
+struct element *element_create(size_t count)
+{
+    struct element *element = spares_take(element_bytes(count));
+    *element = (struct element){
+        .records = 1, .budget = budget_charge(element_bytes(count)), .count = count};
+    for (size_t i = 0; i < count; i++)
+        element->parts[i].memory = NULL;
+    return element;
+}
+
+struct element *element_copy(const struct element *element)
+{
+    struct element *copy = element_create(element->count);
+    copy->file = element->file;
+    copy->record = element->record;
+    copy->records = element->records;
+    for (size_t i = 0; i < element->count; i++)
+        copy->parts[i] = tensor_share(&element->parts[i]);
+    return copy;
+}
+
+void element_destroy(struct element *element)
+{
+    if (!element)
+        return;
+    tensor_release_all(element->parts, element->count);
+    budget_refund(element->budget, element_bytes(element->count));
+    spares_give(element, element_bytes(element->count));
+}
+
+enum status element_error_wrap(struct error *err, const struct element *element)
+{
+    if (element->file)
+        error_prefix(err, "%s: record %" PRIu64, element->file, element->record);
+    return error_status(err);
+}
+
+void element_queue_push(struct element_queue *queue, struct element *element)
+{
+    if (queue->count == queue->capacity) {
+        size_t capacity = queue->capacity ? 2 * queue->capacity : 16;
+        struct element **ring = alloc_resize(NULL, capacity, sizeof(struct element *));
+        for (size_t i = 0; i < queue->count; i++)
+            ring[i] = *element_queue_at(queue, i);
+        free(queue->ring);
+        *queue = (struct element_queue){ring, 0, queue->count, capacity};
+    }
+    *element_queue_at(queue, queue->count++) = element;
+}
+
+struct element *element_queue_pop(struct element_queue *queue)
+{
+    ASSERT(queue->count > 0);
+    struct element *element = *element_queue_at(queue, 0);
+    queue->first++;
+    queue->count--;
+    return element;
+}
+
+uint64_t element_queue_records(const struct element_queue *queue)
+{
+    uint64_t records = 0;
+    for (size_t i = 0; i < queue->count; i++)
+        records += (*element_queue_at(queue, i))->records;
+    return records;
+}
+
+void element_queue_clear(struct element_queue *queue)
+{
+    while (queue->count > 0)
+        element_destroy(element_queue_pop(queue));
+}
+
+void element_queue_free(struct element_queue *queue)
+{
+    element_queue_clear(queue);
+    free(queue->ring);
+    *queue = (struct element_queue){0};
+}

@@ -1,0 +1,124 @@
+#include <limits.h>
+#include <search.h>
+#include <string.h>
+
+#include "common/base/alloc.h"
+#include "worker/tensorflow/stages/kinds.h"
+
+static const struct stage_kind *const kinds[DATASET_KINDS] = {
+    [DATASET_SLICES] = &slices_stage,
+    [DATASET_SINGLE] = &single_stage,
+    [DATASET_RANGE] = &range_stage,
+    [DATASET_RECORDS] = &records_stage,
+    [DATASET_LINES] = &lines_stage,
+    [DATASET_FIXED_RECORDS] = &fixed_records_stage,
+    [DATASET_MAP] = &map_stage,
+    [DATASET_FILTER] = &filter_stage,
+    [DATASET_TAKE_WHILE] = &filter_stage,
+    [DATASET_INTERLEAVE] = &interleave_stage,
+    [DATASET_SHUFFLE] = &shuffle_stage,
+    [DATASET_REPEAT] = &repeat_stage,
+    [DATASET_TAKE] = &take_stage,
+    [DATASET_SKIP] = &skip_stage,
+    [DATASET_SHARD] = &shard_stage,
+    [DATASET_CACHE] = &cache_stage,
+    [DATASET_ZIP] = &zip_stage,
+    [DATASET_CONCATENATE] = &concatenate_stage,
+    [DATASET_IGNORE_ERRORS] = &ignore_errors_stage,
+    [DATASET_BATCH] = &batch_stage,
+    [DATASET_PADDED_BATCH] = &padded_batch_stage,
+    [DATASET_UNBATCH] = &unbatch_stage,
+    [DATASET_DEAL] = &deal_stage,
+};
+
+void pipeline_free(struct pipeline *pipeline)
+{
+    tdestroy(pipeline->file_names, free);
+    pipeline->file_names = NULL;
+}
+
+enum status stage_create(struct pipeline *pipeline, const struct stage *parent,
+                         struct dataset *dataset, struct stage **out, struct error *err)
+{
+    int depth = parent ? parent->depth + 1 : 0;
+    size_t stack_bytes = pipeline->stack_bytes ? pipeline->stack_bytes : STAGE_STACK_BYTES;
+    int depth_max = (int)(stack_bytes / (STAGE_STACK_BYTES / STAGE_DEPTH_MAX));
+    if (pipeline->stage_count == STAGES_MAX || depth == depth_max)
+        return error_set(err, STATUS_LIMIT,
+                         "a pipeline has at most %d datasets open at once, %d deep", STAGES_MAX,
+                         depth_max);
+    const struct stage_kind *kind = kinds[dataset->kind];
+    *out = alloc_zeroed(1, kind->size);
+    **out = (struct stage){
+        .kind = kind, .pipeline = pipeline, .dataset = dataset_hold(dataset), .depth = depth};
+    (*out)->is_forgiven =
+        parent && (parent->is_forgiven || parent->dataset->kind == DATASET_IGNORE_ERRORS);
+    pipeline->stage_count++;
+    return STATUS_OK;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): to STAGE_DEPTH_MAX
+void stage_destroy(struct stage *stage)
+{
+    if (!stage)
+        return;
+    if (stage->kind->finish)
+        stage->kind->finish(stage);
+    stage_destroy(stage->input);
+    dataset_release(stage->dataset);
+    stage->pipeline->stage_count--;
+    free(stage);
+}
+
+enum status stage_open_input(struct stage *stage, struct dataset *dataset, struct error *err)
+{
+    stage_destroy(stage->input);
+    stage->input = NULL;
+    return stage_create(stage->pipeline, stage, dataset, &stage->input, err);
+}
+
+enum status stage_next(struct stage *stage, struct element **out, struct error *err)
+{
+    *out = NULL;
+    enum status st = run_context_check(&stage->pipeline->run, err);
+    if (st != STATUS_OK || stage->ended)
+        return st;
+    if (stage->kind->opens_input && !stage->input)
+        st = stage_open_input(stage, stage->dataset->inputs[0], err);
+    if (st == STATUS_OK)
+        st = stage->kind->next(stage, out, err);
+    stage->ended = st == STATUS_OK && !*out;
+    return st;
+}
+
+enum status stage_next_apart(struct stage *stage, struct random *random, struct element **out,
+                             struct error *err)
+{
+    struct random *shared = &stage->pipeline->run.random, others = *shared;
+    *shared = *random;
+    enum status st = stage_next(stage, out, err);
+    *random = *shared;
+    *shared = others;
+    return st;
+}
+
+static int compare_names(const void *left, const void *right)
+{
+    return strcmp(left, right);
+}
+
+enum status stage_file_name(const struct stage *stage, size_t index, const char **out,
+                            struct error *err)
+{
+    struct span name = ((const struct span *)stage->dataset->tensors[0].data)[index];
+    if (name.size == 0 || name.size >= PATH_MAX || memchr(name.data, 0, name.size))
+        return error_set(err, STATUS_INVALID, "'%.*s' is not a file's name",
+                         name.size < PATH_MAX ? (int)name.size : 100, name.data);
+    char *text = alloc_format("%.*s", (int)name.size, name.data);
+    char *const *node = tsearch(text, &stage->pipeline->file_names, compare_names);
+    ASSERT(node);
+    if (*node != text)
+        free(text);
+    *out = *node;
+    return STATUS_OK;
+}

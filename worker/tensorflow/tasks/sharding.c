@@ -1,0 +1,181 @@
+#include "worker/tensorflow/tasks/sharding.h"
+
+#include "common/base/alloc.h"
+
+enum {
+    ROWS_CLAIM_MAX = 1024
+};
+
+struct sharding {
+    int64_t share, shares;
+    uint32_t points;
+};
+
+/* Whether every worker can walk it for next to nothing. */
+// NOLINTNEXTLINE(misc-no-recursion): to DATASET_SIZE_MAX
+static bool is_cheap(const struct dataset *dataset)
+{
+    for (size_t i = 0; i < dataset->input_count; i++)
+        if (!is_cheap(dataset->inputs[i]))
+            return false;
+    switch (dataset->kind) {
+    case DATASET_SLICES:
+    case DATASET_SINGLE:
+    case DATASET_RANGE:
+    case DATASET_SHUFFLE:
+    case DATASET_REPEAT:
+    case DATASET_TAKE:
+    case DATASET_SKIP:
+    case DATASET_SHARD:
+    case DATASET_ZIP:
+    case DATASET_CONCATENATE:
+        return true;
+    default:
+        return false;
+    }
+}
+
+static enum status put_over(struct dataset recipe, struct dataset *input, struct dataset **out,
+                            struct error *err)
+{
+    recipe.input_count = 1;
+    return dataset_create_over(&recipe, &input, out, err);
+}
+
+static enum status shard(const struct sharding *sharding, struct dataset *input,
+                         struct dataset **out, struct error *err)
+{
+    return put_over(
+        (struct dataset){.kind = DATASET_SHARD, .as.shard = {sharding->shares, sharding->share}},
+        input, out, err);
+}
+
+static void release_all(struct dataset **datasets, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        dataset_release(datasets[i]);
+    free(datasets);
+}
+
+/* A dataset may be used twice, and each use needs a state of its own. */
+// NOLINTNEXTLINE(misc-no-recursion): to DATASET_SIZE_MAX
+static enum status copy(const struct dataset *dataset, struct dataset **out, struct error *err)
+{
+    struct dataset **inputs = ALLOC_ARRAY(struct dataset *, dataset->input_count);
+    enum status st = STATUS_OK;
+    for (size_t i = 0; i < dataset->input_count && st == STATUS_OK; i++)
+        st = copy(dataset->inputs[i], &inputs[i], err);
+    if (st == STATUS_OK)
+        st = dataset_create_over(dataset, inputs, out, err);
+    release_all(inputs, dataset->input_count);
+    return st;
+}
+
+static bool repeats_for_ever(const struct dataset *dataset)
+{
+    while (dataset->kind == DATASET_SHUFFLE)
+        dataset = dataset->inputs[0];
+    return dataset->kind == DATASET_REPEAT && dataset->as.count < 0;
+}
+
+/* A worker that joins late can leap over the passes of a repeat, but not through a shuffle of them.
+ * Items that expand are too few for that to matter. */
+static bool is_dealt_whole(const struct dataset *dataset, bool expands)
+{
+    if (dataset->kind == DATASET_SHUFFLE && !expands && repeats_for_ever(dataset))
+        return false;
+    return dataset->input_count == 0 || dataset->kind == DATASET_ZIP || is_cheap(dataset);
+}
+
+/* Deals above a source's shuffles and repeats, or the first worker's buffer would take every file.
+ * A zip is dealt whole, since its inputs would not stay in line. */
+// NOLINTNEXTLINE(misc-no-recursion): to DATASET_SIZE_MAX
+static enum status deal(struct sharding *sharding, const struct dataset *dataset, bool expands,
+                        struct dataset **out, struct error *err)
+{
+    if (is_dealt_whole(dataset, expands)) {
+        const struct dataset recipe = {
+            .kind = DATASET_DEAL,
+            .as.deal = {.point = sharding->points++, .claim_max = expands ? 1 : ROWS_CLAIM_MAX}};
+        struct dataset *own = NULL;
+        enum status st = copy(dataset, &own, err);
+        if (st == STATUS_OK)
+            st = put_over(recipe, own, out, err);
+        dataset_release(own);
+        return st;
+    }
+    struct dataset **inputs = ALLOC_ARRAY(struct dataset *, dataset->input_count);
+    enum status st = STATUS_OK;
+    expands |= dataset->kind == DATASET_INTERLEAVE;
+    for (size_t i = 0; i < dataset->input_count && st == STATUS_OK; i++)
+        st = deal(sharding, dataset->inputs[i], expands, &inputs[i], err);
+    if (st == STATUS_OK)
+        st = dataset_create_over(dataset, inputs, out, err);
+    release_all(inputs, dataset->input_count);
+    return st;
+}
+
+/* Whether what it gives depends on the places of its input's elements. */
+static bool goes_by_place(const struct dataset *dataset)
+{
+    return dataset->kind == DATASET_TAKE || dataset->kind == DATASET_SKIP ||
+           dataset->kind == DATASET_SHARD || dataset->kind == DATASET_TAKE_WHILE ||
+           dataset->kind == DATASET_ZIP;
+}
+
+/* Shards each source that names files, so that a worker keeps to the same ones; but only after a
+ * step that picks among the names, which must see them all. STATUS_NOT_FOUND if there is another
+ * kind of source. */
+// NOLINTNEXTLINE(misc-no-recursion): to DATASET_SIZE_MAX
+static enum status shard_files(const struct sharding *sharding, struct dataset *dataset, bool reads,
+                               struct dataset **out, struct error *err)
+{
+    if ((reads && (dataset->input_count == 0 || goes_by_place(dataset))) ||
+        (dataset->kind == DATASET_SLICES && dataset->as.names_files))
+        return shard(sharding, dataset, out, err);
+    if (dataset->input_count == 0)
+        return error_set(err, STATUS_NOT_FOUND,
+                         "ShardingPolicy.FILE needs a dataset that starts from the names of files");
+    struct dataset **inputs = ALLOC_ARRAY(struct dataset *, dataset->input_count);
+    enum status st = STATUS_OK;
+    reads |= dataset->function && dataset->function->reads_files;
+    for (size_t i = 0; i < dataset->input_count && st == STATUS_OK; i++)
+        st = shard_files(sharding, dataset->inputs[i], reads, &inputs[i], err);
+    if (st == STATUS_OK)
+        st = dataset_create_over(dataset, inputs, out, err);
+    release_all(inputs, dataset->input_count);
+    return st;
+}
+
+/* A program's cache outlasts its epochs and a worker's does not, so it is filled as in the first.
+ */
+// NOLINTNEXTLINE(misc-no-recursion): to DATASET_SIZE_MAX
+static void rewind_cached(struct dataset *dataset, bool is_cached)
+{
+    if (is_cached)
+        dataset->passes = 0;
+    if (dataset->kind == DATASET_DEAL)
+        dataset->as.deal.fills_cache = is_cached;
+    for (size_t i = 0; i < dataset->input_count; i++)
+        rewind_cached(dataset->inputs[i], is_cached || dataset->kind == DATASET_CACHE);
+}
+
+enum status sharding_apply(enum sharding_policy policy, int64_t share, int64_t shares,
+                           struct dataset **dataset, struct error *err)
+{
+    struct sharding sharding = {share, shares, 0};
+    struct dataset *part = NULL;
+    enum status st = STATUS_OK;
+    if (policy == SHARDING_DYNAMIC)
+        st = deal(&sharding, *dataset, false, &part, err);
+    if (policy == SHARDING_FILE || policy == SHARDING_FILE_OR_DATA)
+        st = shard_files(&sharding, *dataset, false, &part, err);
+    if (policy == SHARDING_DATA || (policy == SHARDING_FILE_OR_DATA && st == STATUS_NOT_FOUND))
+        st = shard(&sharding, *dataset, &part, err);
+    if (part) {
+        dataset_release(*dataset);
+        *dataset = part;
+    }
+    rewind_cached(*dataset, false);
+    return st;
+}

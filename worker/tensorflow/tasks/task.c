@@ -1,0 +1,257 @@
+#include "worker/tensorflow/tasks/task.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "common/array/budget.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/base/minmax.h"
+#include "worker/engine/ops/read_file.h"
+#include "worker/tensorflow/stages/stage.h"
+#include "worker/tensorflow/tasks/element_wire.h"
+#include "worker/tensorflow/tasks/preflight.h"
+#include "worker/tensorflow/tasks/sharding.h"
+
+enum {
+    CALL_TIMEOUT_MS = 5000,
+    GRAPH_TIMEOUT_MS = 300000,
+    POLL_MS = 50,
+};
+
+struct running {
+    const struct task_settings *settings;
+    int64_t id;
+    struct outlet *outlet;
+    struct rpc_client *rpc;
+    struct pipeline pipeline;
+    struct file_access files;
+    uint64_t claims;
+    int64_t claiming_ns; /* in all */
+    bool is_declined;
+};
+
+/* Asks until the dispatcher answers, or the task is cancelled. */
+static enum status ask(struct running *running, const struct rpc_method *method,
+                       const ProtobufCMessage *request, int64_t timeout_ms,
+                       struct rpc_message *reply, struct error *err)
+{
+    for (;; usleep(POLL_MS * 1000)) {
+        struct rpc_result result;
+        rpc_client_start(running->rpc, running->settings->dispatcher, method, request, timeout_ms,
+                         0);
+        while (!rpc_client_wait(running->rpc, POLL_MS, &result))
+            if (*running->pipeline.run.cancelled)
+                rpc_client_cancel_all(running->rpc);
+        enum status st = result.error.status;
+        if (st == STATUS_OK) {
+            *reply = result.reply;
+            return STATUS_OK;
+        }
+        if (st == STATUS_INVALID || st == STATUS_LIMIT) /* the client would retry a stop */
+            return error_set(err, STATUS_LIMIT, "the dispatcher: %s", result.error.message);
+        if ((st != STATUS_UNAVAILABLE && st != STATUS_TIMEOUT) || *running->pipeline.run.cancelled)
+            return error_set(err, STATUS_STOPPED, "%s", result.error.message);
+    }
+}
+
+static enum status claim(void *context, uint32_t point, uint64_t pass, uint32_t count,
+                         struct claim *out, struct error *err)
+{
+    struct running *running = context;
+    Millrace__ClaimRequest request = MILLRACE__CLAIM_REQUEST__INIT;
+    request.task = running->id;
+    request.serial = ++running->claims;
+    request.point = point;
+    request.pass = pass;
+    request.count = count;
+    struct rpc_message reply;
+    int64_t since_ns = clock_now_ns();
+    enum status st = ask(running, &protocol_claim, &request.base, CALL_TIMEOUT_MS, &reply, err);
+    running->claiming_ns += clock_now_ns() - since_ns;
+    if (st != STATUS_OK)
+        return st;
+    const Millrace__ClaimReply *claimed = (const void *)reply.body;
+    *out = (struct claim){claimed->first, claimed->count};
+    rpc_message_free(&reply);
+    return STATUS_OK;
+}
+
+static enum status ask_of_task(struct running *running, const struct rpc_method *method,
+                               int64_t timeout_ms, struct rpc_message *reply, struct error *err)
+{
+    Millrace__TaskRequest request = MILLRACE__TASK_REQUEST__INIT;
+    request.task = running->id;
+    request.incarnation = running->settings->incarnation;
+    return ask(running, method, &request.base, timeout_ms, reply, err);
+}
+
+static enum status get_graph(struct running *running, struct graphs *graphs, uint64_t digest,
+                             const struct graph **out, struct error *err)
+{
+    if ((*out = graphs_find(graphs, digest)))
+        return STATUS_OK;
+    struct rpc_message reply;
+    enum status st = ask_of_task(running, &protocol_get_graph, GRAPH_TIMEOUT_MS, &reply, err);
+    if (st != STATUS_OK)
+        return st;
+    const ProtobufCBinaryData *serialized = &((const Millrace__Graph *)reply.body)->graph;
+    struct graph *graph;
+    st = graph_translate((struct span){serialized->data, serialized->len}, &graph, err);
+    if (st == STATUS_OK)
+        *out = graphs_add(graphs, digest, graph);
+    rpc_message_free(&reply);
+    return st;
+}
+
+/* The last worker to be left goes ahead, and meets its errors where the pipeline does, unless it
+ * would serve other data. */
+static enum status decline_if_unfit(struct running *running, const struct dataset *dataset,
+                                    struct error *err)
+{
+    enum status st = preflight_check(running->settings, running->rpc, dataset, err);
+    if (st == STATUS_OK)
+        return STATUS_OK;
+    struct rpc_message reply = {0};
+    struct error refusal;
+    running->is_declined = ask_of_task(running, &protocol_decline_task, CALL_TIMEOUT_MS, &reply,
+                                       &refusal) == STATUS_OK;
+    rpc_message_free(&reply);
+    return running->is_declined || st == STATUS_CHANGED ? st : STATUS_OK;
+}
+
+static enum status open_stage(struct running *running, const Millrace__Task *task,
+                              const struct graph *graph, struct stage **out, struct error *err)
+{
+    struct pipeline *pipeline = &running->pipeline;
+    enum sharding_policy policy = task->sharding_policy;
+    pipeline->engine = running->settings->engine;
+    running->files.roots = engine_roots(pipeline->engine);
+    running->files.bytes_max = engine_record_bytes_max(pipeline->engine);
+    pipeline->run.files = &running->files;
+    pipeline->stack_bytes = running->settings->stack_bytes;
+    pipeline->job = task->graph;
+    pipeline->claim = policy == SHARDING_DYNAMIC ? claim : NULL;
+    pipeline->context = running;
+    pipeline->seed = task->seed;
+    /* Workers that divide one sequence among them must shuffle it alike; copies should differ. */
+    pipeline->run.random.state =
+        random_derive(task->seed, policy == SHARDING_OFF ? (uint64_t)running->id : 0);
+    pipeline->run.draws.own.state = random_derive(~task->seed, (uint64_t)running->id);
+    pipeline->run.draws.epoch = task->repetition;
+    pipeline->run.draws.worker = task->share;
+    pipeline->run.share = task->share;
+    pipeline->run.shares = policy == SHARDING_HINT ? task->shares : 0;
+    pipeline->run.repetition = pipeline->repetition = task->repetition;
+
+    struct dataset *dataset = NULL;
+    enum status st =
+        dataset_from_function(graph_main(graph), &pipeline->run, NULL, 0, &dataset, err);
+    pipeline->run.repetition = 0; /* datasets that functions make start afresh each time */
+    if (st == STATUS_OK)
+        st = decline_if_unfit(running, dataset, err);
+    if (st == STATUS_OK)
+        st = sharding_apply(policy, task->share, task->shares, &dataset, err);
+    if (st == STATUS_OK)
+        st = stage_create(pipeline, NULL, dataset, out, err);
+    dataset_release(dataset);
+    return st;
+}
+
+/* Leaves *reply as it is at the end. */
+static enum status make_reply(struct running *running, struct stage *stage,
+                              struct rpc_packed **reply, size_t *bytes, struct error *err)
+{
+    int64_t since_ns = clock_now_ns() - running->claiming_ns;
+    struct element *element;
+    enum status st = stage_next(stage, &element, err);
+    uint64_t records = element ? element->records : 0;
+    if (element)
+        st = element_wire_pack(element, reply, bytes, err);
+    element_destroy(element);
+    int64_t busy_ns = clock_now_ns() - running->claiming_ns - since_ns;
+    engine_count_element(running->settings->engine, records, *bytes, busy_ns,
+                         min_i64(busy_ns, outlet_waited_ns(running->outlet)));
+    return st;
+}
+
+/* The client raises an element's error, and its iterator ends there. Others that share the job go
+ * on. */
+static enum status produce(struct running *running, struct stage *stage, struct error *err)
+{
+    for (bool warned = false;;) {
+        struct rpc_packed *reply = NULL;
+        size_t bytes = 0;
+        enum status st = make_reply(running, stage, &reply, &bytes, err);
+        if (st == STATUS_OK && !reply)
+            return STATUS_OK;
+        if (st == STATUS_STOPPED || st == STATUS_LIMIT)
+            return st;
+        if (st != STATUS_OK && !warned)
+            log_warning("a TensorFlow task failed: %s", err->message);
+        warned |= st != STATUS_OK;
+        if (st == STATUS_UNAVAILABLE) /* the client would ask again, and miss what was lost */
+            err->status = STATUS_LIMIT;
+        if (!outlet_put(running->outlet, reply, bytes, st == STATUS_OK ? NULL : err))
+            return STATUS_OK;
+    }
+}
+
+static enum status run(struct running *running, struct graphs *graphs, const Millrace__Task *task,
+                       struct error *err)
+{
+    const struct graph *graph = NULL;
+    struct stage *stage = NULL;
+    enum status st = get_graph(running, graphs, task->graph, &graph, err);
+    if (st == STATUS_OK)
+        st = open_stage(running, task, graph, &stage, err);
+    if (st == STATUS_OK)
+        st = produce(running, stage, err);
+    stage_destroy(stage);
+    pipeline_free(&running->pipeline);
+    if (graph)
+        graphs_release(graphs, graph);
+    return st;
+}
+
+static void serve(struct running *running, struct graphs *graphs, const Millrace__Task *task)
+{
+    enum turns_mode mode = task->consumers > 0         ? TURNS_COORDINATED
+                           : task->cross_trainer_cache ? TURNS_CACHED
+                                                       : TURNS_EACH_ONCE;
+    /* The cache shares large tensors, which count against the pipeline. */
+    outlet_open(running->outlet, mode, task->consumers,
+                min_u64(running->settings->cache_bytes, running->settings->pipeline_bytes / 2));
+    struct error err;
+    budget_begin(running->settings->pipeline_bytes, "that --pipeline_mb allows it");
+    enum status st = task->is_empty ? STATUS_OK : run(running, graphs, task, &err);
+    budget_end();
+    if (running->is_declined)
+        return;
+    if (st != STATUS_OK && st != STATUS_STOPPED)
+        log_warning("a TensorFlow task failed: %s", err.message);
+    if (st == STATUS_OK)
+        outlet_end(running->outlet);
+    else
+        outlet_close(running->outlet, &err);
+}
+
+bool task_run(const struct task_settings *settings, struct graphs *graphs, int64_t id,
+              struct caller caller, struct outlet *outlet, const atomic_bool *cancelled)
+{
+    struct running running = {.settings = settings,
+                              .id = id,
+                              .outlet = outlet,
+                              .files.caller = caller,
+                              .rpc = rpc_client_create(settings->credentials),
+                              .pipeline.run.cancelled = cancelled};
+    struct rpc_message task = {0};
+    struct error err;
+    bool given =
+        ask_of_task(&running, &protocol_get_task, CALL_TIMEOUT_MS, &task, &err) == STATUS_OK;
+    if (given)
+        serve(&running, graphs, (const void *)task.body);
+    rpc_message_free(&task);
+    rpc_client_destroy(running.rpc);
+    return given && !running.is_declined;
+}

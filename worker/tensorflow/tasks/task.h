@@ -1,0 +1,24 @@
+/* task.h: runs one task's pipeline into its outlet. */
+#pragma once
+
+#include "common/rpc/rpc_client.h"
+#include "worker/self_check.h"
+#include "worker/tensorflow/tasks/graphs.h"
+#include "worker/tensorflow/tasks/outlet.h"
+
+/* What a worker's tasks share; all borrowed. */
+struct task_settings {
+    const char *dispatcher;
+    const struct credentials *credentials;
+    uint64_t incarnation;
+    struct engine *engine;
+    struct self_check *self_check;
+    size_t pipeline_bytes, cache_bytes, stack_bytes;
+};
+
+/* Returns at the pipeline's end, or once `cancelled` is set and the outlet closed. It needs a stack
+ * of `stack_bytes`. False if the dispatcher did not give the task, which may be asked for
+ * again, or took it back; the outlet has then given nothing. The files that it opens are logged as
+ * the caller's. */
+bool task_run(const struct task_settings *settings, struct graphs *graphs, int64_t id,
+              struct caller caller, struct outlet *outlet, const atomic_bool *cancelled);

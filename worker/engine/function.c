@@ -67,9 +67,12 @@ static enum status run_one_row(const struct step *step, const struct op_call *wh
     call.inputs = inputs;
     call.outputs = outputs;
     call.stacked = NULL;
+    struct row_rng *keys = call.context->rng.rows;
+    call.context->rng.rows = keys ? keys + row : NULL;
     enum status st = run_context_check(call.context, err);
     if (st == STATUS_OK)
         st = run_kernel(step->op->run, &call, err);
+    call.context->rng.rows = keys;
     tensor_release_all(inputs, whole->input_count);
     free(inputs);
     return st;

@@ -102,7 +102,7 @@ enum status operand_seed(const struct op_call *call, size_t input, struct philox
         return error_status(err);
     if (list.count != 2)
         return error_set(err, STATUS_INVALID, "a seed has two values, not %d", list.count);
-    *out = draws_stateless((uint64_t)list.values[0], (uint64_t)list.values[1]);
+    *out = rng_stateless((uint64_t)list.values[0], (uint64_t)list.values[1]);
     return STATUS_OK;
 }
 

@@ -14,7 +14,7 @@ enum {
 };
 
 struct sampler {
-    struct draw_seeds seeds;
+    struct rng_seeds seeds;
     float ratios[2], areas[2]; /* the least, and the most */
     int64_t attempts;
     bool image_is_an_object; /* when there are no others */
@@ -44,7 +44,7 @@ static bool read_range(const Tf__Node *node, const char *name, float most, float
 static enum status prepare(const Tf__Node *node, void *settings, struct error *err)
 {
     struct sampler *sampler = settings;
-    *sampler = (struct sampler){draw_seeds_of(node),
+    *sampler = (struct sampler){rng_seeds_of(node),
                                 {0.75F, 1.33F},
                                 {0.05F, 1},
                                 ATTEMPTS_USUAL,
@@ -198,10 +198,11 @@ static enum status run(const struct op_call *call, struct error *err)
     const struct sampler *sampler = call->settings;
     struct philox philox;
     struct scene scene = {0};
-    enum status st = call->input_count > 3
-                         ? operand_seed(call, 3, &philox, err)
-                         : draws_take(&call->context->draws, &call->context->random,
-                                      &sampler->seeds, (uint64_t)sampler->attempts, &philox, err);
+    enum status st =
+        call->input_count > 3
+            ? operand_seed(call, 3, &philox, err)
+            : rng_streams_take(&call->context->rng, &call->context->random, &sampler->seeds,
+                               (uint64_t)sampler->attempts, &philox, err);
     if (st != STATUS_OK || read_scene(call, &scene, err) != STATUS_OK)
         return error_status(err);
     for (int64_t attempt = 0; attempt < sampler->attempts; attempt++) {

@@ -20,7 +20,7 @@ enum distribution {
 };
 
 struct drawing {
-    struct draw_seeds seeds;
+    struct rng_seeds seeds;
     enum tensor_type type; /* unless the inputs give it */
 };
 
@@ -28,7 +28,7 @@ static enum status prepare(const Tf__Node *node, void *settings, struct error *e
 {
     (void)err;
     *(struct drawing *)settings =
-        (struct drawing){draw_seeds_of(node), (enum tensor_type)attribute(node, "dtype")->type};
+        (struct drawing){rng_seeds_of(node), (enum tensor_type)attribute(node, "dtype")->type};
     return STATUS_OK;
 }
 
@@ -120,9 +120,9 @@ static bool holds_words(const struct tensor *tensor, int64_t least)
 static enum status generator_of(const struct op_call *call, struct philox *out, struct error *err)
 {
     if (call->input_count < 4)
-        return draws_take(&call->context->draws, &call->context->random,
-                          &((const struct drawing *)call->settings)->seeds,
-                          tensor_count(call->outputs) * BLOCKS_PER_VALUE, out, err);
+        return rng_streams_take(&call->context->rng, &call->context->random,
+                                &((const struct drawing *)call->settings)->seeds,
+                                tensor_count(call->outputs) * BLOCKS_PER_VALUE, out, err);
     int64_t algorithm;
     if (operand_integer(call, 3, &algorithm, err) != STATUS_OK)
         return error_status(err);

@@ -5,7 +5,7 @@
 
 #include "common/base/error.h"
 #include "common/base/random.h"
-#include "worker/engine/ops/draws.h"
+#include "worker/engine/ops/rng_streams.h"
 
 struct file_access;
 
@@ -16,7 +16,7 @@ struct run_context {
     int64_t share, shares;        /* for a shard hint; no shares if there may be none */
     uint64_t repetition;          /* epochs before this one, for reshuffling */
     struct file_access *files;    /* or NULL, where ReadFile may read nothing */
-    struct draws draws;           /* for random ops */
+    struct rng_streams rng;       /* for random ops */
 };
 
 /* STATUS_STOPPED or STATUS_LIMIT if the work should end. */

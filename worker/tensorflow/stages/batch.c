@@ -149,10 +149,10 @@ static enum status next_batch(struct stage *stage, struct element **out, struct 
     }
     if (st != STATUS_OK || unmapped->count < (stage->dataset->as.batch.drops_remainder ? size : 1))
         return drop_unmapped(self, st, err);
-    draws_mark(&stage->pipeline->run.draws);
+    rng_streams_mark(&stage->pipeline->run.rng);
     if (self->misses >= MISSES_MAX || stack(unmapped, out, err) != STATUS_OK ||
         apply_maps(self, unmapped->count, out, err) != STATUS_OK) {
-        draws_rewind(&stage->pipeline->run.draws);
+        rng_streams_rewind(&stage->pipeline->run.rng);
         return map_one_by_one(self, out, err);
     }
     self->misses = 0;

@@ -47,11 +47,11 @@ static enum status next_in_shard(struct stage *stage, struct element **out, stru
     int64_t count = stage->dataset->as.shard.count, index = stage->dataset->as.shard.index;
     if (self->seen > index)
         self->seen -= count;
-    stage->pipeline->run.draws.in_step++;
+    stage->pipeline->run.rng.in_step++;
     enum status st = skip_to(self, index, err);
     if (st == STATUS_OK)
         st = pass_on(self, out, err);
-    stage->pipeline->run.draws.in_step--;
+    stage->pipeline->run.rng.in_step--;
     return st;
 }
 

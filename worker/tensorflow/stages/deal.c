@@ -94,10 +94,10 @@ static enum status leap(struct dealing *self, struct error *err)
 static enum status walk_on(struct dealing *self, struct element **out, struct error *err)
 {
     self->place++;
-    struct draws *draws = &self->stage.pipeline->run.draws;
-    draws->in_step++;
+    struct rng_streams *rng = &self->stage.pipeline->run.rng;
+    rng->in_step++;
     enum status st = stage_next_apart(self->stage.input, &self->random, out, err);
-    draws->in_step--;
+    rng->in_step--;
     return st;
 }
 

@@ -137,9 +137,9 @@ static enum status open_stage(struct running *running, const Millrace__Task *tas
     /* Workers that divide one sequence among them must shuffle it alike; copies should differ. */
     pipeline->run.random.state =
         random_derive(task->seed, policy == SHARDING_OFF ? (uint64_t)running->id : 0);
-    pipeline->run.draws.own.state = random_derive(~task->seed, (uint64_t)running->id);
-    pipeline->run.draws.epoch = task->repetition;
-    pipeline->run.draws.worker = task->share;
+    pipeline->run.rng.own.state = random_derive(~task->seed, (uint64_t)running->id);
+    pipeline->run.rng.epoch = task->repetition;
+    pipeline->run.rng.worker = task->share;
     pipeline->run.share = task->share;
     pipeline->run.shares = policy == SHARDING_HINT ? task->shares : 0;
     pipeline->run.repetition = pipeline->repetition = task->repetition;

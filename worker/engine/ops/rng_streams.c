@@ -1,0 +1,82 @@
+#include "worker/engine/ops/rng_streams.h"
+
+#include "worker/engine/ops/attributes.h"
+
+enum {
+    RECORD_STREAM = 2 /* the order has the others */
+};
+
+struct rng_seeds rng_seeds_of(const Tf__Node *node)
+{
+    return (struct rng_seeds){(uint64_t)attribute(node, "seed")->integer,
+                              (uint64_t)attribute(node, "seed2")->integer};
+}
+
+struct row_rng row_rng_of(uint64_t seed, uint64_t epoch, uint64_t shard, uint64_t record)
+{
+    const uint64_t parts[] = {epoch, RECORD_STREAM, shard, record};
+    for (size_t i = 0; i < sizeof parts / sizeof *parts; i++)
+        seed = random_derive(seed, parts[i]);
+    return (struct row_rng){.key = seed};
+}
+
+/* The key is inverted, to stay apart from the streams that transforms derive from it. */
+static struct philox take_for_row(struct row_rng *row, const struct rng_seeds *op)
+{
+    uint64_t key = random_derive(random_derive(~row->key, op->first), op->second);
+    return (struct philox){.key = op->first || op->second ? key : random_derive(key, row->taken++)};
+}
+
+static struct rng_stream *stream_of(struct rng_streams *rng, const struct rng_seeds *op)
+{
+    for (size_t i = 0; i < rng->stream_count; i++)
+        if (rng->streams[i].op == op)
+            return &rng->streams[i];
+    if (rng->stream_count == SEEDED_OPS_MAX)
+        return NULL;
+    rng->streams[rng->stream_count] = (struct rng_stream){.op = op};
+    return &rng->streams[rng->stream_count++];
+}
+
+enum status rng_streams_take(struct rng_streams *rng, struct random *shared,
+                             const struct rng_seeds *op, uint64_t blocks, struct philox *out,
+                             struct error *err)
+{
+    if (rng->rows) {
+        *out = take_for_row(rng->rows, op);
+        return STATUS_OK;
+    }
+    if (op->first == 0 && op->second == 0) {
+        *out = (struct philox){.key = random_next(rng->in_step ? shared : &rng->own)};
+        return STATUS_OK;
+    }
+    struct rng_stream *stream = stream_of(rng, op);
+    if (!stream)
+        return error_set(err, STATUS_LIMIT, "a pipeline has at most %d random ops with seeds",
+                         SEEDED_OPS_MAX);
+    uint64_t worker = rng->in_step ? 0 : rng->worker;
+    uint64_t salt = rng->epoch || worker ? random_derive(rng->epoch, worker) : 0;
+    *out = (struct philox){.key = op->first, .counter = {stream->blocks, op->second ^ salt}};
+    stream->blocks += blocks;
+    return STATUS_OK;
+}
+
+void rng_streams_mark(struct rng_streams *rng)
+{
+    for (size_t i = 0; i < rng->stream_count; i++)
+        rng->streams[i].marked = rng->streams[i].blocks;
+}
+
+void rng_streams_rewind(struct rng_streams *rng)
+{
+    for (size_t i = 0; i < rng->stream_count; i++)
+        rng->streams[i].blocks = rng->streams[i].marked;
+}
+
+struct philox rng_stateless(uint64_t first, uint64_t second)
+{
+    /* TensorFlow scrambles the seeds with this key. */
+    struct philox scrambler = {.key = 0x02461e293ec8f720, .counter = {first, second}};
+    uint64_t key = philox_next_wide(&scrambler);
+    return (struct philox){.key = key, .counter = {0, philox_next_wide(&scrambler)}};
+}

@@ -71,7 +71,7 @@ static enum status follow_transform(struct millrace_field *asked, const struct t
 static enum status check_numbers(const struct millrace_field *asked, struct error *err)
 {
     bool is_float = asked->dtype == MILLRACE_FLOAT32 || asked->dtype == MILLRACE_FLOAT64;
-    if (dtype_size((enum dtype)asked->dtype) == 0)
+    if (!dtype_is_plain((enum dtype)asked->dtype))
         return error_set(err, STATUS_INVALID, "unknown dtype %d", (int)asked->dtype);
     if (!isfinite(asked->divisor) || (!is_float && asked->divisor != 1))
         return error_set(err, STATUS_INVALID, "a divisor must be finite, and needs a float dtype");

@@ -111,7 +111,7 @@ static bool take_column(const Millrace__Column *message, const struct field *fie
     } else if (!row_is_fixed(field)) {
         if (!take_offsets(message, rest->size, column) || !are_rows_sound(column, field))
             return false;
-    } else if (column->row_bytes == 0 ||
+    } else if (!dtype_is_plain(column->dtype) || column->row_bytes == 0 ||
                column->row_bytes != field->elements * dtype_size(column->dtype)) {
         return false;
     }

@@ -116,6 +116,8 @@ static bool store_integers(const struct converter *converter, uint8_t *out, cons
         for (size_t i = 0; i < count; i++)
             ((double *)out)[i] = (double)in[i] / converter->divisor;
         break;
+    default:
+        ASSERT(dtype_is_plain(converter->to));
     }
     return fits;
 }

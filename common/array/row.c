@@ -61,7 +61,7 @@ bool row_measure(const struct field *field, enum dtype dtype, struct span row,
         *extent = (struct row_extent){.values = 1, .string_bytes = row.size};
         return true;
     }
-    bool ok = value_bytes > 0;
+    bool ok = dtype_is_plain(dtype);
     if (row_has_steps(field)) {
         while (ok && row.size > 0)
             ok = pass_step(field, value_bytes, &row, extent);

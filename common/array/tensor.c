@@ -28,39 +28,6 @@ struct tensor_memory {
     alignas(max_align_t) uint8_t inside[];
 };
 
-static const struct {
-    const char *name;
-    size_t size;
-} types[] = {
-    [TENSOR_FLOAT32] = {"float32", 4},
-    [TENSOR_FLOAT64] = {"float64", 8},
-    [TENSOR_INT32] = {"int32", 4},
-    [TENSOR_UINT8] = {"uint8", 1},
-    [TENSOR_INT16] = {"int16", 2},
-    [TENSOR_INT8] = {"int8", 1},
-    [TENSOR_STRING] = {"string", sizeof(struct span)},
-    [8] = {"complex64", 0},
-    [TENSOR_INT64] = {"int64", 8},
-    [TENSOR_BOOL] = {"bool", 1},
-    [TENSOR_BFLOAT16] = {"bfloat16", 2},
-    [TENSOR_UINT16] = {"uint16", 2},
-    [18] = {"complex128", 0},
-    [TENSOR_FLOAT16] = {"float16", 2},
-    [TENSOR_OBJECT] = {"variant", 0},
-    [TENSOR_UINT32] = {"uint32", 4},
-    [TENSOR_UINT64] = {"uint64", 8},
-};
-
-size_t tensor_type_size(enum tensor_type type)
-{
-    return (size_t)type < COUNT_OF(types) ? types[type].size : 0;
-}
-
-const char *tensor_type_name(enum tensor_type type)
-{
-    return (size_t)type < COUNT_OF(types) && types[type].name ? types[type].name : "unknown";
-}
-
 size_t tensor_shape_count(const struct tensor_shape *shape)
 {
     size_t count = 1;
@@ -101,19 +68,18 @@ enum status tensor_shape_check(const struct tensor_shape *shape, struct error *e
 }
 
 /* Sets *bytes to the size of its values, and `extra` more. */
-static enum status check_size(enum tensor_type stored, const struct tensor_shape *shape,
-                              size_t extra, size_t *bytes, struct error *err)
+static enum status check_size(enum dtype stored, const struct tensor_shape *shape, size_t extra,
+                              size_t *bytes, struct error *err)
 {
-    if (tensor_type_size(stored) == 0)
+    if (dtype_size(stored) == 0)
         return error_set(err, STATUS_INVALID, "tensors of type %s are not supported",
-                         tensor_type_name(stored));
+                         dtype_name(stored));
     if (tensor_shape_check(shape, err) != STATUS_OK)
         return error_status(err);
-    *bytes = tensor_shape_count(shape) * tensor_type_size(stored) + extra;
+    *bytes = tensor_shape_count(shape) * dtype_size(stored) + extra;
     if (*bytes > TENSOR_BYTES_MAX)
         return error_set(err, STATUS_LIMIT, "a tensor of %s%s is past the limit of %d MiB",
-                         tensor_type_name(stored), tensor_shape_text(shape),
-                         TENSOR_BYTES_MAX >> 20);
+                         dtype_name(stored), tensor_shape_text(shape), TENSOR_BYTES_MAX >> 20);
     return budget_check(*bytes, err);
 }
 
@@ -128,9 +94,8 @@ static struct tensor_memory *memory_create(size_t inside_bytes, size_t outside_b
     return memory;
 }
 
-static enum status create(enum tensor_type type, enum tensor_type stored,
-                          const struct tensor_shape *shape, size_t extra, struct tensor *out,
-                          struct error *err)
+static enum status create(enum dtype type, enum dtype stored, const struct tensor_shape *shape,
+                          size_t extra, struct tensor *out, struct error *err)
 {
     size_t bytes = 0;
     enum status st = check_size(stored, shape, extra, &bytes, err);
@@ -141,12 +106,12 @@ static enum status create(enum tensor_type type, enum tensor_type stored,
     return STATUS_OK;
 }
 
-enum status tensor_create(enum tensor_type type, const struct tensor_shape *shape,
-                          struct tensor *out, struct error *err)
+enum status tensor_create(enum dtype type, const struct tensor_shape *shape, struct tensor *out,
+                          struct error *err)
 {
     enum status st = create(type, type, shape, 0, out, err);
     if (st == STATUS_OK)
-        out->memory->borrows_strings = type == TENSOR_STRING;
+        out->memory->borrows_strings = type == DTYPE_STRING;
     return st;
 }
 
@@ -156,7 +121,7 @@ enum status tensor_create_strings(const struct tensor_shape *shape, const struct
     size_t count = tensor_shape_count(shape), text_bytes = 0;
     for (size_t i = 0; i < count && text_bytes <= TENSOR_BYTES_MAX; i++)
         text_bytes += values[i].size;
-    enum status st = create(TENSOR_STRING, TENSOR_STRING, shape, text_bytes, out, err);
+    enum status st = create(DTYPE_STRING, DTYPE_STRING, shape, text_bytes, out, err);
     if (st != STATUS_OK)
         return st;
     struct span *spans = out->data;
@@ -169,9 +134,8 @@ enum status tensor_create_strings(const struct tensor_shape *shape, const struct
     return STATUS_OK;
 }
 
-enum status tensor_adopt(enum tensor_type type, enum tensor_type stored,
-                         const struct tensor_shape *shape, void *data, struct tensor *out,
-                         struct error *err)
+enum status tensor_adopt(enum dtype type, enum dtype stored, const struct tensor_shape *shape,
+                         void *data, struct tensor *out, struct error *err)
 {
     size_t bytes = 0;
     enum status st = check_size(stored, shape, 0, &bytes, err);
@@ -190,7 +154,7 @@ struct tensor tensor_wrap(void *object, void (*destroy)(void *object))
     struct tensor_memory *memory = memory_create(0, 0);
     memory->outside = object;
     memory->destroy = destroy;
-    return (struct tensor){TENSOR_OBJECT, TENSOR_OBJECT, {0}, object, memory};
+    return (struct tensor){DTYPE_OBJECT, DTYPE_OBJECT, {0}, object, memory};
 }
 
 struct tensor tensor_share(const struct tensor *tensor)
@@ -234,34 +198,34 @@ struct tensor tensor_row(const struct tensor *tensor, size_t index)
 int64_t tensor_integer(const struct tensor *tensor, size_t index)
 {
     switch (tensor->stored) {
-    case TENSOR_BOOL:
-    case TENSOR_UINT8:
+    case DTYPE_BOOL:
+    case DTYPE_UINT8:
         return ((const uint8_t *)tensor->data)[index];
-    case TENSOR_INT8:
+    case DTYPE_INT8:
         return ((const int8_t *)tensor->data)[index];
-    case TENSOR_INT16:
+    case DTYPE_INT16:
         return ((const int16_t *)tensor->data)[index];
-    case TENSOR_UINT16:
+    case DTYPE_UINT16:
         return ((const uint16_t *)tensor->data)[index];
-    case TENSOR_INT32:
+    case DTYPE_INT32:
         return ((const int32_t *)tensor->data)[index];
-    case TENSOR_UINT32:
+    case DTYPE_UINT32:
         return ((const uint32_t *)tensor->data)[index];
     default:
-        ASSERT(tensor->stored == TENSOR_INT64 || tensor->stored == TENSOR_UINT64);
+        ASSERT(tensor->stored == DTYPE_INT64 || tensor->stored == DTYPE_UINT64);
         return ((const int64_t *)tensor->data)[index];
     }
 }
 
 /* Writes its values as `stored`, which is how it holds them or else int64. Returns their end. */
-static uint8_t *copy_values(uint8_t *out, enum tensor_type stored, const struct tensor *tensor)
+static uint8_t *copy_values(uint8_t *out, enum dtype stored, const struct tensor *tensor)
 {
     if (stored == tensor->stored)
         return mempcpy(out, tensor->data, tensor_bytes(tensor));
     int64_t *wide = (int64_t *)(void *)out;
     const uint8_t *bytes = tensor->data;
     size_t count = tensor_count(tensor);
-    if (tensor->stored == TENSOR_UINT8)
+    if (tensor->stored == DTYPE_UINT8)
         for (size_t i = 0; i < count; i++)
             wide[i] = bytes[i];
     else
@@ -306,12 +270,12 @@ enum status tensor_stack(const struct tensor *const *rows, size_t count, struct 
 {
     ASSERT(count > 0);
     const struct tensor *first = rows[0];
-    enum tensor_type stored = first->stored;
+    enum dtype stored = first->stored;
     for (size_t i = 1; i < count; i++) {
         if (rows[i]->type != first->type || !tensor_shape_equal(&rows[i]->shape, &first->shape))
             return error_set(err, STATUS_INVALID, "cannot stack %s%s with %s%s",
-                             tensor_type_name(first->type), tensor_shape_text(&first->shape),
-                             tensor_type_name(rows[i]->type), tensor_shape_text(&rows[i]->shape));
+                             dtype_name(first->type), tensor_shape_text(&first->shape),
+                             dtype_name(rows[i]->type), tensor_shape_text(&rows[i]->shape));
         stored = rows[i]->stored == stored ? stored : first->type;
     }
     if (first->shape.rank == TENSOR_RANK_MAX)
@@ -326,7 +290,7 @@ enum status tensor_stack(const struct tensor *const *rows, size_t count, struct 
     for (size_t i = 0; i < count; i++)
         next = copy_values(next, stored, rows[i]);
     stacked.memory->borrows_strings =
-        first->type == TENSOR_STRING && !hold_rows(&stacked, rows, count);
+        first->type == DTYPE_STRING && !hold_rows(&stacked, rows, count);
     st = tensor_own_strings(&stacked, err);
     if (st == STATUS_OK)
         *out = stacked;

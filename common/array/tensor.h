@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "common/array/dtype.h"
 #include "common/base/bytes.h"
 #include "common/base/error.h"
 
@@ -15,43 +16,20 @@ enum {
     TENSOR_SHAPE_TEXT_BYTES = 24 * TENSOR_RANK_MAX,
 };
 
-/* TensorFlow's numbers, and so those of enum dtype. */
-enum tensor_type {
-    TENSOR_FLOAT32 = 1,
-    TENSOR_FLOAT64 = 2,
-    TENSOR_INT32 = 3,
-    TENSOR_UINT8 = 4,
-    TENSOR_INT16 = 5,
-    TENSOR_INT8 = 6,
-    TENSOR_STRING = 7, /* each value is a struct span */
-    TENSOR_INT64 = 9,
-    TENSOR_BOOL = 10, /* a byte, 0 or 1 */
-    TENSOR_BFLOAT16 = 14,
-    TENSOR_UINT16 = 17,
-    TENSOR_FLOAT16 = 19,
-    TENSOR_OBJECT = 21, /* see tensor_wrap */
-    TENSOR_UINT32 = 22,
-    TENSOR_UINT64 = 23,
-};
-
 struct tensor_shape {
     int rank;
     int64_t dims[TENSOR_RANK_MAX];
 };
 
 struct tensor {
-    enum tensor_type type;
+    enum dtype type;
     /* How `data` holds the values. An int64 tensor may be stored as uint8, int16 or int32, which
      * saves pixels from ever taking eight bytes. Otherwise it is `type`. */
-    enum tensor_type stored;
+    enum dtype stored;
     struct tensor_shape shape;
     void *data; /* row-major, and aligned for the stored type */
     struct tensor_memory *memory;
 };
-
-/* 0 for an object, and for a number that is no type. */
-size_t tensor_type_size(enum tensor_type type);
-const char *tensor_type_name(enum tensor_type type);
 
 /* For the shape of a tensor. Its sizes that are not 0 have a product of at most 2^40. */
 size_t tensor_shape_count(const struct tensor_shape *shape);
@@ -63,14 +41,14 @@ MUST_USE enum status tensor_shape_check(const struct tensor_shape *shape, struct
 const char *tensor_shape_format(const struct tensor_shape *shape, char *text);
 
 /* The values are unset. These check the type, the shape and the thread's budget. */
-MUST_USE enum status tensor_create(enum tensor_type type, const struct tensor_shape *shape,
+MUST_USE enum status tensor_create(enum dtype type, const struct tensor_shape *shape,
                                    struct tensor *out, struct error *err);
 /* Copies the strings. */
 MUST_USE enum status tensor_create_strings(const struct tensor_shape *shape,
                                            const struct span *values, struct tensor *out,
                                            struct error *err);
 /* Takes over numbers from malloc, even on failure. */
-MUST_USE enum status tensor_adopt(enum tensor_type type, enum tensor_type stored,
+MUST_USE enum status tensor_adopt(enum dtype type, enum dtype stored,
                                   const struct tensor_shape *shape, void *data, struct tensor *out,
                                   struct error *err);
 /* A scalar whose `data` is the object. The last share to go destroys it. */
@@ -88,7 +66,7 @@ static inline size_t tensor_count(const struct tensor *tensor)
 
 static inline size_t tensor_bytes(const struct tensor *tensor)
 {
-    return tensor_count(tensor) * tensor_type_size(tensor->stored);
+    return tensor_count(tensor) * dtype_size(tensor->stored);
 }
 
 /* A share of one index of the first dimension. */

@@ -31,7 +31,7 @@ static enum status check_values(const struct field *field, struct error *err)
 {
     if (field->source < FIELD_INT64 || field->source > FIELD_OUTLINE)
         return error_set(err, STATUS_INVALID, "unknown source %d", (int)field->source);
-    if (field->source == FIELD_BYTES && dtype_size(field->raw_dtype) == 0)
+    if (field->source == FIELD_BYTES && !dtype_is_plain(field->raw_dtype))
         return error_set(err, STATUS_INVALID, "unknown raw type %d", (int)field->raw_dtype);
     if (field_elements(field) == 0 || field_elements(field) > FIELD_ELEMENTS_MAX)
         return error_set(err, STATUS_INVALID, "a record has from 1 to %d values, not %u",

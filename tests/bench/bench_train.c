@@ -118,7 +118,7 @@ static enum status measure_steps(struct backend *backend, double seconds, struct
         size_t first = step % BATCHES * count;
         struct batch batch = {count,
                               count,
-                              IMAGE_UINT8,
+                              DTYPE_UINT8,
                               255,
                               images + first * size,
                               .labels = labels + first,

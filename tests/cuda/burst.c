@@ -30,7 +30,7 @@ enum status burst_queue(const struct trial *trial, struct backend *backend, stru
     static const size_t counts[BURST_STEPS] = {8, 3, 7, 0, 1, 5};
     for (size_t step = 0; step < BURST_STEPS; step++) {
         struct batch batch = trial_batch(trial, trial->batch_max - counts[step], counts[step],
-                                         step % 3 ? IMAGE_UINT8 : IMAGE_FLOAT32);
+                                         step % 3 ? DTYPE_UINT8 : DTYPE_FLOAT32);
         if (backend_run(backend, PASS_TRAIN, &batch, err) != STATUS_OK)
             return error_status(err);
     }

@@ -36,7 +36,7 @@ static struct decode_options read_options(uint8_t flags, struct span *input)
                                      .ratio = 1u << sizes / 4 % 4,
                                      .min_height = sizes / 16,
                                      .min_width = sizes / 16,
-                                     .type = flags & WIDE ? IMAGE_UINT16 : IMAGE_UINT8,
+                                     .as_uint16 = flags & WIDE,
                                      .all_frames = flags & ALL_FRAMES,
                                      .fast_dct = flags & FAST_DCT,
                                      .plain_upsampling = flags & PLAIN_UPSAMPLING,
@@ -94,7 +94,7 @@ static bool check(struct span file, const struct decode_options *options)
     ASSERT(sound == sound_too || (sound_too && options->bare_crop));
     if (sound) {
         check_alike(&a.image, &b.image);
-        ASSERT(a.image.type == options->type);
+        ASSERT(a.image.type == decode_dtype(options));
         ASSERT(a.image.channels == (options->channels ? options->channels : header.channels));
         ASSERT(options->min_height ||
                (a.image.height == window.height && a.image.width == window.width));

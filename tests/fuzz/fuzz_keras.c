@@ -31,7 +31,7 @@ static void take_step(const struct model *model)
     struct error err;
     float *example = ALLOC_ARRAY(float, shape_size(model->input));
     struct batch batch = {
-        1, 1, IMAGE_FLOAT32, .images = example, .labels = &(int32_t){0}, .keys = &(uint64_t){0}};
+        1, 1, DTYPE_FLOAT32, .images = example, .labels = &(int32_t){0}, .keys = &(uint64_t){0}};
     ASSERT(plain_backend_create(&config, &backend, &err) == STATUS_OK);
     ASSERT(backend_initialize(backend, 0, &err) == STATUS_OK);
     ASSERT(backend_run(backend, PASS_TRAIN, &batch, &err) == STATUS_OK);

@@ -139,6 +139,6 @@ struct batch examples_batch(const struct examples *examples, size_t first, size_
 {
     size_t count = min_u64(most, examples->count - first);
     const uint8_t *images = examples->images + first * EXAMPLE_PIXELS;
-    return (struct batch){count, count,  IMAGE_UINT8,
+    return (struct batch){count, count,  DTYPE_UINT8,
                           255,   images, .labels = examples->labels + first};
 }

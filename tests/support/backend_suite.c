@@ -118,16 +118,16 @@ static enum status run_both(struct pair *pair, enum pass pass, struct batch batc
 static enum status check_gradients(struct pair *pair, struct error *err)
 {
     size_t most = pair->trial->batch_max;
-    struct batch short_batch = trial_batch(pair->trial, 1, most / 2, IMAGE_FLOAT32);
+    struct batch short_batch = trial_batch(pair->trial, 1, most / 2, DTYPE_FLOAT32);
     short_batch.global_count = most + 3;
-    struct batch unlabelled = trial_batch(pair->trial, 1, 1, IMAGE_UINT8);
+    struct batch unlabelled = trial_batch(pair->trial, 1, 1, DTYPE_UINT8);
     unlabelled.labels = NULL;
     unlabelled.targets = NULL;
 
-    TRY(run_both(pair, PASS_GRADIENTS, trial_batch(pair->trial, 0, most, IMAGE_UINT8), err));
+    TRY(run_both(pair, PASS_GRADIENTS, trial_batch(pair->trial, 0, most, DTYPE_UINT8), err));
     TRY(run_both(pair, PASS_GRADIENTS, short_batch, err));
-    TRY(run_both(pair, PASS_GRADIENTS, trial_batch(pair->trial, 0, 0, IMAGE_UINT8), err));
-    TRY(run_both(pair, PASS_EVALUATE, trial_batch(pair->trial, 0, 1, IMAGE_FLOAT32), err));
+    TRY(run_both(pair, PASS_GRADIENTS, trial_batch(pair->trial, 0, 0, DTYPE_UINT8), err));
+    TRY(run_both(pair, PASS_EVALUATE, trial_batch(pair->trial, 0, 1, DTYPE_FLOAT32), err));
     return run_both(pair, PASS_EVALUATE, unlabelled, err);
 }
 
@@ -149,9 +149,9 @@ static enum status check_training(struct pair *pair, struct error *err)
         TRY(write_both(pair, slot, pair->got, err));
     pair->plain->updates = pair->tested->updates = 100;
 
-    TRY(run_both(pair, PASS_TRAIN, trial_batch(trial, 0, trial->batch_max, IMAGE_UINT8), err));
-    TRY(run_both(pair, PASS_TRAIN, trial_batch(trial, 1, 1, IMAGE_FLOAT32), err));
-    TRY(run_both(pair, PASS_TRAIN, trial_batch(trial, 0, 0, IMAGE_UINT8), err));
+    TRY(run_both(pair, PASS_TRAIN, trial_batch(trial, 0, trial->batch_max, DTYPE_UINT8), err));
+    TRY(run_both(pair, PASS_TRAIN, trial_batch(trial, 1, 1, DTYPE_FLOAT32), err));
+    TRY(run_both(pair, PASS_TRAIN, trial_batch(trial, 0, 0, DTYPE_UINT8), err));
 
     for (size_t i = 0; i < trial->model.buffer_floats; i++)
         pair->got[i] = trial->parameters[i] / (i < trial->model.trained_floats ? 1.0F : 4.0F);
@@ -171,7 +171,7 @@ static enum status check_nan_shows(struct pair *pair, struct error *err)
     trial->parameters[layer->kernel.first] = NAN;
     TRY(backend_write(pair->tested, BUFFER_PARAMETERS, trial->parameters, err));
 
-    struct batch batch = trial_batch(trial, 0, 1, IMAGE_UINT8);
+    struct batch batch = trial_batch(trial, 0, 1, DTYPE_UINT8);
     struct metrics metrics;
     TRY(backend_run(pair->tested, PASS_TRAIN, &batch, err));
     TRY(backend_read_metrics(pair->tested, &metrics, err));

@@ -10,7 +10,7 @@
 static struct image paint(uint32_t height, uint32_t width)
 {
     uint8_t *pixel = alloc_zeroed((size_t)height * width, 3);
-    const struct image image = image_packed(pixel, height, width, 3, IMAGE_UINT8);
+    const struct image image = image_packed(pixel, height, width, 3, DTYPE_UINT8);
     for (uint32_t y = 0; y < height; y++) {
         for (uint32_t x = 0; x < width; x++) {
             *pixel++ = (uint8_t)(255 * y / height);

@@ -5,13 +5,13 @@
 #include "common/base/alloc.h"
 
 struct image test_image_noise(struct random *random, uint32_t height, uint32_t width,
-                              uint32_t channels, enum image_type type)
+                              uint32_t channels, enum dtype type)
 {
     struct image image = image_packed(NULL, height, width, channels, type);
-    image.stride += image_type_bytes(type) * random_below(random, 4);
+    image.stride += dtype_size(type) * random_below(random, 4);
     size_t bytes = (height - 1) * image.stride + image_row_bytes(&image);
     image.data = alloc_bytes(bytes);
-    if (type == IMAGE_FLOAT32)
+    if (type == DTYPE_FLOAT32)
         for (size_t i = 0; i < bytes / sizeof(float); i++)
             ((float *)image.data)[i] = 255 * random_float(random);
     else
@@ -24,8 +24,8 @@ double test_image_value(const struct image *image, size_t y, size_t x, size_t ch
 {
     const void *row = image_row(image, y);
     size_t index = x * image->channels + channel;
-    return image->type == IMAGE_UINT8    ? ((const uint8_t *)row)[index]
-           : image->type == IMAGE_UINT16 ? ((const uint16_t *)row)[index]
+    return image->type == DTYPE_UINT8    ? ((const uint8_t *)row)[index]
+           : image->type == DTYPE_UINT16 ? ((const uint16_t *)row)[index]
                                          : (double)((const float *)row)[index];
 }
 

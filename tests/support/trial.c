@@ -87,12 +87,11 @@ void trial_destroy(struct trial *trial)
     free(trial);
 }
 
-struct batch trial_batch(const struct trial *trial, size_t first, size_t count,
-                         enum image_type type)
+struct batch trial_batch(const struct trial *trial, size_t first, size_t count, enum dtype type)
 {
     size_t at = first * shape_size(trial->model.input);
     const void *images =
-        type == IMAGE_UINT8 ? (void *)&trial->bytes[at] : (void *)&trial->floats[at];
+        type == DTYPE_UINT8 ? (void *)&trial->bytes[at] : (void *)&trial->floats[at];
     struct batch batch = {count, count, type, trial->divisor, images, .keys = trial->keys + first};
     if (trial->targets)
         batch.targets = trial->targets + first * model_classes(&trial->model);

@@ -30,8 +30,7 @@ struct trial *trial_create(const struct trial_spec *spec, uint64_t seed, bool co
 void trial_destroy(struct trial *trial);
 
 /* Examples from `first` on, as a whole step. */
-struct batch trial_batch(const struct trial *trial, size_t first, size_t count,
-                         enum image_type type);
+struct batch trial_batch(const struct trial *trial, size_t first, size_t count, enum dtype type);
 
 /* Makes a back end that holds the trial's weights. The config's model and batch are filled in. */
 MUST_USE enum status trial_open(const struct trial *trial, backend_create_fn *create,

@@ -33,7 +33,7 @@ static void predict(const struct model *model, const float *parameters)
     size_t size = shape_size(model->input);
     float *image = ALLOC_ARRAY(float, size), probabilities[MODEL_DRIVER_CLASSES];
     while (fread(image, sizeof(float), size, stdin) == size) {
-        struct batch batch = {1, 1, IMAGE_FLOAT32, 1, .images = image};
+        struct batch batch = {1, 1, DTYPE_FLOAT32, 1, .images = image};
         model_driver_check(backend_run(backend, PASS_EVALUATE, &batch, &err), &err);
         model_driver_check(backend_read_predictions(backend, probabilities, &err), &err);
         fwrite(probabilities, sizeof(float), MODEL_DRIVER_CLASSES, stdout);

@@ -73,7 +73,7 @@ static void export_graph(const struct trial_spec *spec)
 
     struct backend *backend;
     struct backend_config config = {.threads = 1};
-    struct batch batch = {spec->batch_max, spec->batch_max, IMAGE_FLOAT32, 1,
+    struct batch batch = {spec->batch_max, spec->batch_max, DTYPE_FLOAT32, 1,
                           .images = trial->floats};
     float *predictions = ALLOC_ARRAY(float, model_classes(model) * batch.count);
     model_driver_check(trial_open(trial, plain_backend_create, config, &backend, &err), &err);

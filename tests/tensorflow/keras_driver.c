@@ -90,7 +90,7 @@ static void run(struct backend *backend, bool has_labels, int64_t steps)
         keys[i] = i;
     struct batch batch = {count,
                           count,
-                          IMAGE_FLOAT32,
+                          DTYPE_FLOAT32,
                           .images = examples,
                           .labels = has_labels ? truth : NULL,
                           .targets = has_labels ? NULL : truth,

@@ -49,14 +49,14 @@ static void write_block(const void *data, size_t size)
 
 static struct tensor read_tensor(void)
 {
-    enum tensor_type stored = read_number();
+    enum dtype stored = read_number();
     struct bytes block = read_block();
     Tf__Tensor *message = tf__tensor__unpack(NULL, block.size, block.data);
     struct tensor tensor;
     ASSERT(message && tensor_message_read(message, &tensor, &err) == STATUS_OK);
     tf__tensor__free_unpacked(message, NULL);
     bytes_free(&block);
-    size_t size = tensor_type_size(stored);
+    size_t size = dtype_size(stored);
     for (size_t i = 0; stored != tensor.type && i < tensor_count(&tensor); i++)
         memmove((uint8_t *)tensor.data + i * size, (int64_t *)tensor.data + i, size);
     tensor.stored = stored;

@@ -35,7 +35,7 @@ static void run_step(struct backend *backend, size_t count, float *parameters)
     ASSERT(count <= BATCH_MAX && fread(images, size, count, stdin) == count &&
            fread(labels, sizeof *labels, count, stdin) == count);
 
-    struct batch batch = {count, count, IMAGE_UINT8, 255, images, .labels = labels};
+    struct batch batch = {count, count, DTYPE_UINT8, 255, images, .labels = labels};
     struct metrics metrics = {0};
     float results[2 + BATCH_MAX * MODEL_DRIVER_CLASSES];
     struct error err;

@@ -119,7 +119,7 @@ enum status sheet_draw(const struct sheet_batch *batch, uint32_t columns, struct
                          "the sheet would have more than %d pixels; lower --batch_size",
                          IMAGE_PIXELS_MAX);
     *sheet = image_packed(alloc_zeroed(height, width * RGB), (uint32_t)height, (uint32_t)width, RGB,
-                          IMAGE_UINT8);
+                          DTYPE_UINT8);
     memset(sheet->data, BACKGROUND, height * sheet->stride);
 
     size_t values = (size_t)shape.height * shape.width * shape.channels;

@@ -8,6 +8,7 @@
 
 #include <stdbool.h>
 
+#include "common/array/dtype.h"
 #include "trainer/model/model.h"
 #include "trainer/model/optimizer.h"
 
@@ -41,16 +42,11 @@ struct backend_config {
     const struct exchange *exchange; /* NULL for a lone rank */
 };
 
-enum image_type {
-    IMAGE_FLOAT32,
-    IMAGE_UINT8, /* the back end divides these by `divisor` */
-};
-
 /* Host memory, which the caller may reuse as soon as the call returns. */
 struct batch {
-    size_t count;        /* from 0 to batch_max */
-    size_t global_count; /* over all ranks: each example's gradient is divided by it */
-    enum image_type image_type;
+    size_t count;          /* from 0 to batch_max */
+    size_t global_count;   /* over all ranks: each example's gradient is divided by it */
+    enum dtype image_type; /* float32; or uint8, which the back end divides by `divisor` */
     float divisor;
     const void *images;
     /* At most one of these. With neither, an evaluation gives predictions alone. */

@@ -228,7 +228,7 @@ static enum status try_draw(struct backend *reference, struct backend *tested, u
     struct draw draw = {
         .model = model,
         .random = {seed},
-        .batch = {count, count, IMAGE_UINT8, 255, images, labels, .keys = keys},
+        .batch = {count, count, DTYPE_UINT8, 255, images, labels, .keys = keys},
         .parameters = ALLOC_ARRAY(float, model->buffer_floats),
         .slots = ALLOC_ARRAY(float, model->buffer_floats),
         .trains = !tested->config.exchange,

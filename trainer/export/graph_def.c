@@ -64,7 +64,7 @@ void graph_def_put_input(struct bytes *out, const char *name)
     wire_put_string(out, NODE_INPUT, name);
 }
 
-void graph_def_set_type(struct bytes *out, const char *key, enum graph_def_type type)
+void graph_def_set_type(struct bytes *out, const char *key, enum dtype type)
 {
     struct graph_def_entry entry = graph_def_begin_entry(out, NODE_ATTRIBUTE, key);
     wire_put_varint(out, ATTRIBUTE_TYPE, type);
@@ -106,14 +106,14 @@ void graph_def_set_window(struct bytes *out, const char *key, size_t height, siz
 void graph_def_add_placeholder(struct bytes *out, const char *name, struct dimensions dimensions)
 {
     size_t node = graph_def_begin_node(out, name, "Placeholder");
-    graph_def_set_type(out, "dtype", GRAPH_DEF_FLOAT32);
+    graph_def_set_type(out, "dtype", DTYPE_FLOAT32);
     struct graph_def_entry entry = graph_def_begin_entry(out, NODE_ATTRIBUTE, "shape");
     graph_def_put_shape(out, ATTRIBUTE_SHAPE, dimensions);
     graph_def_end_entry(out, entry);
     wire_end(out, node);
 }
 
-void graph_def_add_constant(struct bytes *out, const char *name, enum graph_def_type type,
+void graph_def_add_constant(struct bytes *out, const char *name, enum dtype type,
                             struct dimensions dimensions, const void *values)
 {
     size_t size = sizeof(float);

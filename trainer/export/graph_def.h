@@ -1,14 +1,9 @@
 /* graph_def.h: writes the nodes of a TensorFlow GraphDef, and their attributes. */
 #pragma once
 
+#include "common/array/dtype.h"
 #include "common/base/bytes.h"
 #include "trainer/export/outline.h"
-
-/* Both take four bytes a value. */
-enum graph_def_type {
-    GRAPH_DEF_FLOAT32 = 1,
-    GRAPH_DEF_INT32 = 3,
-};
 
 /* A map's entry whose value is a message, still open. */
 struct graph_def_entry {
@@ -23,7 +18,7 @@ void graph_def_put_shape(struct bytes *out, uint32_t field, struct dimensions di
 size_t graph_def_begin_node(struct bytes *out, const char *name, const char *op);
 void graph_def_put_input(struct bytes *out, const char *name);
 
-void graph_def_set_type(struct bytes *out, const char *key, enum graph_def_type type);
+void graph_def_set_type(struct bytes *out, const char *key, enum dtype type);
 void graph_def_set_text(struct bytes *out, const char *key, const char *text);
 void graph_def_set_integer(struct bytes *out, const char *key, size_t value);
 void graph_def_set_float(struct bytes *out, const char *key, float value);
@@ -32,5 +27,5 @@ void graph_def_set_window(struct bytes *out, const char *key, size_t height, siz
 
 /* Whole nodes. */
 void graph_def_add_placeholder(struct bytes *out, const char *name, struct dimensions dimensions);
-void graph_def_add_constant(struct bytes *out, const char *name, enum graph_def_type type,
+void graph_def_add_constant(struct bytes *out, const char *name, enum dtype type,
                             struct dimensions dimensions, const void *values);

@@ -27,7 +27,7 @@ static struct name name_in_stage(const struct graph *graph, const char *part)
     return name;
 }
 
-static struct name add_constant(struct graph *graph, const char *part, enum graph_def_type type,
+static struct name add_constant(struct graph *graph, const char *part, enum dtype type,
                                 struct dimensions dimensions, const void *values)
 {
     struct name name = name_in_stage(graph, part);
@@ -42,7 +42,7 @@ static struct name add_weights(struct graph *graph, enum weight_role role)
     struct dimensions dimensions = {.count = shape.rank};
     for (size_t axis = 0; axis < shape.rank; axis++)
         dimensions.sizes[axis] = (int32_t)shape.sizes[axis];
-    return add_constant(graph, weight_name(&stage->layer, role), GRAPH_DEF_FLOAT32, dimensions,
+    return add_constant(graph, weight_name(&stage->layer, role), DTYPE_FLOAT32, dimensions,
                         stage->weights[role]);
 }
 
@@ -57,7 +57,7 @@ static size_t begin_op(struct graph *graph, const char *op, const struct name *o
     graph_def_put_input(graph->out, graph->last.text);
     for (size_t i = 0; i < count; i++)
         graph_def_put_input(graph->out, operands[i].text);
-    graph_def_set_type(graph->out, "T", GRAPH_DEF_FLOAT32);
+    graph_def_set_type(graph->out, "T", DTYPE_FLOAT32);
     graph->last = name;
     return node;
 }
@@ -74,7 +74,7 @@ static void add_binary(struct graph *graph, const char *op, struct name operand)
 
 static struct name add_number(struct graph *graph, const char *part, float number)
 {
-    return add_constant(graph, part, GRAPH_DEF_FLOAT32, (struct dimensions){0}, &number);
+    return add_constant(graph, part, DTYPE_FLOAT32, (struct dimensions){0}, &number);
 }
 
 static void end_window(struct graph *graph, size_t node)
@@ -94,7 +94,7 @@ static void add_conv(struct graph *graph, const char *op)
 static void add_reshape(struct graph *graph)
 {
     struct dimensions to = stage_dimensions(graph->stage), list = {1, {(int32_t)to.count}};
-    add_binary(graph, "Reshape", add_constant(graph, "shape", GRAPH_DEF_INT32, list, to.sizes));
+    add_binary(graph, "Reshape", add_constant(graph, "shape", DTYPE_INT32, list, to.sizes));
 }
 
 static void add_pool(struct graph *graph, const char *op)
@@ -113,7 +113,7 @@ static void add_pad(struct graph *graph)
         [2] = {(int32_t)padding.left, (int32_t)padding.right},
     };
     struct dimensions table = {2, {DIMENSIONS_MAX, 2}};
-    add_binary(graph, "Pad", add_constant(graph, "paddings", GRAPH_DEF_INT32, table, sizes));
+    add_binary(graph, "Pad", add_constant(graph, "paddings", DTYPE_INT32, table, sizes));
 }
 
 static void add_permute(struct graph *graph)
@@ -122,7 +122,7 @@ static void add_permute(struct graph *graph)
     for (size_t i = 0; i < SHAPE_AXES; i++)
         axes[i + 1] = (int32_t)graph->stage->layer.axes[i] + 1;
     struct dimensions list = {1, {DIMENSIONS_MAX}};
-    add_binary(graph, "Transpose", add_constant(graph, "axes", GRAPH_DEF_INT32, list, axes));
+    add_binary(graph, "Transpose", add_constant(graph, "axes", DTYPE_INT32, list, axes));
 }
 
 /* With its statistics fixed, it is a scale and an offset, as Keras computes it too. */
@@ -138,8 +138,8 @@ static void add_batch_norm(struct graph *graph)
         offsets[i] = (beta ? beta[i] : 0) - weights[WEIGHT_MEAN][i] * scales[i];
     }
     struct dimensions list = {1, {(int32_t)channels}};
-    add_binary(graph, "Mul", add_constant(graph, "scale", GRAPH_DEF_FLOAT32, list, scales));
-    add_binary(graph, "AddV2", add_constant(graph, "offset", GRAPH_DEF_FLOAT32, list, offsets));
+    add_binary(graph, "Mul", add_constant(graph, "scale", DTYPE_FLOAT32, list, scales));
+    add_binary(graph, "AddV2", add_constant(graph, "offset", DTYPE_FLOAT32, list, offsets));
     free(offsets);
     free(scales);
 }
@@ -153,8 +153,7 @@ static void add_join(struct graph *graph)
         operands[count++] = graph->results[layer->sources[i]];
     if (layer->kind == LAYER_CONCATENATE) {
         int32_t axis = (int32_t)layer->axis - SHAPE_AXES;
-        operands[count++] =
-            add_constant(graph, "axis", GRAPH_DEF_INT32, (struct dimensions){0}, &axis);
+        operands[count++] = add_constant(graph, "axis", DTYPE_INT32, (struct dimensions){0}, &axis);
     }
     size_t node = begin_op(graph, layer->kind == LAYER_ADD ? "AddN" : "ConcatV2", operands, count);
     graph_def_set_integer(graph->out, "N", layer->source_count);
@@ -283,7 +282,7 @@ void saved_graph_put(struct bytes *out, const struct outline *outline)
     }
     size_t output = graph_def_begin_node(out, outline->output_name, "Identity");
     graph_def_put_input(out, graph.last.text);
-    graph_def_set_type(out, "T", GRAPH_DEF_FLOAT32);
+    graph_def_set_type(out, "T", DTYPE_FLOAT32);
     wire_end(out, output);
     free(graph.results);
 }

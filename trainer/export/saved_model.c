@@ -29,7 +29,7 @@ static void put_tensor_info(struct bytes *out, uint32_t field, const char *name,
     snprintf(tensor, sizeof tensor, "%s:0", node);
     struct graph_def_entry entry = graph_def_begin_entry(out, field, name);
     wire_put_string(out, TENSOR_INFO_NAME, tensor);
-    wire_put_varint(out, TENSOR_INFO_TYPE, GRAPH_DEF_FLOAT32);
+    wire_put_varint(out, TENSOR_INFO_TYPE, DTYPE_FLOAT32);
     graph_def_put_shape(out, TENSOR_INFO_SHAPE, stage_dimensions(stage));
     graph_def_end_entry(out, entry);
 }

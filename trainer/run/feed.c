@@ -111,7 +111,7 @@ static enum status take(struct feed *feed, enum millrace_status status,
     const struct millrace_array *images = next->arrays[IMAGE_FIELD];
     feed->batch.count = next->count;
     feed->batch.global_count = next->global_count;
-    feed->batch.image_type = images->dtype == MILLRACE_UINT8 ? IMAGE_UINT8 : IMAGE_FLOAT32;
+    feed->batch.image_type = images->dtype == MILLRACE_UINT8 ? DTYPE_UINT8 : DTYPE_FLOAT32;
     feed->batch.images = feed->rows ? feed->rows : images->data;
     if (feed->rows)
         pack_inputs(feed, next);

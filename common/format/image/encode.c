@@ -6,7 +6,7 @@ enum status image_encode_png(const struct image *image, struct bytes *out, struc
 {
     static const uint32_t formats[] = {PNG_FORMAT_GRAY, PNG_FORMAT_GA, PNG_FORMAT_RGB,
                                        PNG_FORMAT_RGBA};
-    ASSERT(image->type == IMAGE_UINT8 && image->channels >= 1 && image->channels <= 4);
+    ASSERT(image->type == DTYPE_UINT8 && image->channels >= 1 && image->channels <= 4);
     ASSERT(image->stride <= INT32_MAX);
 
     png_image png = {.version = PNG_IMAGE_VERSION,

@@ -6,15 +6,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "common/array/dtype.h"
+
 enum {
     /* No image is decoded or made with more pixels than this: 11,585 x 11,585, or 134 million. */
     IMAGE_PIXELS_MAX = 1 << 27,
-};
-
-enum image_type {
-    IMAGE_UINT8,
-    IMAGE_UINT16,
-    IMAGE_FLOAT32,
 };
 
 struct image {
@@ -23,7 +19,7 @@ struct image {
     uint32_t height;
     uint32_t width;
     uint32_t channels;
-    enum image_type type;
+    enum dtype type; /* uint8, uint16 or float32 */
 };
 
 /* A rectangle of whole pixels. */
@@ -34,14 +30,9 @@ struct image_window {
     uint32_t width;
 };
 
-static inline size_t image_type_bytes(enum image_type type)
-{
-    return type == IMAGE_UINT8 ? 1 : type == IMAGE_UINT16 ? 2 : 4;
-}
-
 static inline size_t image_pixel_bytes(const struct image *image)
 {
-    return image->channels * image_type_bytes(image->type);
+    return image->channels * dtype_size(image->type);
 }
 
 /* Without any gap before the next row. */
@@ -57,7 +48,7 @@ static inline void *image_row(const struct image *image, size_t y)
 
 /* A view with no gaps between its rows. */
 static inline struct image image_packed(void *data, uint32_t height, uint32_t width,
-                                        uint32_t channels, enum image_type type)
+                                        uint32_t channels, enum dtype type)
 {
     struct image image = {data, 0, height, width, channels, type};
     image.stride = image_row_bytes(&image);

@@ -30,7 +30,7 @@ static void put_pair(uint32_t number, const char *name, const char *second)
 static void put_tensor(char *text)
 {
     size_t tensor = wire_begin(&message, 8);
-    wire_put_varint(&message, 1, TENSOR_INT32);
+    wire_put_varint(&message, 1, DTYPE_INT32);
     wire_put_varint(&message, 7, (uint64_t)strtoll(text, &text, 10));
     size_t shape = wire_begin(&message, 2);
     while (*text == 'x') {
@@ -53,7 +53,7 @@ static void put_attribute(const char *name, char *text)
     else if (strcmp(name, "value") == 0)
         put_tensor(text);
     else if (strcmp(name, "Tout") == 0)
-        wire_put_bytes(&message, 1, (uint8_t[]){WIRE_TAG(6, WIRE_VARINT), TENSOR_INT32}, 2);
+        wire_put_bytes(&message, 1, (uint8_t[]){WIRE_TAG(6, WIRE_VARINT), DTYPE_INT32}, 2);
     else
         wire_put_varint(&message, 3, (uint64_t)strtoll(text, NULL, 10));
     wire_end(&message, value);

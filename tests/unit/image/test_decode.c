@@ -31,7 +31,7 @@ static struct image_window random_window(uint32_t height, uint32_t width)
 static struct decode_options random_options(void)
 {
     return (struct decode_options){.channels = 3,
-                                   .type = below(4) ? IMAGE_UINT8 : IMAGE_UINT16,
+                                   .as_uint16 = below(4) == 0,
                                    .fast_dct = below(2),
                                    .plain_upsampling = below(3) == 0};
 }

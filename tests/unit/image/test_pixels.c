@@ -6,8 +6,7 @@
 #include "worker/engine/image/crop_window.h"
 #include "worker/engine/image/warp.h"
 
-static struct image noise_like(struct random *random, const struct image *image,
-                               enum image_type type)
+static struct image noise_like(struct random *random, const struct image *image, enum dtype type)
 {
     return test_image_noise(random, image->height, image->width, image->channels, type);
 }
@@ -16,7 +15,8 @@ UNIT_TEST(flips_and_planes_move_each_value_to_its_place)
 {
     struct random random = {1};
     for (uint32_t i = 0; i < 240; i++) {
-        struct image from = test_image_noise(&random, 3, 1 + i / 12, 1 + i % 4, i % 3);
+        struct image from =
+            test_image_noise(&random, 3, 1 + i / 12, 1 + i % 4, TEST_IMAGE_TYPES[i % 3]);
         struct image to = noise_like(&random, &from, from.type);
         struct image planes = image_packed(malloc(3 * image_row_bytes(&from)), 3 * from.channels,
                                            from.width, 1, from.type);
@@ -44,13 +44,13 @@ UNIT_TEST(each_fill_mode_continues_an_image_as_it_says)
     char source[] = "abcd", got[15] = {0};
     for (enum image_fill_mode mode = 0; mode <= IMAGE_FILL_MIRROR; mode++)
         for (int tall = 0; tall < 2; tall++) {
-            struct image from = image_packed(source, tall ? 4 : 1, tall ? 1 : 4, 1, IMAGE_UINT8);
-            struct image to = image_packed(got, tall ? 14 : 1, tall ? 1 : 14, 1, IMAGE_UINT8);
+            struct image from = image_packed(source, tall ? 4 : 1, tall ? 1 : 4, 1, DTYPE_UINT8);
+            struct image to = image_packed(got, tall ? 14 : 1, tall ? 1 : 14, 1, DTYPE_UINT8);
             image_place(&from, &to, tall ? 5 : 0, tall ? 0 : 5, (struct image_fill){mode, 'k'});
             assert_string_equal(got, expected[mode]);
         }
-    struct image from = image_packed(source, 1, 4, 1, IMAGE_UINT8);
-    struct image to = image_packed(got, 1, 2, 1, IMAGE_UINT8);
+    struct image from = image_packed(source, 1, 4, 1, DTYPE_UINT8);
+    struct image to = image_packed(got, 1, 2, 1, DTYPE_UINT8);
     image_place(&from, &to, 0, -1, (struct image_fill){0});
     assert_memory_equal(got, "bc", 2);
 }
@@ -58,16 +58,16 @@ UNIT_TEST(each_fill_mode_continues_an_image_as_it_says)
 UNIT_TEST(rescaling_rounds_and_clamps)
 {
     const float scales[] = {2.5F, -1, 0.25F}, offsets[] = {-100, 300.25F, 0};
-    const float most[] = {[IMAGE_UINT8] = 255, [IMAGE_UINT16] = 65535};
+    const float most[] = {[DTYPE_UINT8] = 255, [DTYPE_UINT16] = 65535};
     struct random random = {2};
     for (uint32_t i = 0; i < 9; i++) {
-        struct image from = test_image_noise(&random, 1, 45, 3, i % 3);
-        struct image to = noise_like(&random, &from, i / 3);
+        struct image from = test_image_noise(&random, 1, 45, 3, TEST_IMAGE_TYPES[i % 3]);
+        struct image to = noise_like(&random, &from, TEST_IMAGE_TYPES[i / 3]);
         image_rescale(&from, &to, scales, offsets);
         for (size_t at = 0; at < 135; at++) {
             float value = (float)test_image_value(&from, 0, 0, at) * scales[at % 3];
             value += offsets[at % 3];
-            if (to.type != IMAGE_FLOAT32)
+            if (to.type != DTYPE_FLOAT32)
                 value = fminf(fmaxf(rintf(value), 0), most[to.type]);
             assert_true(test_image_value(&to, 0, 0, at) == value);
         }
@@ -76,8 +76,8 @@ UNIT_TEST(rescaling_rounds_and_clamps)
     }
     float odd[35] = {NAN, INFINITY, -INFINITY, 3e9F, [32] = NAN, INFINITY, -INFINITY};
     uint8_t got[35];
-    struct image from = image_packed(odd, 1, 35, 1, IMAGE_FLOAT32);
-    struct image to = image_packed(got, 1, 35, 1, IMAGE_UINT8);
+    struct image from = image_packed(odd, 1, 35, 1, DTYPE_FLOAT32);
+    struct image to = image_packed(got, 1, 35, 1, DTYPE_UINT8);
     image_convert(&from, &to);
     assert_memory_equal(got, ((uint8_t[35]){0, 255, 0, 255, [33] = 255}), sizeof got);
 }
@@ -85,8 +85,8 @@ UNIT_TEST(rescaling_rounds_and_clamps)
 UNIT_TEST(a_quarter_turn_is_anticlockwise_and_a_zoom_of_two_shrinks)
 {
     char source[] = "abcdefghi", got[10] = {0};
-    struct image from = image_packed(source, 3, 3, 1, IMAGE_UINT8);
-    struct image to = image_packed(got, 3, 3, 1, IMAGE_UINT8);
+    struct image from = image_packed(source, 3, 3, 1, DTYPE_UINT8);
+    struct image to = image_packed(got, 3, 3, 1, DTYPE_UINT8);
     const struct warp_options options = {.fill.value = '.'};
     struct warp turn = warp_rotation((float)M_PI_2, 3, 3), zoom = warp_zoom(2, 1, 3, 3);
     image_warp(&from, &to, &turn, &options);
@@ -101,8 +101,8 @@ UNIT_TEST(any_warp_gives_pixels_of_the_image_or_the_fill)
     struct random random = {3};
     for (uint32_t i = 0; i < 2000; i++) {
         uint8_t source[] = {7, 7, 7, 7, 7, 7}, got[6] = {0};
-        struct image from = image_packed(source, 1 + i % 3 / 2, 3, 1, IMAGE_UINT8);
-        struct image to = image_packed(got, 2, 3, 1, IMAGE_UINT8);
+        struct image from = image_packed(source, 1 + i % 3 / 2, 3, 1, DTYPE_UINT8);
+        struct image to = image_packed(got, 2, 3, 1, DTYPE_UINT8);
         struct warp warp;
         for (size_t k = 0; k < COUNT_OF(warp.m); k++)
             warp.m[k] = odd[random_below(&random, COUNT_OF(odd))];
@@ -116,9 +116,9 @@ UNIT_TEST(every_processor_warps_to_the_same_bytes)
     struct random random = {5};
     for (uint32_t i = 0; i < 200; i++) {
         struct image from =
-            test_image_noise(&random, 9 + i % 7, 9 + i % 33, 1 + i % 5, IMAGE_UINT8);
-        struct image best = noise_like(&random, &from, IMAGE_UINT8);
-        struct image plain = noise_like(&random, &from, IMAGE_UINT8);
+            test_image_noise(&random, 9 + i % 7, 9 + i % 33, 1 + i % 5, DTYPE_UINT8);
+        struct image best = noise_like(&random, &from, DTYPE_UINT8);
+        struct image plain = noise_like(&random, &from, DTYPE_UINT8);
         float amount = random_float(&random);
         struct warp warp = i % 2 ? warp_rotation(amount - 0.5F, from.height, from.width)
                                  : warp_zoom(1, 0.5F + amount, from.height, from.width);

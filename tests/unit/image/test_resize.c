@@ -18,12 +18,12 @@ static struct trial trial_of(uint64_t seed)
 {
     struct random random = {seed};
     uint32_t channels = up_to(&random, 5), height = up_to(&random, 40), width = up_to(&random, 70);
-    enum image_type type = seed % 2 ? IMAGE_UINT8 : (enum image_type)random_below(&random, 3);
+    enum dtype type = seed % 2 ? DTYPE_UINT8 : TEST_IMAGE_TYPES[random_below(&random, 3)];
     struct trial trial = {.from = test_image_noise(&random, height, width, channels, type),
                           .options.method = (enum resize_method)(seed % 3)};
     uint32_t new_height = up_to(&random, 12), new_width = up_to(&random, 50);
     trial.to =
-        test_image_noise(&random, new_height, new_width, channels, seed % 5 ? type : IMAGE_FLOAT32);
+        test_image_noise(&random, new_height, new_width, channels, seed % 5 ? type : DTYPE_FLOAT32);
     trial.options.flips.left_right = random_below(&random, 2);
     trial.options.flips.up_down = random_below(&random, 2);
     /* Quarters are exact, so the reference rounds to the same nearest pixel. */
@@ -77,8 +77,8 @@ UNIT_TEST(results_are_the_weighted_means_that_define_them)
     for (uint64_t seed = 0; seed < 300; seed++) {
         struct trial trial = trial_of(seed);
         image_resize(&trial.from, &trial.to, &trial.options);
-        bool real = trial.to.type == IMAGE_FLOAT32;
-        double tolerance = real && trial.from.type != IMAGE_UINT16 ? 0.004 : 1;
+        bool real = trial.to.type == DTYPE_FLOAT32;
+        double tolerance = real && trial.from.type != DTYPE_UINT16 ? 0.004 : 1;
         for (size_t y = 0; y < trial.to.height; y++)
             for (size_t x = 0; x < trial.to.width; x++) {
                 size_t channel = (x + y) % trial.to.channels;

@@ -41,7 +41,7 @@ static struct checkpoint sealed_sample(struct backend *backend)
 {
     struct error err;
     const float image[16] = {1, 2, 3, 4, 5, 6, 7, 8, 9};
-    const struct batch batch = {1, 1, IMAGE_FLOAT32, 1, image, .labels = &(int32_t){1}};
+    const struct batch batch = {1, 1, DTYPE_FLOAT32, 1, image, .labels = &(int32_t){1}};
     assert_ok(backend_initialize(backend, 1, &err), &err);
     assert_ok(backend_run(backend, PASS_TRAIN, &batch, &err), &err);
     return sealed(backend);
@@ -98,7 +98,7 @@ static void assert_resumes(const struct trial *trial, enum optimizer_kind kind)
     struct backend *before, *after;
     assert_ok(trial_open(trial, plain_backend_create, config, &before, &err), &err);
     assert_ok(trial_open(trial, plain_backend_create, config, &after, &err), &err);
-    struct batch batch = trial_batch(trial, 0, trial->batch_max, IMAGE_FLOAT32);
+    struct batch batch = trial_batch(trial, 0, trial->batch_max, DTYPE_FLOAT32);
     assert_ok(backend_run(before, PASS_TRAIN, &batch, &err), &err);
 
     struct checkpoint saved = sealed(before), loaded;

@@ -57,7 +57,7 @@ UNIT_TEST(the_suite_catches_an_error_of_one_percent)
                  "training");
 }
 
-static float *train(const struct trial *trial, size_t threads, enum image_type type)
+static float *train(const struct trial *trial, size_t threads, enum dtype type)
 {
     struct backend *backend;
     struct error err;
@@ -78,10 +78,10 @@ UNIT_TEST(bits_depend_on_neither_timing_nor_the_image_type)
 {
     struct trial *trial = trial_create(&reference, 1, false);
     size_t bytes = trial->model.buffer_floats * sizeof(float);
-    float *first = train(trial, 5, IMAGE_UINT8);
+    float *first = train(trial, 5, DTYPE_UINT8);
     assert_memory_not_equal(first, trial->parameters, bytes);
     for (int run = 0; run < 4; run++) {
-        float *again = train(trial, 5, run % 2 ? IMAGE_UINT8 : IMAGE_FLOAT32);
+        float *again = train(trial, 5, run % 2 ? DTYPE_UINT8 : DTYPE_FLOAT32);
         assert_true(memcmp((void *)first, (void *)again, bytes) == 0);
         free(again);
     }
@@ -103,7 +103,7 @@ UNIT_TEST(a_failed_exchange_and_a_wrong_label_are_errors)
     struct backend *backend;
     struct error err;
     assert_ok(trial_open(trial, cpu_backend_create, config, &backend, &err), &err);
-    struct batch batch = trial_batch(trial, 0, 2, IMAGE_UINT8);
+    struct batch batch = trial_batch(trial, 0, 2, DTYPE_UINT8);
     assert_fails(backend_run(backend, PASS_TRAIN, &batch, &err), &err, STATUS_UNAVAILABLE, "gone");
     trial->labels[1] = 10;
     assert_fails(backend_run(backend, PASS_EVALUATE, &batch, &err), &err, STATUS_BAD_DATA,

@@ -168,7 +168,7 @@ static struct outcome differentiate(const struct trial *trial, backend_create_fn
     struct backend *backend;
     struct error err;
     struct outcome outcome = {.gradients = ALLOC_ARRAY(float, trial->model.buffer_floats)};
-    struct batch batch = trial_batch(trial, 0, trial->batch_max, IMAGE_UINT8);
+    struct batch batch = trial_batch(trial, 0, trial->batch_max, DTYPE_UINT8);
     assert_ok(
         trial_open(trial, create, (struct backend_config){.threads = threads}, &backend, &err),
         &err);

@@ -36,7 +36,7 @@ static float *gradients_of(struct backend *backend, struct batch batch)
 
 static double nudged_loss(struct trial *trial, struct backend *backend, size_t at, float nudge)
 {
-    struct batch batch = trial_batch(trial, 0, trial->batch_max, IMAGE_FLOAT32);
+    struct batch batch = trial_batch(trial, 0, trial->batch_max, DTYPE_FLOAT32);
     struct metrics metrics = {0};
     struct error err;
     float kept = trial->parameters[at];
@@ -67,7 +67,7 @@ static void check_slopes(const struct trial_spec *spec, uint64_t seed)
     const struct model *model = &trial->model;
     struct backend *backend = open_plain(trial);
     float *gradients =
-        gradients_of(backend, trial_batch(trial, 0, trial->batch_max, IMAGE_FLOAT32));
+        gradients_of(backend, trial_batch(trial, 0, trial->batch_max, DTYPE_FLOAT32));
     size_t checked = 0, telling = 0;
     for (size_t i = 0; i < 2 * model->layer_count; i++) {
         const struct layer *layer = &model->layers[i / 2];
@@ -100,10 +100,10 @@ UNIT_TEST(uneven_ranks_gradients_add_up_to_the_whole_batch)
 {
     struct trial *trial = trial_create(&specs[1], 1, false);
     struct backend *backend = open_plain(trial);
-    struct batch first = trial_batch(trial, 0, 2, IMAGE_UINT8);
-    struct batch second = trial_batch(trial, 2, 1, IMAGE_UINT8);
+    struct batch first = trial_batch(trial, 0, 2, DTYPE_UINT8);
+    struct batch second = trial_batch(trial, 2, 1, DTYPE_UINT8);
     first.global_count = second.global_count = 3;
-    float *whole = gradients_of(backend, trial_batch(trial, 0, 3, IMAGE_UINT8));
+    float *whole = gradients_of(backend, trial_batch(trial, 0, 3, DTYPE_UINT8));
     float *parts[] = {gradients_of(backend, first), gradients_of(backend, second)};
     for (size_t at = 0; at < trial->model.buffer_floats; at++)
         assert_true(fabsf(parts[0][at] + parts[1][at] - whole[at]) < 1e-6F);

@@ -36,7 +36,7 @@ static struct dataset *shuffled(struct dataset *input)
 /* Of 19, 16, ... 1. */
 static struct dataset *shuffled_rounds(void)
 {
-    const struct dataset range = {.kind = DATASET_RANGE, .as.range = {19, 0, -3, TENSOR_INT64}};
+    const struct dataset range = {.kind = DATASET_RANGE, .as.range = {19, 0, -3, DTYPE_INT64}};
     return over((struct dataset){.kind = DATASET_REPEAT, .as.count = -1},
                 shuffled(over(range, NULL)));
 }

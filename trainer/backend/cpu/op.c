@@ -48,7 +48,7 @@ void op_load_images(const struct op *op, const struct task *task)
     size_t size = shape_size(task->step->host->backend.config.model->input);
     FOR_EXAMPLES (example, task) {
         float *image = tensor_row(task->step->images, example);
-        if (batch->image_type == IMAGE_UINT8)
+        if (batch->image_type == DTYPE_UINT8)
             task->step->kernels->divide_bytes(size, (const uint8_t *)batch->images + example * size,
                                               batch->divisor, image);
         else

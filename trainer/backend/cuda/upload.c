@@ -85,7 +85,7 @@ static size_t pack(const struct upload *upload, const struct batch *batch, float
         .global_count = (float)batch->global_count,
         .divisor = batch->divisor,
         .rate = rate,
-        .images_are_bytes = batch->image_type == IMAGE_UINT8,
+        .images_are_bytes = batch->image_type == DTYPE_UINT8,
     };
     size_t image_bytes =
         batch->count * upload->image_values * (step.images_are_bytes ? 1 : sizeof(float));

@@ -43,7 +43,7 @@ static void load_images(struct plain *plain, const struct batch *batch)
     const float *floats = batch->images;
     for (size_t at = 0; at < count; at++)
         plain->values[0][at] =
-            batch->image_type == IMAGE_UINT8 ? (float)bytes[at] / batch->divisor : floats[at];
+            batch->image_type == DTYPE_UINT8 ? (float)bytes[at] / batch->divisor : floats[at];
 }
 
 static struct plain_job job_of(struct plain *plain, enum pass pass, const struct batch *batch,

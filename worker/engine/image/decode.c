@@ -57,9 +57,10 @@ struct image_decoder *image_decoder_of_thread(void)
 }
 
 struct image decoding_canvas(const struct decoding *decoding, uint32_t height, uint32_t width,
-                             uint32_t channels, enum image_type type)
+                             uint32_t channels, enum dtype type)
 {
-    struct image canvas = image_packed(NULL, height, width, channels, decoding->options->type);
+    struct image canvas =
+        image_packed(NULL, height, width, channels, decode_dtype(decoding->options));
     size_t size = canvas.stride * height + DECODED_SLACK_BYTES;
     struct bytes *memory = decoding->memory;
     if (size > memory->capacity || (memory->capacity > KEPT_BYTES_MAX && size <= KEPT_BYTES_MAX)) {
@@ -180,7 +181,7 @@ static void widen(struct image *image, const uint8_t *canvas, const struct decod
     struct image narrow = *image;
     size_t left_bytes = (size_t)((const uint8_t *)image->data - canvas) % image->stride;
     image->data = (uint8_t *)image->data + left_bytes;
-    image->type = IMAGE_UINT16;
+    image->type = DTYPE_UINT16;
     for (size_t y = 0; y < image->height; y++) {
         const uint8_t *from = image_row(&narrow, y);
         uint16_t *to = image_row(image, y);
@@ -199,7 +200,6 @@ enum status image_decode(struct image_decoder *decoder, struct span encoded,
         [IMAGE_FORMAT_GIF] = decode_gif,
         [IMAGE_FORMAT_BMP] = decode_bmp,
     };
-    ASSERT(options->type == IMAGE_UINT8 || options->type == IMAGE_UINT16);
     ASSERT(options->ratio <= RATIO_MAX && (options->ratio & (options->ratio - 1)) == 0);
 
     struct decoding decoding = {.encoded = encoded,
@@ -217,7 +217,7 @@ enum status image_decode(struct image_decoder *decoder, struct span encoded,
     decoding.ratio = asked_ratio(&decoding.header, options);
     shrink_window(&decoding, out);
     st = codecs[decoding.header.format](&decoding, &out->image, err);
-    if (st == STATUS_OK && out->image.type != options->type)
+    if (st == STATUS_OK && out->image.type != decode_dtype(options))
         widen(&out->image, decoder->memory.data, &decoding);
     return st;
 }

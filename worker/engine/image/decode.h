@@ -11,8 +11,8 @@ enum {
 
 /* Zeroed, these ask for the whole image, as it is stored, in uint8, decoded accurately. */
 struct decode_options {
-    uint32_t channels;        /* 1, 3 or 4; 0 for the header's */
-    enum image_type type;     /* IMAGE_UINT8 or IMAGE_UINT16 */
+    uint32_t channels; /* 1, 3 or 4; 0 for the header's */
+    bool as_uint16;
     struct image_window crop; /* in the full-size image; all zero for the whole */
     bool all_frames;          /* of a GIF, each below the one before; otherwise just the first */
     /* With one channel: the numbers that are stored, as indices or grey levels, and never scaled.
@@ -34,6 +34,11 @@ struct decode_options {
      * then differ from the whole image's, and a file that ends below it passes. */
     bool bare_crop;
 };
+
+static inline enum dtype decode_dtype(const struct decode_options *options)
+{
+    return options->as_uint16 ? DTYPE_UINT16 : DTYPE_UINT8;
+}
 
 struct decoded {
     struct image image; /* the decoder's memory, free to change until the decoder's next use */

@@ -71,7 +71,7 @@ static int64_t fold_index(int64_t index, int64_t length, enum image_fill_mode mo
 /* A whole row of the constant. */
 static uint8_t *constant_row(const struct image *image, float value)
 {
-    size_t size = image_type_bytes(image->type), count = (size_t)image->width * image->channels;
+    size_t size = dtype_size(image->type), count = (size_t)image->width * image->channels;
     uint8_t *row = alloc_zeroed(count + 1, size);
     values_store(&pixel_kernels_plain, row, image->type, &value, 1);
     gather(row + size, row, 0, count, size);
@@ -106,11 +106,11 @@ void image_place(const struct image *from, const struct image *to, int64_t top, 
 void image_to_planes(const struct image *from, void *planes)
 {
     const struct pixel_kernels *kernels = pixel_kernels_pick();
-    size_t size = image_type_bytes(from->type), apart = (size_t)from->height * from->width * size;
+    size_t size = dtype_size(from->type), apart = (size_t)from->height * from->width * size;
     for (size_t y = 0; y < from->height; y++) {
         uint8_t *out = (uint8_t *)planes + y * from->width * size;
         const uint8_t *in = image_row(from, y);
-        if (from->channels == 3 && from->type != IMAGE_UINT16)
+        if (from->channels == 3 && from->type != DTYPE_UINT16)
             kernels->split_triples(out, apart, in, from->width, size);
         else
             for (size_t channel = 0; channel < from->channels; channel++)

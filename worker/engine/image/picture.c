@@ -17,7 +17,7 @@ void picture_from_encoded(struct picture *picture, struct span encoded,
     picture->encoded = encoded;
     picture->decoding.crop = (struct image_window){0, 0, header->height, header->width};
     picture->image = image_packed(NULL, header->height, header->width, picture->decoding.channels,
-                                  picture->decoding.type);
+                                  decode_dtype(&picture->decoding));
 }
 
 enum status picture_canvas(struct picture *picture, uint64_t height, uint64_t width,

@@ -107,7 +107,7 @@ static struct float_columns float_columns_of(const struct resizing *resizing)
 static void blend_columns(const struct resizing *resizing, const struct float_columns *columns,
                           size_t y, float *spare, float *out)
 {
-    if (resizing->from.type == IMAGE_UINT8) {
+    if (resizing->from.type == DTYPE_UINT8) {
         memcpy(spare, image_row(&resizing->from, y), resizing->from_count);
         resizing->kernels->widen_byte_columns(out, (const uint8_t *)spare, columns);
     } else {
@@ -124,7 +124,7 @@ static void resize_bilinear(const struct resizing *resizing)
     /* The last even row and the last odd one, at their new width. */
     float *kept[2] = {values_create(resizing->to_count), values_create(resizing->to_count)};
     size_t kept_rows[2] = {SIZE_MAX, SIZE_MAX};
-    bool in_place = resizing->to->type == IMAGE_FLOAT32;
+    bool in_place = resizing->to->type == DTYPE_FLOAT32;
     for (size_t y = 0; y < resizing->to->height; y++) {
         size_t top = resizing->rows.runs[y].first, bottom = top + resizing->rows.runs[y].count - 1;
         for (size_t row = top; row <= bottom; row++) {
@@ -209,7 +209,7 @@ static void resize_nearest(const struct resizing *resizing)
 
 static bool suits_byte_kernels(const struct resizing *resizing)
 {
-    return resizing->to->type == IMAGE_UINT8 && resizing->rows.most <= BYTE_TAPS_MAX &&
+    return resizing->to->type == DTYPE_UINT8 && resizing->rows.most <= BYTE_TAPS_MAX &&
            resizing->columns.most <= BYTE_TAPS_MAX && resizing->from_count <= UINT32_MAX;
 }
 
@@ -218,7 +218,7 @@ void image_resize(const struct image *from, const struct image *to,
 {
     ASSERT(from->height > 0 && from->width > 0 && to->height > 0 && to->width > 0);
     ASSERT(from->channels > 0 && to->channels == from->channels);
-    ASSERT(to->type == from->type || to->type == IMAGE_FLOAT32);
+    ASSERT(to->type == from->type || to->type == DTYPE_FLOAT32);
     struct resizing resizing = {.to = to,
                                 .rows = taps_of_rows(from, to, options),
                                 .columns = taps_of_columns(from, to, options),

@@ -34,7 +34,7 @@ struct resize_options {
     struct image_flips flips; /* of the result, at no cost */
 };
 
-/* Fills `to`, which has the channels of `from`, and either its type or IMAGE_FLOAT32. Neither is
+/* Fills `to`, which has the channels of `from`, and either its type or DTYPE_FLOAT32. Neither is
  * empty, and they do not overlap. Values keep their range. An integer result is within 1 of the
  * rounded real one. The fastest case is uint8 to uint8. */
 void image_resize(const struct image *from, const struct image *to,

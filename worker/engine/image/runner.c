@@ -217,13 +217,6 @@ static enum status move_pixels(struct walk *walk, struct error *err)
     }
 }
 
-static enum image_type image_type_of(enum dtype dtype)
-{
-    return dtype == DTYPE_UINT8    ? IMAGE_UINT8
-           : dtype == DTYPE_UINT16 ? IMAGE_UINT16
-                                   : IMAGE_FLOAT32;
-}
-
 /* One channel is how masks are read, whose numbers must not be changed unasked. */
 static enum status check_intent(const struct step *step, const struct image_header *header,
                                 struct error *err)
@@ -252,11 +245,12 @@ static enum status begin_encoded(struct walk *walk, const struct transform *tran
     const struct step *step = walk->next++;
     struct picture *picture = &walk->picture;
     picture->may_reduce = step->reduce;
-    picture->decoding = (struct decode_options){.channels = step->channels,
-                                                .type = image_type_of(transform->output.sent_dtype),
-                                                .fast_dct = step->dct == DCT_FAST,
-                                                .indices = step->palette == PALETTE_INDICES,
-                                                .plain_upsampling = !step->fancy_upscaling};
+    picture->decoding =
+        (struct decode_options){.channels = step->channels,
+                                .as_uint16 = transform->output.sent_dtype == DTYPE_UINT16,
+                                .fast_dct = step->dct == DCT_FAST,
+                                .indices = step->palette == PALETTE_INDICES,
+                                .plain_upsampling = !step->fancy_upscaling};
     struct image_header header;
     if (image_read_header(value, &header, err) != STATUS_OK ||
         check_intent(step, &header, err) != STATUS_OK)
@@ -281,8 +275,7 @@ static enum status begin_raw(struct walk *walk, const struct transform *transfor
                          image_sniff(value) ? "; they look like an image file, so use decode_image"
                                             : "");
     struct image *image = &walk->picture.image;
-    *image = image_packed((void *)value.data, step->height, step->width, step->channels,
-                          image_type_of(to));
+    *image = image_packed((void *)value.data, step->height, step->width, step->channels, to);
     if (from == DTYPE_UINT8 && to == DTYPE_UINT8) /* which needs no alignment either */
         return STATUS_OK;
     if (picture_canvas(aimed(walk), step->height, step->width, image, err) != STATUS_OK)

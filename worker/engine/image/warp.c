@@ -61,46 +61,44 @@ INLINE int64_t floor_of(float place)
 }
 
 /* NULL outside the image. */
-INLINE const void *pixel_at(const struct image *image, enum image_type type, int64_t y, int64_t x)
+INLINE const void *pixel_at(const struct image *image, enum dtype type, int64_t y, int64_t x)
 {
     if ((uint64_t)y >= image->height || (uint64_t)x >= image->width)
         return NULL;
     return (const uint8_t *)image_row(image, (size_t)y) +
-           (size_t)x * image->channels * image_type_bytes(type);
+           (size_t)x * image->channels * dtype_size(type);
 }
 
-INLINE float value_of(const void *pixel, enum image_type type, size_t channel, float fill)
+INLINE float value_of(const void *pixel, enum dtype type, size_t channel, float fill)
 {
     if (!pixel)
         return fill;
-    return type == IMAGE_UINT8    ? (float)((const uint8_t *)pixel)[channel]
-           : type == IMAGE_UINT16 ? (float)((const uint16_t *)pixel)[channel]
+    return type == DTYPE_UINT8    ? (float)((const uint8_t *)pixel)[channel]
+           : type == DTYPE_UINT16 ? (float)((const uint16_t *)pixel)[channel]
                                   : ((const float *)pixel)[channel];
 }
 
 /* A blend of integers is within their range. */
-INLINE void put(void *row, enum image_type type, size_t index, float value, bool truncates)
+INLINE void put(void *row, enum dtype type, size_t index, float value, bool truncates)
 {
-    if (type == IMAGE_FLOAT32) {
+    if (type == DTYPE_FLOAT32) {
         ((float *)row)[index] = value;
         return;
     }
     int whole = (int)(truncates ? value : value + 0.5F);
-    if (type == IMAGE_UINT8)
+    if (type == DTYPE_UINT8)
         ((uint8_t *)row)[index] = (uint8_t)whole;
     else
         ((uint16_t *)row)[index] = (uint16_t)whole;
 }
 
-INLINE void put_pixel(const struct warping *warping, enum image_type type, const void *pixel,
-                      void *out)
+INLINE void put_pixel(const struct warping *warping, enum dtype type, const void *pixel, void *out)
 {
     for (size_t i = 0; i < warping->from.channels; i++)
         put(out, type, i, value_of(pixel, type, i, warping->fill), true);
 }
 
-INLINE void put_blend(const struct warping *warping, enum image_type type, float y, float x,
-                      void *out)
+INLINE void put_blend(const struct warping *warping, enum dtype type, float y, float x, void *out)
 {
     int64_t row = floor_of(y), column = floor_of(x);
     float down = y - (float)row, up = (float)(row + 1) - y;
@@ -116,7 +114,7 @@ INLINE void put_blend(const struct warping *warping, enum image_type type, float
     }
 }
 
-INLINE void warp_pixel(const struct warping *warping, enum image_type type, const float *m, float y,
+INLINE void warp_pixel(const struct warping *warping, enum dtype type, const float *m, float y,
                        float x, void *out)
 {
     const struct image *from = &warping->from;
@@ -133,11 +131,11 @@ INLINE void warp_pixel(const struct warping *warping, enum image_type type, cons
         put_blend(warping, type, from_y, from_x, out);
 }
 
-INLINE void warp_as(enum image_type type, struct warping warping, const struct image *to,
+INLINE void warp_as(enum dtype type, struct warping warping, const struct image *to,
                     const struct warp *warp)
 {
     const struct pixel_kernels *kernels = pixel_kernels_pick();
-    bool has_kernel = type == IMAGE_UINT8 && !warping.options.nearest && kernels->warp_bytes;
+    bool has_kernel = type == DTYPE_UINT8 && !warping.options.nearest && kernels->warp_bytes;
     size_t size = image_pixel_bytes(to);
     for (uint32_t y = 0; y < to->height; y++) {
         uint8_t *row = image_row(to, y);
@@ -159,14 +157,14 @@ void image_warp(const struct image *from, const struct image *to, const struct w
 {
     ASSERT(from->type == to->type && from->channels == to->channels);
     struct warping warping = {*from, *options, options->fill.value};
-    if (to->type == IMAGE_FLOAT32) {
-        warp_as(IMAGE_FLOAT32, warping, to, warp);
+    if (to->type == DTYPE_FLOAT32) {
+        warp_as(DTYPE_FLOAT32, warping, to, warp);
         return;
     }
     warping.fill = value_round(options->truncates ? truncf(warping.fill) : warping.fill,
-                               to->type == IMAGE_UINT8 ? UINT8_MAX : UINT16_MAX);
-    if (to->type == IMAGE_UINT8)
-        warp_as(IMAGE_UINT8, warping, to, warp);
+                               to->type == DTYPE_UINT8 ? UINT8_MAX : UINT16_MAX);
+    if (to->type == DTYPE_UINT8)
+        warp_as(DTYPE_UINT8, warping, to, warp);
     else
-        warp_as(IMAGE_UINT16, warping, to, warp);
+        warp_as(DTYPE_UINT16, warping, to, warp);
 }

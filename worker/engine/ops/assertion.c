@@ -16,7 +16,7 @@ enum {
 
 static void append_value(const struct tensor *tensor, size_t index, struct error *err)
 {
-    if (tensor->type == TENSOR_STRING) {
+    if (tensor->type == DTYPE_STRING) {
         char text[STRING_BYTES_SHOWN * PRINTABLE_GROWTH_MAX + 1];
         struct span string = ((const struct span *)tensor->data)[index];
         printable_write((struct span){string.data, min_u64(string.size, STRING_BYTES_SHOWN)}, text);
@@ -27,7 +27,7 @@ static void append_value(const struct tensor *tensor, size_t index, struct error
     numbers_load(&value, tensor, index, 1);
     if (number_kind_of(tensor->type) == NUMBER_REAL)
         error_append(err, "%g", value.real);
-    else if (tensor->type == TENSOR_UINT64)
+    else if (tensor->type == DTYPE_UINT64)
         error_append(err, "%" PRIu64, value.bits);
     else
         error_append(err, "%" PRId64, value.whole);
@@ -36,14 +36,14 @@ static void append_value(const struct tensor *tensor, size_t index, struct error
 static enum status run(const struct op_call *call, struct error *err)
 {
     const struct tensor *condition = call->inputs;
-    if (condition->type != TENSOR_BOOL || operand_shape(call, 0).rank != 0)
+    if (condition->type != DTYPE_BOOL || operand_shape(call, 0).rank != 0)
         return error_set(err, STATUS_INVALID, "its condition must be one bool");
     if (!memchr(condition->data, false, tensor_count(condition)))
         return STATUS_OK;
     error_format(err, STATUS_INVALID, "assertion failed:");
     for (size_t i = 1; i < call->input_count && i <= INPUTS_SHOWN; i++) {
         const struct tensor *shown = &call->inputs[i];
-        size_t count = shown->type == TENSOR_OBJECT ? 0 : tensor_count(shown);
+        size_t count = shown->type == DTYPE_OBJECT ? 0 : tensor_count(shown);
         error_append(err, " [");
         for (size_t at = 0; at < count && at < VALUES_SHOWN; at++) {
             error_append(err, "%s", at ? " " : "");

@@ -29,14 +29,14 @@ static enum status create_result(const struct op_call *call, bool needs_rgb, flo
                                  struct error *err)
 {
     const struct tensor_shape *shape = &call->inputs->shape;
-    if (call->inputs->type != TENSOR_FLOAT32)
+    if (call->inputs->type != DTYPE_FLOAT32)
         return operand_refuse_type(call->inputs, err);
     if (shape->rank < 3 || (needs_rgb && shape->dims[shape->rank - 1] != RGB))
         return error_set(err, STATUS_INVALID, "%s is not an image%s", tensor_shape_text(shape),
                          needs_rgb ? " with 3 channels" : "");
     if (operand_float(call, 1, amount, err) != STATUS_OK)
         return error_status(err);
-    return tensor_create(TENSOR_FLOAT32, shape, call->outputs, err);
+    return tensor_create(DTYPE_FLOAT32, shape, call->outputs, err);
 }
 
 /* Of one channel, whose values are `step` apart. */

@@ -10,22 +10,22 @@
 #include "worker/engine/ops/operands.h"
 
 struct cast {
-    enum tensor_type to;
+    enum dtype to;
     struct converter to_floats;
     bool has_avx2;
 };
 
 struct decode_raw {
-    enum tensor_type to;
+    enum dtype to;
     bool little_endian;
 };
 
-static enum status read_type(const Tf__Node *node, const char *name, enum tensor_type *out,
+static enum status read_type(const Tf__Node *node, const char *name, enum dtype *out,
                              struct error *err)
 {
-    *out = (enum tensor_type)attribute(node, name)->type;
+    *out = (enum dtype)attribute(node, name)->type;
     if (number_kind_of(*out) == NUMBER_NONE)
-        return error_set(err, STATUS_UNSUPPORTED, "it cannot make %s", tensor_type_name(*out));
+        return error_set(err, STATUS_UNSUPPORTED, "it cannot make %s", dtype_name(*out));
     return STATUS_OK;
 }
 
@@ -48,15 +48,14 @@ static uint64_t truncate_real(double real)
     return real >= -0x1p63 && real < 0x1p63 ? (uint64_t)(int64_t)real : (uint64_t)1 << 63;
 }
 
-static void change_kind(union number *values, size_t count, enum number_kind from,
-                        enum tensor_type to)
+static void change_kind(union number *values, size_t count, enum number_kind from, enum dtype to)
 {
     if ((from == NUMBER_REAL) == (number_kind_of(to) == NUMBER_REAL))
         return;
     for (union number *value = values; value < values + count; value++) {
         if (from == NUMBER_REAL)
-            value->bits = to == TENSOR_BOOL ? value->real != 0 : truncate_real(value->real);
-        else if (to == TENSOR_FLOAT64)
+            value->bits = to == DTYPE_BOOL ? value->real != 0 : truncate_real(value->real);
+        else if (to == DTYPE_FLOAT64)
             value->real = from == NUMBER_BITS ? (double)value->bits : (double)value->whole;
         else /* not through a double, which would round twice */
             value->real = from == NUMBER_BITS ? (float)value->bits : (float)value->whole;
@@ -79,13 +78,13 @@ static enum status run_cast(const struct op_call *call, struct error *err)
     if (tensor_create(cast->to, &in->shape, out, err) != STATUS_OK)
         return error_status(err);
     size_t total = tensor_count(in);
-    if (in->stored == TENSOR_UINT8 && cast->to == TENSOR_FLOAT32) {
+    if (in->stored == DTYPE_UINT8 && cast->to == DTYPE_FLOAT32) {
         converter_run(&cast->to_floats, out->data, in->data, DTYPE_UINT8, total);
         return STATUS_OK;
     }
     size_t at = 0;
 #ifdef __x86_64__
-    if (in->type == TENSOR_FLOAT32 && cast->to == TENSOR_UINT8 && cast->has_avx2)
+    if (in->type == DTYPE_FLOAT32 && cast->to == DTYPE_UINT8 && cast->has_avx2)
         at = formula_floats_to_bytes_avx2(out->data, in->data, total);
 #endif
     for (; at < total; at += NUMBERS_CHUNK) {
@@ -120,10 +119,10 @@ static enum status run_decode_raw(const struct op_call *call, struct error *err)
 {
     const struct decode_raw *decode = call->settings;
     const struct tensor *in = call->inputs;
-    if (in->type != TENSOR_STRING)
+    if (in->type != DTYPE_STRING)
         return operand_refuse_type(in, err);
     const struct span *strings = in->data;
-    size_t count = tensor_count(in), size = tensor_type_size(decode->to);
+    size_t count = tensor_count(in), size = dtype_size(decode->to);
     size_t length = count ? strings[0].size : 0;
     for (size_t i = 1; i < count; i++)
         if (strings[i].size != length)
@@ -131,7 +130,7 @@ static enum status run_decode_raw(const struct op_call *call, struct error *err)
                              length, strings[i].size);
     if (length % size != 0)
         return error_set(err, STATUS_INVALID, "%zu bytes are not a whole number of %s values",
-                         length, tensor_type_name(decode->to));
+                         length, dtype_name(decode->to));
     struct tensor_shape shape = in->shape;
     if (shape_insert(&shape, shape.rank, (int64_t)(length / size), err) != STATUS_OK ||
         tensor_create(decode->to, &shape, call->outputs, err) != STATUS_OK)
@@ -141,7 +140,7 @@ static enum status run_decode_raw(const struct op_call *call, struct error *err)
         memcpy(out + i * length, strings[i].data, length);
     if (!decode->little_endian)
         reverse_each(out, count * length, size);
-    for (size_t i = 0; decode->to == TENSOR_BOOL && i < count * length; i++)
+    for (size_t i = 0; decode->to == DTYPE_BOOL && i < count * length; i++)
         out[i] = out[i] != 0;
     return STATUS_OK;
 }
@@ -158,9 +157,9 @@ static enum status prepare_length(const Tf__Node *node, void *in_characters, str
 static enum status run_length(const struct op_call *call, struct error *err)
 {
     const struct tensor *in = call->inputs;
-    if (in->type != TENSOR_STRING)
+    if (in->type != DTYPE_STRING)
         return operand_refuse_type(in, err);
-    if (tensor_create(TENSOR_INT32, &in->shape, call->outputs, err) != STATUS_OK)
+    if (tensor_create(DTYPE_INT32, &in->shape, call->outputs, err) != STATUS_OK)
         return error_status(err);
     bool in_characters = *(const bool *)call->settings;
     const struct span *strings = in->data;

@@ -28,7 +28,7 @@ enum frames {
 struct decode {
     unsigned formats;
     enum frames frames;
-    enum tensor_type type;
+    enum dtype type;
     struct decode_options options;
 };
 
@@ -47,12 +47,11 @@ static enum status prepare_any(const Tf__Node *node, struct decode *decode, stru
                          channels);
     decode->options.channels = (uint32_t)channels;
     decode->options.fast_dct = decode->options.as_tensorflow = true;
-    decode->type = attribute_is_set(node, "dtype")
-                       ? (enum tensor_type)attribute(node, "dtype")->type
-                       : TENSOR_UINT8;
-    if (decode->type != TENSOR_UINT8 && decode->type != TENSOR_UINT16 &&
-        decode->type != TENSOR_FLOAT32)
-        return error_set(err, STATUS_INVALID, "it cannot make %s", tensor_type_name(decode->type));
+    decode->type =
+        attribute_is_set(node, "dtype") ? (enum dtype)attribute(node, "dtype")->type : DTYPE_UINT8;
+    if (decode->type != DTYPE_UINT8 && decode->type != DTYPE_UINT16 &&
+        decode->type != DTYPE_FLOAT32)
+        return error_set(err, STATUS_INVALID, "it cannot make %s", dtype_name(decode->type));
     return STATUS_OK;
 }
 
@@ -127,7 +126,7 @@ static enum status refuse_image(const struct op_call *call, struct span encoded,
 
 static enum status check_contents(const struct op_call *call, struct error *err)
 {
-    if (call->inputs->type != TENSOR_STRING)
+    if (call->inputs->type != DTYPE_STRING)
         return operand_refuse_type(call->inputs, err);
     if (operand_shape(call, 0).rank != 0)
         return error_set(err, STATUS_INVALID, "it takes one image, not strings of shape %s",
@@ -180,9 +179,9 @@ static enum status make_plan(const struct decode *decode, struct span encoded,
     options->crop = crop;
     options->all_frames = decode->frames == FRAMES_ALWAYS ||
                           (decode->frames == FRAMES_OF_GIF && header.format == IMAGE_FORMAT_GIF);
-    if (decode->type == TENSOR_UINT16 ||
-        (decode->type == TENSOR_FLOAT32 && header.format == IMAGE_FORMAT_PNG))
-        options->type = IMAGE_UINT16;
+    if (decode->type == DTYPE_UINT16 ||
+        (decode->type == DTYPE_FLOAT32 && header.format == IMAGE_FORMAT_PNG))
+        options->as_uint16 = true;
 
     struct image_window window;
     if (image_decoded_window(&header, options, &window, err) != STATUS_OK)
@@ -199,7 +198,7 @@ static enum status make_plan(const struct decode *decode, struct span encoded,
 static void write_fractions(const struct image *image, size_t y, float *to)
 {
     size_t count = (size_t)image->width * image->channels;
-    if (image->type == IMAGE_UINT8) {
+    if (image->type == DTYPE_UINT8) {
         const uint8_t *from = image_row(image, y);
         for (size_t i = 0; i < count; i++)
             to[i] = (float)from[i] * (float)(1.0 / UINT8_MAX);
@@ -217,11 +216,11 @@ static enum status decode_into(const struct plan *plan, struct tensor *out, size
     if (image_decode(image_decoder_of_thread(), plan->encoded, &plan->options, &decoded, err))
         return error_status(err);
     const struct image *image = &decoded.image;
-    size_t line = (size_t)image->width * image->channels, size = tensor_type_size(out->type);
+    size_t line = (size_t)image->width * image->channels, size = dtype_size(out->type);
     ASSERT(line * image->height == tensor_shape_count(&plan->shape));
     uint8_t *to = (uint8_t *)out->data + row * image->height * line * size;
     for (size_t y = 0; y < image->height; y++, to += line * size) {
-        if (out->type == TENSOR_FLOAT32)
+        if (out->type == DTYPE_FLOAT32)
             write_fractions(image, y, (void *)to);
         else
             memcpy(to, image_row(image, y), line * size);
@@ -262,7 +261,7 @@ static enum status run_decode(const struct op_call *call, struct error *err)
 static enum status prepare_shape(const Tf__Node *node, void *is_wide, struct error *err)
 {
     (void)err;
-    *(bool *)is_wide = (enum tensor_type)attribute(node, "output_type")->type == TENSOR_INT64;
+    *(bool *)is_wide = (enum dtype)attribute(node, "output_type")->type == DTYPE_INT64;
     return STATUS_OK;
 }
 
@@ -275,7 +274,7 @@ static enum status run_shape(const struct op_call *call, struct error *err)
     struct image_header header;
     if (read_header(encoded, TAKES_JPEG, &header, err) != STATUS_OK)
         return refuse_image(call, encoded, err);
-    if (tensor_create(is_wide ? TENSOR_INT64 : TENSOR_INT32, &(struct tensor_shape){1, {3}},
+    if (tensor_create(is_wide ? DTYPE_INT64 : DTYPE_INT32, &(struct tensor_shape){1, {3}},
                       call->outputs, err) != STATUS_OK)
         return error_status(err);
     const uint32_t sizes[] = {header.height, header.width, header.stored_channels};

@@ -116,7 +116,7 @@ static enum status join_strings(const struct tensor *x, const struct tensor *y, 
         bytes += joined[i].size;
     }
     struct tensor text;
-    if (tensor_create(TENSOR_UINT8, &(struct tensor_shape){1, {(int64_t)bytes}}, &text, err) !=
+    if (tensor_create(DTYPE_UINT8, &(struct tensor_shape){1, {(int64_t)bytes}}, &text, err) !=
         STATUS_OK)
         return error_status(err);
     uint8_t *end = text.data;
@@ -136,12 +136,12 @@ static enum status compute(const struct op_call *call, const struct tensor *x,
     const struct elementwise *settings = call->settings;
     struct tensor *out = call->outputs;
     const struct formula *formula = settings->formula;
-    if (x->type == TENSOR_STRING && formula->traits & FORMULA_JOINS_STRINGS)
+    if (x->type == DTYPE_STRING && formula->traits & FORMULA_JOINS_STRINGS)
         return join_strings(x, y, out, err);
-    if (x->type == TENSOR_STRING)
+    if (x->type == DTYPE_STRING)
         return compare_strings(call, x, y, err);
 #ifdef __x86_64__
-    if (x->type == TENSOR_FLOAT32 && formula->symbol && settings->has_avx2) {
+    if (x->type == DTYPE_FLOAT32 && formula->symbol && settings->has_avx2) {
         formula_floats_avx2(formula->symbol, out->data, x->data, repeats(x), y->data, repeats(y),
                             tensor_count(out));
         return STATUS_OK;
@@ -151,10 +151,10 @@ static enum status compute(const struct op_call *call, const struct tensor *x,
 }
 
 /* Over an input, if one will do. */
-static enum status place_result(const struct op_call *call, enum tensor_type type,
+static enum status place_result(const struct op_call *call, enum dtype type,
                                 const struct tensor_shape *shape, struct error *err)
 {
-    for (size_t i = 0; type != TENSOR_STRING && i < call->input_count; i++) {
+    for (size_t i = 0; type != DTYPE_STRING && i < call->input_count; i++) {
         const struct tensor *input = &call->inputs[i];
         struct tensor_shape own = operand_shape(call, i);
         if (input->type == type && input->stored == type && op_may_overwrite(call, i) &&
@@ -167,8 +167,7 @@ static enum status place_result(const struct op_call *call, enum tensor_type typ
 static enum status compare_shapes(const struct op_call *call, const struct formula *formula,
                                   struct error *err)
 {
-    enum status st =
-        result_create(call, TENSOR_BOOL, &(struct tensor_shape){0}, call->outputs, err);
+    enum status st = result_create(call, DTYPE_BOOL, &(struct tensor_shape){0}, call->outputs, err);
     if (st == STATUS_OK)
         view_fill(call->outputs, &(uint8_t){verdict(formula, false)});
     return st;
@@ -179,9 +178,9 @@ static enum status run_formula(const struct op_call *call, struct error *err)
     const struct elementwise *settings = call->settings;
     const struct formula *formula = settings->formula;
     size_t last = call->input_count > 1;
-    enum tensor_type type = call->inputs[0].type;
+    enum dtype type = call->inputs[0].type;
     if (!formula_kernel_for(formula, type) &&
-        !(type == TENSOR_STRING && formula->traits & (FORMULA_ON_ANY_TYPE | FORMULA_JOINS_STRINGS)))
+        !(type == DTYPE_STRING && formula->traits & (FORMULA_ON_ANY_TYPE | FORMULA_JOINS_STRINGS)))
         return operand_refuse_type(call->inputs, err);
     if (operand_check_same_type(call->inputs, &call->inputs[last], err) != STATUS_OK)
         return error_status(err);
@@ -190,8 +189,8 @@ static enum status run_formula(const struct op_call *call, struct error *err)
     if (st == STATUS_INVALID && settings->compares_shapes)
         return compare_shapes(call, formula, err);
     if (st == STATUS_OK)
-        st = place_result(call, formula->traits & FORMULA_COMPARES ? TENSOR_BOOL : type, &shape,
-                          err);
+        st =
+            place_result(call, formula->traits & FORMULA_COMPARES ? DTYPE_BOOL : type, &shape, err);
     if (st != STATUS_OK || tensor_count(call->outputs) == 0)
         return st;
 
@@ -248,7 +247,7 @@ static enum status run_clip(const struct op_call *call, struct error *err)
 static void choose(const struct tensor *operands, const struct tensor *out)
 {
     const uint8_t *conditions = operands[0].data;
-    size_t size = tensor_type_size(out->type), count = tensor_count(out);
+    size_t size = dtype_size(out->type), count = tensor_count(out);
     for (size_t i = 0, end; i < count; i = end) {
         const uint8_t *change = memchr(conditions + i, !conditions[i], count - i);
         const uint8_t *chosen = operands[conditions[i] ? 1 : 2].data;
@@ -259,7 +258,7 @@ static void choose(const struct tensor *operands, const struct tensor *out)
 
 static enum status run_select(const struct op_call *call, struct error *err)
 {
-    if (call->inputs[0].type != TENSOR_BOOL)
+    if (call->inputs[0].type != DTYPE_BOOL)
         return operand_refuse_type(call->inputs, err);
     struct tensor operands[3] = {0};
     struct tensor_shape shape = {0};

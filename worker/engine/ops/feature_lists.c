@@ -10,9 +10,9 @@ static enum status count_values(const struct feature_lists *lists, size_t record
                                 struct error *err)
 {
     enum feature_kind kind = lists->of_records[record].kind;
-    enum feature_kind expected = lists->type == TENSOR_STRING  ? FEATURE_BYTES
-                                 : lists->type == TENSOR_INT64 ? FEATURE_INT64
-                                                               : FEATURE_FLOAT;
+    enum feature_kind expected = lists->type == DTYPE_STRING  ? FEATURE_BYTES
+                                 : lists->type == DTYPE_INT64 ? FEATURE_INT64
+                                                              : FEATURE_FLOAT;
     if (!feature_count(lists->of_records[record], count))
         return error_set(err, STATUS_INVALID, "feature '%s' is not a valid tf.train.Feature",
                          lists->name);
@@ -116,11 +116,11 @@ enum status feature_lists_sparse(const struct feature_lists *lists, struct tenso
     int64_t rank = lists->batch.rank + 1;
     uint64_t longest, total;
     if (measure(lists, 1, &longest, &total, err) != STATUS_OK ||
-        tensor_create(TENSOR_INT64, &(struct tensor_shape){2, {(int64_t)total, rank}}, indices,
+        tensor_create(DTYPE_INT64, &(struct tensor_shape){2, {(int64_t)total, rank}}, indices,
                       err) != STATUS_OK ||
         tensor_create(lists->type, &(struct tensor_shape){1, {(int64_t)total}}, values, err) !=
             STATUS_OK ||
-        tensor_create(TENSOR_INT64, &(struct tensor_shape){1, {rank}}, dense_shape, err) !=
+        tensor_create(DTYPE_INT64, &(struct tensor_shape){1, {rank}}, dense_shape, err) !=
             STATUS_OK)
         return error_status(err);
     size_t records = tensor_shape_count(&lists->batch);

@@ -7,7 +7,7 @@
 
 struct feature_lists {
     const char *name;
-    enum tensor_type type;      /* int64, float32 or string, which then points into the records */
+    enum dtype type;            /* int64, float32 or string, which then points into the records */
     struct tensor_shape batch;  /* of the records */
     struct feature *of_records; /* of no kind where it is missing */
 };

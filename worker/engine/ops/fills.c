@@ -44,7 +44,7 @@ static enum status run_zeros(const struct op_call *call, struct error *err)
 
 static enum status run_ones(const struct op_call *call, struct error *err)
 {
-    enum tensor_type type = call->inputs->type;
+    enum dtype type = call->inputs->type;
     enum number_kind kind = number_kind_of(type);
     if (kind == NUMBER_NONE)
         return operand_refuse_type(call->inputs, err);
@@ -52,14 +52,14 @@ static enum status run_ones(const struct op_call *call, struct error *err)
     enum status st = tensor_create(type, &call->inputs->shape, call->outputs, err);
     if (st == STATUS_OK && tensor_count(call->outputs) > 0) {
         numbers_store(call->outputs, 0, &one, 1);
-        memcpy(&one, call->outputs->data, tensor_type_size(type));
+        memcpy(&one, call->outputs->data, dtype_size(type));
         view_fill(call->outputs, &one);
     }
     return st;
 }
 
 /* Negative if the steps lead nowhere, or away from the limit. */
-static double range_length(enum tensor_type type, union number start, union number limit,
+static double range_length(enum dtype type, union number start, union number limit,
                            union number delta)
 {
     if (number_kind_of(type) == NUMBER_REAL) {
@@ -79,9 +79,9 @@ static double range_length(enum tensor_type type, union number start, union numb
 
 static enum status run_range(const struct op_call *call, struct error *err)
 {
-    enum tensor_type type = call->inputs->type;
+    enum dtype type = call->inputs->type;
     enum number_kind kind = number_kind_of(type);
-    if (kind == NUMBER_NONE || kind == NUMBER_BITS || type == TENSOR_BOOL)
+    if (kind == NUMBER_NONE || kind == NUMBER_BITS || type == DTYPE_BOOL)
         return operand_refuse_type(call->inputs, err);
     union number given[3];
     for (size_t i = 0; i < COUNT_OF(given); i++) {
@@ -132,7 +132,7 @@ static enum status run_one_hot(const struct op_call *call, struct error *err)
         return error_status(err);
     view_fill(call->outputs, off->data);
     size_t after = shape_count_between(&shape, axis + 1, shape.rank);
-    size_t size = tensor_type_size(on->type);
+    size_t size = dtype_size(on->type);
     for (size_t i = 0, count = tensor_count(indices); i < count; i++) {
         uint64_t index = (uint64_t)tensor_integer(indices, i);
         size_t place = (i / after * (size_t)depth + index) * after + i % after;
@@ -152,7 +152,7 @@ static enum status prepare_scatter(const Tf__Node *node, void *in_order, struct 
 static enum status scatter(const struct op_call *call, size_t count, struct error *err)
 {
     const struct tensor *values = &call->inputs[2], *out = call->outputs;
-    size_t size = tensor_type_size(out->type), next_index = 0;
+    size_t size = dtype_size(out->type), next_index = 0;
     for (size_t i = 0, least = 0; i < count; i++) {
         size_t place = 0;
         for (int axis = 0; axis < out->shape.rank; axis++) {

@@ -150,10 +150,10 @@ const struct formula *formula_find(const char *op)
     return &formulas[i];
 }
 
-formula_kernel *formula_kernel_for(const struct formula *formula, enum tensor_type type)
+formula_kernel *formula_kernel_for(const struct formula *formula, enum dtype type)
 {
     enum number_kind kind = number_kind_of(type);
     bool on_bools = formula->traits & FORMULA_ON_BOOLS;
-    bool takes = formula->traits & FORMULA_ON_ANY_TYPE || on_bools == (type == TENSOR_BOOL);
+    bool takes = formula->traits & FORMULA_ON_ANY_TYPE || on_bools == (type == DTYPE_BOOL);
     return takes && kind != NUMBER_NONE ? formula->kernels[kind] : NULL;
 }

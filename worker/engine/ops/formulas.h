@@ -26,7 +26,7 @@ struct formula {
 /* There must be one. */
 const struct formula *formula_find(const char *op);
 /* NULL if it does not take that type. */
-formula_kernel *formula_kernel_for(const struct formula *formula, enum tensor_type type);
+formula_kernel *formula_kernel_for(const struct formula *formula, enum dtype type);
 
 /* `symbol` is one of + - * /, or < > for the lesser and the greater. An operand that `repeats` has
  * one value. `out` may be an operand. */

@@ -123,7 +123,7 @@ static enum status prepare_mirror(const Tf__Node *node, void *skipped, struct er
 static void mirror(const struct tensor *out, int axis, const int64_t border[2], int64_t skipped)
 {
     size_t bytes =
-        shape_count_between(&out->shape, axis + 1, out->shape.rank) * tensor_type_size(out->type);
+        shape_count_between(&out->shape, axis + 1, out->shape.rank) * dtype_size(out->type);
     int64_t size = (int64_t)bytes, length = out->shape.dims[axis];
     uint8_t *end = (uint8_t *)out->data + tensor_bytes(out);
     for (uint8_t *line = out->data; line < end; line += length * size) {

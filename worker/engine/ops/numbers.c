@@ -8,14 +8,14 @@ union float_bits {
     uint32_t bits;
 };
 
-enum number_kind number_kind_of(enum tensor_type type)
+enum number_kind number_kind_of(enum dtype type)
 {
-    if (type == TENSOR_FLOAT32 || type == TENSOR_FLOAT64 || type == TENSOR_FLOAT16 ||
-        type == TENSOR_BFLOAT16)
+    if (type == DTYPE_FLOAT32 || type == DTYPE_FLOAT64 || type == DTYPE_FLOAT16 ||
+        type == DTYPE_BFLOAT16)
         return NUMBER_REAL;
-    if (type == TENSOR_STRING || tensor_type_size(type) == 0)
+    if (type == DTYPE_STRING || dtype_size(type) == 0)
         return NUMBER_NONE;
-    return type == TENSOR_UINT64 ? NUMBER_BITS : NUMBER_WHOLE;
+    return type == DTYPE_UINT64 ? NUMBER_BITS : NUMBER_WHOLE;
 }
 
 /* With its bits moved into place, a half is a float that is 2^112 times too small. */
@@ -64,24 +64,24 @@ static uint16_t to_bfloat(float real)
 void numbers_load(union number *out, const struct tensor *tensor, size_t first, size_t count)
 {
     switch (tensor->stored) {
-    case TENSOR_FLOAT16:
+    case DTYPE_FLOAT16:
         LOAD_EACH(uint16_t, real, from_half);
-    case TENSOR_BFLOAT16:
+    case DTYPE_BFLOAT16:
         LOAD_EACH(uint16_t, real, from_bfloat);
-    case TENSOR_FLOAT32:
+    case DTYPE_FLOAT32:
         LOAD_EACH(float, real, (double));
-    case TENSOR_BOOL:
-    case TENSOR_UINT8:
+    case DTYPE_BOOL:
+    case DTYPE_UINT8:
         LOAD_EACH(uint8_t, whole, (int64_t));
-    case TENSOR_INT8:
+    case DTYPE_INT8:
         LOAD_EACH(int8_t, whole, (int64_t));
-    case TENSOR_UINT16:
+    case DTYPE_UINT16:
         LOAD_EACH(uint16_t, whole, (int64_t));
-    case TENSOR_INT16:
+    case DTYPE_INT16:
         LOAD_EACH(int16_t, whole, (int64_t));
-    case TENSOR_UINT32:
+    case DTYPE_UINT32:
         LOAD_EACH(uint32_t, whole, (int64_t));
-    case TENSOR_INT32:
+    case DTYPE_INT32:
         LOAD_EACH(int32_t, whole, (int64_t));
     default:
         memcpy(out, (const union number *)tensor->data + first, count * sizeof *out);
@@ -97,32 +97,32 @@ void numbers_store(const struct tensor *tensor, size_t first, const union number
 {
     void *data = tensor->data;
     switch (tensor->stored) {
-    case TENSOR_FLOAT16:
+    case DTYPE_FLOAT16:
         STORE_EACH(uint16_t, to_half((float)in[i].real));
-    case TENSOR_BFLOAT16:
+    case DTYPE_BFLOAT16:
         STORE_EACH(uint16_t, to_bfloat((float)in[i].real));
-    case TENSOR_FLOAT32:
+    case DTYPE_FLOAT32:
         STORE_EACH(float, in[i].real);
-    case TENSOR_BOOL:
+    case DTYPE_BOOL:
         STORE_EACH(uint8_t, in[i].bits != 0);
-    case TENSOR_UINT8:
-    case TENSOR_INT8:
+    case DTYPE_UINT8:
+    case DTYPE_INT8:
         STORE_EACH(uint8_t, in[i].bits);
-    case TENSOR_UINT16:
-    case TENSOR_INT16:
+    case DTYPE_UINT16:
+    case DTYPE_INT16:
         STORE_EACH(uint16_t, in[i].bits);
-    case TENSOR_UINT32:
-    case TENSOR_INT32:
+    case DTYPE_UINT32:
+    case DTYPE_INT32:
         STORE_EACH(uint32_t, in[i].bits);
     default:
         memcpy((union number *)data + first, in, count * sizeof *in);
     }
 }
 
-double number_round(enum tensor_type type, double real)
+double number_round(enum dtype type, double real)
 {
-    return type == TENSOR_FLOAT16    ? from_half(to_half((float)real))
-           : type == TENSOR_BFLOAT16 ? from_bfloat(to_bfloat((float)real))
-           : type == TENSOR_FLOAT32  ? (float)real
-                                     : real;
+    return type == DTYPE_FLOAT16    ? from_half(to_half((float)real))
+           : type == DTYPE_BFLOAT16 ? from_bfloat(to_bfloat((float)real))
+           : type == DTYPE_FLOAT32  ? (float)real
+                                    : real;
 }

@@ -23,11 +23,11 @@ enum number_kind {
     NUMBER_NONE,
 };
 
-enum number_kind number_kind_of(enum tensor_type type);
+enum number_kind number_kind_of(enum dtype type);
 
 void numbers_load(union number *out, const struct tensor *tensor, size_t first, size_t count);
 /* Reals are rounded to the nearest, and integers wrap around. */
 void numbers_store(const struct tensor *tensor, size_t first, const union number *in, size_t count);
 
 /* As it would be after storing and loading. */
-double number_round(enum tensor_type type, double real);
+double number_round(enum dtype type, double real);

@@ -16,7 +16,7 @@ struct tensor_shape operand_shape(const struct op_call *call, size_t input)
 
 enum status operand_refuse_type(const struct tensor *input, struct error *err)
 {
-    return error_set(err, STATUS_INVALID, "it cannot take %s", tensor_type_name(input->type));
+    return error_set(err, STATUS_INVALID, "it cannot take %s", dtype_name(input->type));
 }
 
 enum status operand_refuse_rows(struct error *err)
@@ -29,15 +29,15 @@ enum status operand_check_same_type(const struct tensor *a, const struct tensor 
 {
     if (a->type == b->type)
         return STATUS_OK;
-    return error_set(err, STATUS_INVALID, "it cannot take both %s and %s",
-                     tensor_type_name(a->type), tensor_type_name(b->type));
+    return error_set(err, STATUS_INVALID, "it cannot take both %s and %s", dtype_name(a->type),
+                     dtype_name(b->type));
 }
 
 enum status operand_check_indices(const struct tensor *input, struct error *err)
 {
-    if (number_kind_of(input->type) == NUMBER_WHOLE && input->type != TENSOR_BOOL)
+    if (number_kind_of(input->type) == NUMBER_WHOLE && input->type != DTYPE_BOOL)
         return STATUS_OK;
-    return error_set(err, STATUS_INVALID, "an index cannot be %s", tensor_type_name(input->type));
+    return error_set(err, STATUS_INVALID, "an index cannot be %s", dtype_name(input->type));
 }
 
 enum status operand_check_rank(const struct op_call *call, size_t input, enum ranks ranks,
@@ -86,7 +86,7 @@ enum status operand_integer(const struct op_call *call, size_t input, int64_t *o
 
 enum status operand_float(const struct op_call *call, size_t input, float *out, struct error *err)
 {
-    if (call->inputs[input].type != TENSOR_FLOAT32)
+    if (call->inputs[input].type != DTYPE_FLOAT32)
         return operand_refuse_type(&call->inputs[input], err);
     enum status st = operand_check_rank(call, input, RANKS_SCALAR, err);
     if (st == STATUS_OK)
@@ -179,7 +179,7 @@ static enum status add_rows(const struct op_call *call, struct tensor_shape *sha
     return call->stacked ? shape_insert(shape, 0, (int64_t)call->rows, err) : STATUS_OK;
 }
 
-enum status result_create(const struct op_call *call, enum tensor_type type,
+enum status result_create(const struct op_call *call, enum dtype type,
                           const struct tensor_shape *shape, struct tensor *out, struct error *err)
 {
     struct tensor_shape whole = *shape;
@@ -191,7 +191,7 @@ enum status result_share(const struct op_call *call, const struct tensor *tensor
                          const struct tensor_shape *shape, struct tensor *out, struct error *err)
 {
     struct tensor_shape whole = *shape;
-    if (tensor->type == TENSOR_OBJECT)
+    if (tensor->type == DTYPE_OBJECT)
         return operand_refuse_type(tensor, err);
     if (add_rows(call, &whole, err) != STATUS_OK || tensor_shape_check(&whole, err) != STATUS_OK)
         return error_status(err);

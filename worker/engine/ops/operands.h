@@ -74,7 +74,7 @@ void shape_remove(struct tensor_shape *shape, int axis);
 size_t shape_count_between(const struct tensor_shape *shape, int first, int end);
 
 /* These take the shape of one row. */
-MUST_USE enum status result_create(const struct op_call *call, enum tensor_type type,
+MUST_USE enum status result_create(const struct op_call *call, enum dtype type,
                                    const struct tensor_shape *shape, struct tensor *out,
                                    struct error *err);
 /* Shares the tensor, which must have that many values. */

@@ -28,7 +28,7 @@ enum layout {
 
 struct wanted {
     enum layout layout;
-    enum tensor_type type;
+    enum dtype type;
     struct tensor_shape shape;
 };
 
@@ -66,7 +66,7 @@ static enum status want_dense(const Tf__Shape *message, struct wanted *wanted, s
                          tensor_shape_text(&wanted->shape));
     if (count > FIELD_ELEMENTS_MAX)
         return error_set(err, STATUS_LIMIT, "a feature has at most %d values", FIELD_ELEMENTS_MAX);
-    wanted->layout = is_padded ? PADDED : wanted->type == TENSOR_STRING ? FIXED : COLUMN;
+    wanted->layout = is_padded ? PADDED : wanted->type == DTYPE_STRING ? FIXED : COLUMN;
     return STATUS_OK;
 }
 
@@ -93,11 +93,11 @@ static enum status prepare(const Tf__Node *node, void *settings, struct error *e
                               .sparse_count = sparse->n_types};
     for (size_t i = 0; i < count; i++) {
         bool is_dense = i < dense->n_types;
-        enum tensor_type type = is_dense ? dense->types[i] : sparse->types[i - dense->n_types];
+        enum dtype type = is_dense ? dense->types[i] : sparse->types[i - dense->n_types];
         struct wanted *wanted = &parser->wanted[i];
         *wanted = (struct wanted){.layout = SPARSE, .type = type};
-        if (type != TENSOR_INT64 && type != TENSOR_FLOAT32 && type != TENSOR_STRING)
-            return error_set(err, STATUS_INVALID, "a feature cannot be %s", tensor_type_name(type));
+        if (type != DTYPE_INT64 && type != DTYPE_FLOAT32 && type != DTYPE_STRING)
+            return error_set(err, STATUS_INVALID, "a feature cannot be %s", dtype_name(type));
         if (is_dense && want_dense(shapes->shapes[i], wanted, err) != STATUS_OK)
             return error_status(err);
         parser->has_any_length |= wanted->layout == PADDED || wanted->layout == SPARSE;
@@ -112,7 +112,7 @@ static void forget(void *parser)
 
 static bool has_strings(const struct tensor *tensor, size_t count)
 {
-    return tensor_count(tensor) == count && (count == 0 || tensor->type == TENSOR_STRING);
+    return tensor_count(tensor) == count && (count == 0 || tensor->type == DTYPE_STRING);
 }
 
 static enum status check_inputs(const struct op_call *call, const struct parser *parser,
@@ -123,9 +123,9 @@ static enum status check_inputs(const struct op_call *call, const struct parser 
         if (call->stacked[i] || parser->has_any_length)
             return operand_refuse_rows(err);
     struct tensor_shape batch = operand_shape(call, RECORDS);
-    if (inputs[RECORDS].type != TENSOR_STRING || batch.rank > 1)
+    if (inputs[RECORDS].type != DTYPE_STRING || batch.rank > 1)
         return error_set(err, STATUS_INVALID, "it takes a string or a vector of them, not %s%s",
-                         tensor_type_name(inputs[RECORDS].type), tensor_shape_text(&batch));
+                         dtype_name(inputs[RECORDS].type), tensor_shape_text(&batch));
     if (call->input_count != DEFAULTS + parser->dense_count ||
         call->output_count != parser->dense_count + 3 * parser->sparse_count ||
         !has_strings(&inputs[DENSE_KEYS], parser->dense_count) ||
@@ -145,7 +145,7 @@ static enum status check_memory(const struct parsing *parsing, size_t records, s
     for (size_t i = 0; i < parsing->count; i++) {
         const struct wanted *wanted = &parsing->parser->wanted[i];
         size_t bytes = wanted->layout == COLUMN
-                           ? tensor_shape_count(&wanted->shape) * tensor_type_size(wanted->type)
+                           ? tensor_shape_count(&wanted->shape) * dtype_size(wanted->type)
                            : sizeof(struct feature);
         if (records * bytes > TENSOR_BYTES_MAX)
             return error_set(err, STATUS_LIMIT,
@@ -166,8 +166,8 @@ static enum status check_default(const struct wanted *wanted, const struct tenso
              : count == 0 || tensor_shape_equal(&value->shape, &wanted->shape)))
         return STATUS_OK;
     return error_set(err, STATUS_INVALID, "feature '%s' is %s%s, and cannot default to %s%s", name,
-                     tensor_type_name(wanted->type), tensor_shape_text(&wanted->shape),
-                     tensor_type_name(value->type), tensor_shape_text(&value->shape));
+                     dtype_name(wanted->type), tensor_shape_text(&wanted->shape),
+                     dtype_name(value->type), tensor_shape_text(&value->shape));
 }
 
 static enum status describe_field(const struct parsing *parsing, size_t i, struct error *err)
@@ -183,7 +183,7 @@ static enum status describe_field(const struct parsing *parsing, size_t i, struc
                          FEATURE_NAME_BYTES_MAX);
     struct field *field = &parsing->fields[i];
     field->feature = memcpy(alloc_zeroed(key.size + 1, 1), key.data, key.size);
-    field->source = wanted->type == TENSOR_INT64 ? FIELD_INT64 : FIELD_FLOAT;
+    field->source = wanted->type == DTYPE_INT64 ? FIELD_INT64 : FIELD_FLOAT;
     field->elements = wanted->layout == COLUMN ? (uint32_t)tensor_shape_count(&wanted->shape) : 1;
     return i < dense_count ? check_default(wanted, &inputs[DEFAULTS + i], field->feature, err)
                            : STATUS_OK;
@@ -223,7 +223,7 @@ static enum status adopt(struct column *column, const struct tensor_shape *batch
             return error_status(err);
     void *data = column->data;
     column->data = NULL;
-    return tensor_adopt(wanted->type, (enum tensor_type)column->dtype, &shape, data, out, err);
+    return tensor_adopt(wanted->type, (enum dtype)column->dtype, &shape, data, out, err);
 }
 
 static enum status hand_over(const struct parsing *parsing, size_t i, struct error *err)

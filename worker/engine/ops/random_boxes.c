@@ -139,7 +139,7 @@ static bool covers_an_object(const struct scene *scene, struct box box)
 
 static enum status read_whole(const struct tensor *size, struct box *whole, struct error *err)
 {
-    if (number_kind_of(size->type) != NUMBER_WHOLE || size->type == TENSOR_BOOL)
+    if (number_kind_of(size->type) != NUMBER_WHOLE || size->type == DTYPE_BOOL)
         return operand_refuse_type(size, err);
     if (size->shape.rank != 1 || size->shape.dims[0] != 3)
         return error_set(err, STATUS_INVALID, "image_size must be a height, a width and channels");
@@ -158,7 +158,7 @@ static enum status read_scene(const struct op_call *call, struct scene *scene, s
         return error_status(err);
     if (!(scene->least_covered >= 0))
         return error_set(err, STATUS_INVALID, "min_object_covered must not be negative");
-    if (objects->type != TENSOR_FLOAT32 || objects->shape.rank != 3 || objects->shape.dims[2] != 4)
+    if (objects->type != DTYPE_FLOAT32 || objects->shape.rank != 3 || objects->shape.dims[2] != 4)
         return error_set(err, STATUS_INVALID, "bounding_boxes must be float32[batch,boxes,4]");
     bool has_none = tensor_count(objects) == 0;
     if (has_none && !((const struct sampler *)call->settings)->image_is_an_object)
@@ -184,7 +184,7 @@ static enum status give_box(const struct op_call *call, struct box whole, struct
             return error_status(err);
         numbers_store(&call->outputs[i], 0, slice[i], COUNT_OF(slice[i]));
     }
-    if (tensor_create(TENSOR_FLOAT32, &(struct tensor_shape){3, {1, 1, 4}}, &call->outputs[2], err))
+    if (tensor_create(DTYPE_FLOAT32, &(struct tensor_shape){3, {1, 1, 4}}, &call->outputs[2], err))
         return error_status(err);
     const int64_t edges[] = {box.top, box.left, box.top + box.height, box.left + box.width};
     for (size_t i = 0; i < COUNT_OF(edges); i++)

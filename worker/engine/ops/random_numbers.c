@@ -21,27 +21,27 @@ enum distribution {
 
 struct drawing {
     struct rng_seeds seeds;
-    enum tensor_type type; /* unless the inputs give it */
+    enum dtype type; /* unless the inputs give it */
 };
 
 static enum status prepare(const Tf__Node *node, void *settings, struct error *err)
 {
     (void)err;
     *(struct drawing *)settings =
-        (struct drawing){rng_seeds_of(node), (enum tensor_type)attribute(node, "dtype")->type};
+        (struct drawing){rng_seeds_of(node), (enum dtype)attribute(node, "dtype")->type};
     return STATUS_OK;
 }
 
 /* As many random bits as the type has after its point. */
-static double uniform_real(struct philox *philox, enum tensor_type type)
+static double uniform_real(struct philox *philox, enum dtype type)
 {
-    if (type == TENSOR_FLOAT32)
+    if (type == DTYPE_FLOAT32)
         return philox_next_float(philox);
     uint64_t bits = philox_next(philox);
-    if (type == TENSOR_FLOAT64)
+    if (type == DTYPE_FLOAT64)
         return (double)((bits & 0xfffff) << 32 | philox_next(philox)) * 0x1p-52;
-    return type == TENSOR_FLOAT16 ? (double)(bits & 0x3ff) * 0x1p-10
-                                  : (double)(bits & 0x7f) * 0x1p-7;
+    return type == DTYPE_FLOAT16 ? (double)(bits & 0x3ff) * 0x1p-10
+                                 : (double)(bits & 0x7f) * 0x1p-7;
 }
 
 static void fill_uniform(struct philox *philox, const struct tensor *out)
@@ -53,7 +53,7 @@ static void fill_uniform(struct philox *philox, const struct tensor *out)
 /* By Box and Muller's method, two at a time. */
 static void fill_normal(struct philox *philox, const struct tensor *out)
 {
-    enum tensor_type type = out->type == TENSOR_FLOAT64 ? TENSOR_FLOAT64 : TENSOR_FLOAT32;
+    enum dtype type = out->type == DTYPE_FLOAT64 ? DTYPE_FLOAT64 : DTYPE_FLOAT32;
     for (size_t i = 0, count = tensor_count(out); i < count; i += 2) {
         double radius = sqrt(-2 * log(fmax(uniform_real(philox, type), 1e-7)));
         double angle = number_round(type, 2 * M_PI * uniform_real(philox, type));
@@ -66,7 +66,7 @@ static void fill_normal(struct philox *philox, const struct tensor *out)
 static void fill_integers(struct philox *philox, uint64_t least, uint64_t range,
                           const struct tensor *out)
 {
-    bool is_wide = tensor_type_size(out->type) == sizeof(uint64_t);
+    bool is_wide = dtype_size(out->type) == sizeof(uint64_t);
     for (size_t i = 0, count = tensor_count(out); i < count; i++) {
         uint64_t bits = is_wide ? philox_next_wide(philox) : philox_next(philox);
         numbers_store(out, i, &(union number){.bits = least + (range ? bits % range : bits)}, 1);
@@ -83,8 +83,8 @@ static enum status fill_between(const struct op_call *call, struct philox *philo
             return error_status(err);
         numbers_load(&ends[i], &call->inputs[input], 0, 1);
     }
-    bool ascends = call->outputs->type == TENSOR_UINT64 ? ends[0].bits < ends[1].bits
-                                                        : ends[0].whole < ends[1].whole;
+    bool ascends = call->outputs->type == DTYPE_UINT64 ? ends[0].bits < ends[1].bits
+                                                       : ends[0].whole < ends[1].whole;
     if (!ascends && tensor_count(call->outputs) > 0)
         return error_set(err, STATUS_INVALID, "minval must be less than maxval");
     fill_integers(philox, ends[0].bits, ends[1].bits - ends[0].bits, call->outputs);
@@ -94,16 +94,16 @@ static enum status fill_between(const struct op_call *call, struct philox *philo
 static enum status create_result(const struct op_call *call, enum distribution distribution,
                                  struct error *err)
 {
-    enum tensor_type type = ((const struct drawing *)call->settings)->type;
+    enum dtype type = ((const struct drawing *)call->settings)->type;
     if (distribution == INTEGERS_BETWEEN)
         type = call->inputs[call->input_count - 1].type;
     bool wants_reals = distribution == UNIFORM_REALS || distribution == NORMAL_REALS;
     if (type == 0)
-        type = wants_reals ? TENSOR_FLOAT32 : TENSOR_UINT64;
-    bool is_integer = type == TENSOR_INT32 || type == TENSOR_INT64 || type == TENSOR_UINT32 ||
-                      type == TENSOR_UINT64;
+        type = wants_reals ? DTYPE_FLOAT32 : DTYPE_UINT64;
+    bool is_integer =
+        type == DTYPE_INT32 || type == DTYPE_INT64 || type == DTYPE_UINT32 || type == DTYPE_UINT64;
     if (wants_reals ? number_kind_of(type) != NUMBER_REAL : !is_integer)
-        return error_set(err, STATUS_INVALID, "it cannot make %s", tensor_type_name(type));
+        return error_set(err, STATUS_INVALID, "it cannot make %s", dtype_name(type));
     struct tensor_shape shape;
     if (operand_sizes(call, 0, &shape, err) != STATUS_OK)
         return error_status(err);
@@ -112,7 +112,7 @@ static enum status create_result(const struct op_call *call, enum distribution d
 
 static bool holds_words(const struct tensor *tensor, int64_t least)
 {
-    return tensor->type == TENSOR_UINT64 && tensor->shape.rank == 1 &&
+    return tensor->type == DTYPE_UINT64 && tensor->shape.rank == 1 &&
            tensor->shape.dims[0] >= least;
 }
 
@@ -178,8 +178,8 @@ static enum status run_key_and_counter(const struct op_call *call, struct error 
     struct philox philox;
     struct tensor *key = &call->outputs[0], *counter = &call->outputs[1];
     if (operand_seed(call, 0, &philox, err) != STATUS_OK ||
-        tensor_create(TENSOR_UINT64, &(struct tensor_shape){1, {1}}, key, err) != STATUS_OK ||
-        tensor_create(TENSOR_UINT64, &(struct tensor_shape){1, {2}}, counter, err) != STATUS_OK)
+        tensor_create(DTYPE_UINT64, &(struct tensor_shape){1, {1}}, key, err) != STATUS_OK ||
+        tensor_create(DTYPE_UINT64, &(struct tensor_shape){1, {2}}, counter, err) != STATUS_OK)
         return error_status(err);
     *(uint64_t *)key->data = philox.key;
     for (size_t i = 0; i < COUNT_OF(philox.counter); i++)

@@ -54,7 +54,7 @@ static enum status read_content(struct file_access *access, struct file *file, s
 static enum status run(const struct op_call *call, struct error *err)
 {
     struct file_access *access = call->context->files;
-    if (call->inputs->type != TENSOR_STRING)
+    if (call->inputs->type != DTYPE_STRING)
         return operand_refuse_type(call->inputs, err);
     if (operand_check_rank(call, 0, RANKS_SCALAR, err) != STATUS_OK)
         return error_status(err);

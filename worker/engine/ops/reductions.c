@@ -42,14 +42,14 @@ static enum status prepare(const Tf__Node *node, void *settings, struct error *e
     return STATUS_OK;
 }
 
-static union number origin_in(enum origin origin, enum tensor_type type)
+static union number origin_in(enum origin origin, enum dtype type)
 {
     static const double reals[] = {[ONE] = 1, [LOWEST] = -INFINITY, [HIGHEST] = INFINITY};
     if (number_kind_of(type) == NUMBER_REAL)
         return (union number){.real = reals[origin]};
     bool is_signed =
-        type == TENSOR_INT8 || type == TENSOR_INT16 || type == TENSOR_INT32 || type == TENSOR_INT64;
-    uint64_t highest = UINT64_MAX >> (64 - 8 * tensor_type_size(type) + is_signed);
+        type == DTYPE_INT8 || type == DTYPE_INT16 || type == DTYPE_INT32 || type == DTYPE_INT64;
+    uint64_t highest = UINT64_MAX >> (64 - 8 * dtype_size(type) + is_signed);
     const uint64_t integers[] = {
         [ONE] = 1, [LOWEST] = is_signed ? ~highest : 0, [HIGHEST] = highest};
     return (union number){.bits = integers[origin]};

@@ -22,10 +22,10 @@ enum {
 static struct image image_in(const struct tensor *tensor, size_t index)
 {
     const int64_t *dims = tensor->shape.dims + tensor->shape.rank - 3;
-    enum image_type type = tensor->type == TENSOR_FLOAT32  ? IMAGE_FLOAT32
-                           : tensor->type == TENSOR_UINT16 ? IMAGE_UINT16
-                                                           : IMAGE_UINT8;
-    size_t channels = (size_t)dims[2] * tensor_type_size(tensor->type) / image_type_bytes(type);
+    enum dtype type = tensor->type == DTYPE_FLOAT32  ? DTYPE_FLOAT32
+                      : tensor->type == DTYPE_UINT16 ? DTYPE_UINT16
+                                                     : DTYPE_UINT8;
+    size_t channels = (size_t)dims[2] * dtype_size(tensor->type) / dtype_size(type);
     struct image image =
         image_packed(tensor->data, (uint32_t)dims[0], (uint32_t)dims[1], (uint32_t)channels, type);
     image.data = image_row(&image, index * image.height);
@@ -39,14 +39,14 @@ static size_t images_in(const struct tensor *tensor)
 }
 
 /* `size` is the input that has the new height and width. */
-static enum status create_result(const struct op_call *call, size_t size, enum tensor_type type,
+static enum status create_result(const struct op_call *call, size_t size, enum dtype type,
                                  struct error *err)
 {
     struct tensor_shape shape = operand_shape(call, 0);
     struct integers sides;
     if (call->stacked && !call->stacked[0])
         return operand_refuse_rows(err);
-    if (number_kind_of(call->inputs->type) == NUMBER_NONE || call->inputs->type == TENSOR_BOOL)
+    if (number_kind_of(call->inputs->type) == NUMBER_NONE || call->inputs->type == DTYPE_BOOL)
         return operand_refuse_type(call->inputs, err);
     if (shape.rank != 4 || shape_count_between(&shape, 1, 4) == 0)
         return error_set(err, STATUS_INVALID, "%s is not a batch of images with pixels",
@@ -124,13 +124,13 @@ static void convert_to_floats(const struct tensor *from, const struct tensor *to
 static enum status run_blend(const struct op_call *call, struct error *err)
 {
     const struct tensor *images = call->inputs;
-    if (create_result(call, 1, TENSOR_FLOAT32, err) != STATUS_OK)
+    if (create_result(call, 1, DTYPE_FLOAT32, err) != STATUS_OK)
         return error_status(err);
-    if (images->type == TENSOR_UINT8 || images->type == TENSOR_UINT16 ||
-        images->type == TENSOR_FLOAT32)
+    if (images->type == DTYPE_UINT8 || images->type == DTYPE_UINT16 ||
+        images->type == DTYPE_FLOAT32)
         return resize_all(call, images, err);
     struct tensor floats;
-    if (tensor_create(TENSOR_FLOAT32, &images->shape, &floats, err) != STATUS_OK)
+    if (tensor_create(DTYPE_FLOAT32, &images->shape, &floats, err) != STATUS_OK)
         return error_status(err);
     convert_to_floats(images, &floats);
     enum status st = resize_all(call, &floats, err);
@@ -150,7 +150,7 @@ static enum status prepare_scale(const Tf__Node *node, void *settings, struct er
 
 static bool is_float_pair(const struct tensor *tensor)
 {
-    return tensor->type == TENSOR_FLOAT32 && tensor->shape.rank == 1 && tensor->shape.dims[0] == 2;
+    return tensor->type == DTYPE_FLOAT32 && tensor->shape.rank == 1 && tensor->shape.dims[0] == 2;
 }
 
 /* Only as tf.image.resize uses it: the whole image fills the result. */
@@ -192,13 +192,13 @@ static enum status run_warp(const struct op_call *call, struct error *err)
 {
     const struct tensor *images = call->inputs, *warps = &call->inputs[1];
     struct warp_options options = *(const struct warp_options *)call->settings;
-    if (images->type != TENSOR_UINT8 && images->type != TENSOR_FLOAT32)
+    if (images->type != DTYPE_UINT8 && images->type != DTYPE_FLOAT32)
         return operand_refuse_type(images, err);
     if (operand_float(call, 3, &options.fill.value, err) != STATUS_OK ||
         create_result(call, 2, images->type, err) != STATUS_OK)
         return error_status(err);
     const int64_t *dims = warps->shape.dims;
-    if (warps->type != TENSOR_FLOAT32 || warps->shape.rank != 2 || dims[1] != 8 ||
+    if (warps->type != DTYPE_FLOAT32 || warps->shape.rank != 2 || dims[1] != 8 ||
         (dims[0] != 1 && dims[0] != images->shape.dims[0]))
         return error_set(err, STATUS_INVALID,
                          "transforms must be float32[1,8], or have a row for each image");

@@ -102,7 +102,7 @@ static enum status run_ensure(const struct op_call *call, struct error *err)
 static enum status prepare_telling(const Tf__Node *node, void *is_int64, struct error *err)
 {
     (void)err;
-    *(bool *)is_int64 = attribute(node, "out_type")->type == TENSOR_INT64;
+    *(bool *)is_int64 = attribute(node, "out_type")->type == DTYPE_INT64;
     return STATUS_OK;
 }
 
@@ -110,11 +110,11 @@ static enum status prepare_telling(const Tf__Node *node, void *is_int64, struct 
 static enum status tell(const struct op_call *call, const struct tensor_shape *shape,
                         const int64_t *values, struct error *err)
 {
-    enum tensor_type type = *(const bool *)call->settings ? TENSOR_INT64 : TENSOR_INT32;
+    enum dtype type = *(const bool *)call->settings ? DTYPE_INT64 : DTYPE_INT32;
     union number numbers[TENSOR_RANK_MAX];
     size_t count = tensor_shape_count(shape);
     for (size_t i = 0; i < count; i++) {
-        if (type == TENSOR_INT32 && values[i] > INT32_MAX)
+        if (type == DTYPE_INT32 && values[i] > INT32_MAX)
             return error_set(err, STATUS_INVALID, "%" PRId64 " does not fit int32", values[i]);
         numbers[i].whole = values[i];
     }

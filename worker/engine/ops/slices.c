@@ -145,7 +145,7 @@ static enum status gather(const struct tensor *from, const struct tensor *indice
     size_t blocks = shape_count_between(shape, 0, axis), choices = (size_t)shape->dims[axis];
     size_t blocks_per_batch = shape_count_between(shape, batch_rank, axis);
     size_t picks = shape_count_between(&indices->shape, batch_rank, indices->shape.rank);
-    size_t bytes = shape_count_between(shape, axis + 1, shape->rank) * tensor_type_size(from->type);
+    size_t bytes = shape_count_between(shape, axis + 1, shape->rank) * dtype_size(from->type);
     uint8_t *next = out->data;
     for (size_t block = 0; block < blocks; block++) {
         for (size_t i = 0; i < picks; i++) {

@@ -37,20 +37,20 @@ enum status tensor_message_shape(const Tf__Shape *message, struct tensor_shape *
 static struct value_list list_for(const Tf__Tensor *message)
 {
     switch (message->type) {
-    case TENSOR_FLOAT32:
+    case DTYPE_FLOAT32:
         return VALUE_LIST(message, floats);
-    case TENSOR_FLOAT64:
+    case DTYPE_FLOAT64:
         return VALUE_LIST(message, doubles);
-    case TENSOR_INT64:
+    case DTYPE_INT64:
         return VALUE_LIST(message, int64s);
-    case TENSOR_BOOL:
+    case DTYPE_BOOL:
         return VALUE_LIST(message, bools);
-    case TENSOR_FLOAT16:
-    case TENSOR_BFLOAT16:
+    case DTYPE_FLOAT16:
+    case DTYPE_BFLOAT16:
         return VALUE_LIST(message, halves);
-    case TENSOR_UINT32:
+    case DTYPE_UINT32:
         return VALUE_LIST(message, uint32s);
-    case TENSOR_UINT64:
+    case DTYPE_UINT64:
         return VALUE_LIST(message, uint64s);
     default:
         return VALUE_LIST(message, ints);
@@ -60,7 +60,7 @@ static struct value_list list_for(const Tf__Tensor *message)
 static bool fill_numbers(const Tf__Tensor *message, struct tensor *tensor)
 {
     uint8_t *data = tensor->data;
-    size_t count = tensor_count(tensor), size = tensor_type_size(tensor->type);
+    size_t count = tensor_count(tensor), size = dtype_size(tensor->type);
     struct value_list list = list_for(message);
     if (message->content.len > 0 ? message->content.len != count * size : list.count > count)
         return false;
@@ -72,7 +72,7 @@ static bool fill_numbers(const Tf__Tensor *message, struct tensor *tensor)
         for (size_t i = 0; i < count; i++)
             memcpy(data + i * size,
                    (const uint8_t *)list.values + min_u64(i, list.count - 1) * list.size, size);
-    for (size_t i = 0; tensor->type == TENSOR_BOOL && i < count; i++)
+    for (size_t i = 0; tensor->type == DTYPE_BOOL && i < count; i++)
         data[i] = data[i] != 0;
     return true;
 }
@@ -113,10 +113,10 @@ enum status tensor_message_read(const Tf__Tensor *message, struct tensor *out, s
         return error_status(err);
     if (shape.rank < 0)
         return error_set(err, STATUS_INVALID, "a tensor needs a shape");
-    enum status st = tensor_create((enum tensor_type)message->type, &shape, &tensor, err);
+    enum status st = tensor_create((enum dtype)message->type, &shape, &tensor, err);
     if (st != STATUS_OK)
         return st;
-    if (!(tensor.type == TENSOR_STRING ? fill_strings : fill_numbers)(message, &tensor))
+    if (!(tensor.type == DTYPE_STRING ? fill_strings : fill_numbers)(message, &tensor))
         st = error_set(err, STATUS_INVALID, "a tensor's values do not fit its shape, %s",
                        tensor_shape_text(&shape));
     if (st == STATUS_OK)
@@ -141,13 +141,13 @@ static void append_field(struct bytes *out, unsigned tag, uint64_t value)
 
 size_t tensor_message_append_head(struct bytes *out, const struct tensor *tensor)
 {
-    ASSERT(tensor->stored == tensor->type && tensor->type != TENSOR_OBJECT);
+    ASSERT(tensor->stored == tensor->type && tensor->type != DTYPE_OBJECT);
     const struct tensor_shape *shape = &tensor->shape;
-    size_t shape_bytes = 0, value_bytes = tensor->type == TENSOR_STRING ? 0 : tensor_bytes(tensor);
+    size_t shape_bytes = 0, value_bytes = tensor->type == DTYPE_STRING ? 0 : tensor_bytes(tensor);
     for (int i = 0; i < shape->rank; i++)
         shape_bytes += 3 + varint_size((uint64_t)shape->dims[i]);
     const struct span *spans = tensor->data;
-    for (size_t i = tensor->type == TENSOR_STRING ? tensor_count(tensor) : 0; i-- > 0;)
+    for (size_t i = tensor->type == DTYPE_STRING ? tensor_count(tensor) : 0; i-- > 0;)
         value_bytes += varint_size(spans[i].size) + spans[i].size;
 
     append_field(out, TAG_TYPE, tensor->type);
@@ -162,7 +162,7 @@ size_t tensor_message_append_head(struct bytes *out, const struct tensor *tensor
 
 void tensor_message_append_values(struct bytes *out, const struct tensor *tensor)
 {
-    if (tensor->type != TENSOR_STRING) {
+    if (tensor->type != DTYPE_STRING) {
         bytes_append(out, tensor->data, tensor_bytes(tensor));
         return;
     }

@@ -92,7 +92,7 @@ static void copy(const struct view *view, const struct tensor *tensor, enum dire
                  uint8_t *ordered)
 {
     int last = view->rank - 1;
-    int64_t size = (int64_t)tensor_type_size(tensor->stored), at = view->start, item = size;
+    int64_t size = (int64_t)dtype_size(tensor->stored), at = view->start, item = size;
     if (view->steps[last] == 1) /* values that lie together move as one item */
         item *= view->sizes[last--];
     int64_t count = last < 0 ? 1 : view->sizes[last],
@@ -145,7 +145,7 @@ void view_put(const struct op_call *call, size_t input, const struct view *view)
 void view_fill(const struct tensor *tensor, const void *value)
 {
     static const struct span zero;
-    int64_t size = (int64_t)tensor_type_size(tensor->stored);
+    int64_t size = (int64_t)dtype_size(tensor->stored);
     copy_run(tensor->data, size, value ? value : &zero, 0, (int64_t)tensor_count(tensor), size);
 }
 

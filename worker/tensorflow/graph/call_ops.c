@@ -30,7 +30,7 @@ static enum status run_call(const struct op_call *call, struct error *err)
 static enum status run_if(const struct op_call *call, struct error *err)
 {
     const struct tensor *condition = &call->inputs[0];
-    if (condition->type != TENSOR_BOOL || condition->shape.rank != 0)
+    if (condition->type != DTYPE_BOOL || condition->shape.rank != 0)
         return error_set(err, STATUS_INVALID, "its condition must be one bool");
     return call_function(call, call->functions[tensor_integer(condition, 0) ? 0 : 1], 1, err);
 }

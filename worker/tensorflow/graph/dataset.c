@@ -75,7 +75,7 @@ struct tensor dataset_wrap(struct dataset *dataset)
 /* The only other objects that a graph can make are empty. */
 struct dataset *dataset_in(const struct tensor *tensor)
 {
-    return tensor->type == TENSOR_OBJECT ? tensor->data : NULL;
+    return tensor->type == DTYPE_OBJECT ? tensor->data : NULL;
 }
 
 enum status dataset_from_function(const struct function *function, struct run_context *context,

@@ -54,7 +54,7 @@ struct dataset {
         uint64_t seed;    /* of what fills a cache */
         struct {
             int64_t start, stop, step;
-            enum tensor_type type;
+            enum dtype type;
         } range;
         struct {
             enum compression compression;

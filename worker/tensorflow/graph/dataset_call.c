@@ -8,7 +8,7 @@ enum status dataset_call_integer(const struct op_call *call, size_t input, const
                                  int64_t least, int64_t *out, struct error *err)
 {
     const struct tensor *tensor = &call->inputs[input];
-    if ((tensor->type != TENSOR_INT64 && tensor->type != TENSOR_BOOL) || tensor->shape.rank != 0)
+    if ((tensor->type != DTYPE_INT64 && tensor->type != DTYPE_BOOL) || tensor->shape.rank != 0)
         return error_set(err, STATUS_INVALID, "%s must be one number", name);
     *out = tensor_integer(tensor, 0);
     if (*out < least)
@@ -21,7 +21,7 @@ enum status dataset_call_text(const struct op_call *call, size_t input, const ch
                               struct span *out, struct error *err)
 {
     const struct tensor *tensor = &call->inputs[input];
-    if (tensor->type != TENSOR_STRING || tensor->shape.rank != 0)
+    if (tensor->type != DTYPE_STRING || tensor->shape.rank != 0)
         return error_set(err, STATUS_INVALID, "%s must be one string", name);
     *out = *(const struct span *)tensor->data;
     return STATUS_OK;

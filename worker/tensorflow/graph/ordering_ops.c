@@ -134,7 +134,7 @@ static enum status run_padded_batch(const struct op_call *call, struct error *er
     size_t parts = recipe.tensor_count / 2;
     bool ok = recipe.tensor_count % 2 == 0;
     for (size_t i = 0; ok && i < parts; i++)
-        ok = recipe.tensors[i].type == TENSOR_INT64 && recipe.tensors[i].shape.rank == 1 &&
+        ok = recipe.tensors[i].type == DTYPE_INT64 && recipe.tensors[i].shape.rank == 1 &&
              recipe.tensors[parts + i].shape.rank == 0;
     if (!ok)
         return error_set(err, STATUS_INVALID, "each part needs a padded shape and one value");

@@ -25,7 +25,7 @@ static enum status run_slices(const struct op_call *call, struct error *err)
             call->inputs[i].shape.dims[0] != call->inputs[0].shape.dims[0])
             return error_set(err, STATUS_INVALID, "its tensors need the same first dimension");
     struct dataset recipe = of_inputs(DATASET_SLICES, call, call->input_count);
-    recipe.as.names_files = *(const bool *)call->settings && call->inputs[0].type == TENSOR_STRING;
+    recipe.as.names_files = *(const bool *)call->settings && call->inputs[0].type == DTYPE_STRING;
     return dataset_call_finish(call, recipe, 0, err);
 }
 
@@ -37,19 +37,19 @@ static enum status run_single(const struct op_call *call, struct error *err)
 static enum status prepare_range(const Tf__Node *node, void *settings, struct error *err)
 {
     const Tf__ValueList *types = attribute_list(node, "output_types");
-    enum tensor_type type = types->n_types == 1 ? (enum tensor_type)types->types[0] : TENSOR_INT64;
-    if (tensor_type_size(type) == 0 || type == TENSOR_STRING || type == TENSOR_BOOL ||
-        type == TENSOR_FLOAT16 || type == TENSOR_BFLOAT16)
+    enum dtype type = types->n_types == 1 ? (enum dtype)types->types[0] : DTYPE_INT64;
+    if (dtype_size(type) == 0 || type == DTYPE_STRING || type == DTYPE_BOOL ||
+        type == DTYPE_FLOAT16 || type == DTYPE_BFLOAT16)
         return error_set(err, STATUS_UNSUPPORTED, "a range of %s is not supported",
-                         tensor_type_name(type));
-    *(enum tensor_type *)settings = type;
+                         dtype_name(type));
+    *(enum dtype *)settings = type;
     return STATUS_OK;
 }
 
 static enum status run_range(const struct op_call *call, struct error *err)
 {
     struct dataset recipe = {.kind = DATASET_RANGE};
-    recipe.as.range.type = *(const enum tensor_type *)call->settings;
+    recipe.as.range.type = *(const enum dtype *)call->settings;
     if (dataset_call_integer(call, 0, "start", INT64_MIN, &recipe.as.range.start, err) ||
         dataset_call_integer(call, 1, "stop", INT64_MIN, &recipe.as.range.stop, err) ||
         dataset_call_integer(call, 2, "step", INT64_MIN, &recipe.as.range.step, err))
@@ -63,7 +63,7 @@ static enum status finish_files(const struct op_call *call, struct dataset recip
                                 size_t compression_input, struct error *err)
 {
     struct span name;
-    if (call->inputs[0].type != TENSOR_STRING || call->inputs[0].shape.rank > 1)
+    if (call->inputs[0].type != DTYPE_STRING || call->inputs[0].shape.rank > 1)
         return error_set(err, STATUS_INVALID, "filenames must be a string or a list of them");
     if (dataset_call_text(call, compression_input, "compression_type", &name, err) != STATUS_OK)
         return error_status(err);
@@ -100,8 +100,8 @@ static enum status run_fixed_records(const struct op_call *call, struct error *e
 
 const struct op source_ops[] = {
     {"FixedLengthRecordDatasetV2", "handle", 6, 6, .reads_files = true, .run = run_fixed_records},
-    {"RangeDataset", "handle", 3, 3, .settings_size = sizeof(enum tensor_type),
-     .prepare = prepare_range, .run = run_range},
+    {"RangeDataset", "handle", 3, 3, .settings_size = sizeof(enum dtype), .prepare = prepare_range,
+     .run = run_range},
     {"TFRecordDataset", "handle", 3, 3, .reads_files = true, .run = run_records},
     {"TFRecordDatasetV2", "handle", 4, 4, .reads_files = true, .run = run_records},
     {"TensorDataset", "handle", 1, OP_INPUTS_MAX, .run = run_single},

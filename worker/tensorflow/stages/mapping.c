@@ -62,7 +62,7 @@ static enum status test(struct stage *stage, const struct element *element, bool
     enum status st = stage_apply(stage->pipeline, stage->dataset, 0, &verdict, err);
     if (st != STATUS_OK)
         return st;
-    if (verdict->count == 1 && verdict->parts->type == TENSOR_BOOL &&
+    if (verdict->count == 1 && verdict->parts->type == DTYPE_BOOL &&
         tensor_count(verdict->parts) == 1)
         *passes = tensor_integer(verdict->parts, 0);
     else

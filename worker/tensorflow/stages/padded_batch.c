@@ -11,7 +11,7 @@ static struct tensor *part_at(const struct element_queue *elements, size_t index
 
 /* A size of -1 in `padded` stands for the greatest in the batch. */
 static enum status find_shape(const struct element_queue *elements, size_t part,
-                              const struct tensor *padded, enum tensor_type type,
+                              const struct tensor *padded, enum dtype type,
                               struct tensor_shape *shape, struct error *err)
 {
     if (tensor_count(padded) >= TENSOR_RANK_MAX)
@@ -22,7 +22,7 @@ static enum status find_shape(const struct element_queue *elements, size_t part,
         const struct tensor *row = part_at(elements, i, part);
         if (row->type != type || row->shape.rank != rank)
             return error_set(err, STATUS_INVALID, "%s%s does not fit its padding",
-                             tensor_type_name(row->type), tensor_shape_text(&row->shape));
+                             dtype_name(row->type), tensor_shape_text(&row->shape));
         for (int d = 0; d < rank; d++) {
             int64_t size = tensor_integer(padded, (size_t)d);
             if (size >= 0 && row->shape.dims[d] > size)
@@ -37,7 +37,7 @@ static enum status find_shape(const struct element_queue *elements, size_t part,
 /* Copies each run along the row's last dimension into the corner of its place in the batch. */
 static void place_row(const struct tensor *batch, size_t index, const struct tensor *row)
 {
-    size_t size = tensor_type_size(row->type), count = tensor_count(row);
+    size_t size = dtype_size(row->type), count = tensor_count(row);
     size_t run = row->shape.rank > 0 ? (size_t)row->shape.dims[row->shape.rank - 1] : 1;
     for (size_t from = 0; from < count; from += run) {
         size_t to = 0, stride = 1, rest = from;
@@ -59,7 +59,7 @@ static enum status pad_part(const struct dataset *dataset, const struct element_
     if (find_shape(elements, part, &dataset->tensors[part], padding->type, &shape, err) ||
         tensor_create(padding->type, &shape, out, err))
         return error_status(err);
-    size_t size = tensor_type_size(out->type), count = tensor_count(out);
+    size_t size = dtype_size(out->type), count = tensor_count(out);
     for (size_t i = 0; i < count; i++)
         memcpy((uint8_t *)out->data + i * size, padding->data, size);
     for (size_t i = 0; i < elements->count; i++) {

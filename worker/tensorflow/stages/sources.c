@@ -45,9 +45,9 @@ static enum status next_in_range(struct stage *stage, struct element **out, stru
     if (tensor_create(dataset->as.range.type, &(struct tensor_shape){0}, &tensor, err) != STATUS_OK)
         return error_status(err);
     int64_t value = (int64_t)wide;
-    if (tensor.type == TENSOR_FLOAT32)
+    if (tensor.type == DTYPE_FLOAT32)
         *(float *)tensor.data = (float)value;
-    else if (tensor.type == TENSOR_FLOAT64)
+    else if (tensor.type == DTYPE_FLOAT64)
         *(double *)tensor.data = (double)value;
     else /* little-endian, so this keeps the low bytes */
         memcpy(tensor.data, &value, tensor_bytes(&tensor));

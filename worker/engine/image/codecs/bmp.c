@@ -116,7 +116,7 @@ static bool convert(const struct decoding *decoding, struct bmp_layout *layout, 
         !decoding->options->as_tensorflow && !has_fourth_bytes(pixels))
         layout->masks[3] = 0;
     struct image_window window = decoding->window;
-    *out = decoding_canvas(decoding, window.height, window.width, decoding->channels, IMAGE_UINT8);
+    *out = decoding_canvas(decoding, window.height, window.width, decoding->channels, DTYPE_UINT8);
     for (size_t y = 0; y < window.height; y++) {
         size_t row = layout->top_first ? window.top + y : layout->height - 1 - window.top - y;
         (layout->bits <= 8 ? convert_indices

@@ -18,7 +18,7 @@ struct decoding {
 /* Unset pixels of the wanted channels, or more. They have room to be widened in place to the wanted
  * type. A second call replaces the first. */
 struct image decoding_canvas(const struct decoding *decoding, uint32_t height, uint32_t width,
-                             uint32_t channels, enum image_type type);
+                             uint32_t channels, enum dtype type);
 
 /* Writes a pixel of the wanted channels, for a palette's entry. Grey is the luma of BT.601. */
 static inline void decoding_put_entry(const struct decoding *decoding, uint8_t index,

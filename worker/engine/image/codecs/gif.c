@@ -108,7 +108,7 @@ enum status decode_gif(const struct decoding *decoding, struct image *out, struc
     uint32_t height = decoding->header.height, width = decoding->header.width;
     uint32_t frames = decoding->options->all_frames ? decoding->header.frames : 1;
     struct image canvas =
-        decoding_canvas(decoding, frames * height, width, decoding->channels, IMAGE_UINT8);
+        decoding_canvas(decoding, frames * height, width, decoding->channels, DTYPE_UINT8);
     size_t frame_bytes = height * canvas.stride;
     GifPixelType *indices = alloc_zeroed(width, 1);
     enum status st = STATUS_OK;

@@ -221,7 +221,7 @@ static enum status read_window(struct reader *reader, struct image *out)
         refuse_truncated(reader);
 
     struct image canvas = decoding_canvas(reader->decoding, window.height, jpeg->output_width,
-                                          (uint32_t)jpeg->output_components, IMAGE_UINT8);
+                                          (uint32_t)jpeg->output_components, DTYPE_UINT8);
     read_rows(reader, &canvas);
     if (jpeg->out_color_space == JCS_CMYK)
         cmyk_to_rgb(&canvas, jpeg->saw_Adobe_marker);

@@ -74,15 +74,15 @@ static void choose_alpha(png_structp png, png_infop info, const struct decoding 
         png_set_add_alpha(png, UINT16_MAX, PNG_FILLER_AFTER);
 }
 
-static enum image_type choose_type(png_structp png, const struct decoding *decoding)
+static enum dtype choose_type(png_structp png, const struct decoding *decoding)
 {
-    if (decoding->header.bits < 16 || decoding->options->type == IMAGE_UINT8) {
+    if (decoding->header.bits < 16 || !decoding->options->as_uint16) {
         png_set_strip_16(png);
-        return IMAGE_UINT8;
+        return DTYPE_UINT8;
     }
     if (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__)
         png_set_swap(png);
-    return IMAGE_UINT16;
+    return DTYPE_UINT16;
 }
 
 /* Reads to the end whatever the window, so that every checksum is checked. */
@@ -96,7 +96,7 @@ static enum status read_window(png_structp png, png_infop info, const struct dec
     png_read_info(png, info);
     choose_colours(png, info, decoding);
     choose_alpha(png, info, decoding);
-    enum image_type type = choose_type(png, decoding);
+    enum dtype type = choose_type(png, decoding);
     int passes = png_set_interlace_handling(png);
     png_read_update_info(png, info);
 

@@ -9,24 +9,24 @@ float *values_create(size_t count)
     return alloc_aligned(count + KERNEL_SLACK_BYTES / sizeof(float), sizeof(float));
 }
 
-void values_load(const struct pixel_kernels *kernels, float *out, const void *in,
-                 enum image_type type, size_t count)
+void values_load(const struct pixel_kernels *kernels, float *out, const void *in, enum dtype type,
+                 size_t count)
 {
-    if (type == IMAGE_UINT8)
+    if (type == DTYPE_UINT8)
         kernels->bytes_to_floats(out, in, count);
-    else if (type == IMAGE_FLOAT32)
+    else if (type == DTYPE_FLOAT32)
         memcpy(out, in, count * sizeof *out);
     else
         for (size_t i = 0; i < count; i++)
             out[i] = ((const uint16_t *)in)[i];
 }
 
-void values_store(const struct pixel_kernels *kernels, void *out, enum image_type type,
-                  const float *in, size_t count)
+void values_store(const struct pixel_kernels *kernels, void *out, enum dtype type, const float *in,
+                  size_t count)
 {
-    if (type == IMAGE_UINT8)
+    if (type == DTYPE_UINT8)
         kernels->floats_to_bytes(out, in, count);
-    else if (type == IMAGE_FLOAT32)
+    else if (type == DTYPE_FLOAT32)
         memcpy(out, in, count * sizeof *in);
     else
         for (size_t i = 0; i < count; i++)

@@ -14,8 +14,8 @@ static inline float value_round(float value, float most)
 /* Zeroed, and with the kernels' slack. Release it with free(). */
 float *values_create(size_t count);
 
-void values_load(const struct pixel_kernels *kernels, float *out, const void *in,
-                 enum image_type type, size_t count);
+void values_load(const struct pixel_kernels *kernels, float *out, const void *in, enum dtype type,
+                 size_t count);
 /* Integers are rounded and clamped. */
-void values_store(const struct pixel_kernels *kernels, void *out, enum image_type type,
-                  const float *in, size_t count);
+void values_store(const struct pixel_kernels *kernels, void *out, enum dtype type, const float *in,
+                  size_t count);

@@ -4,8 +4,10 @@ import os
 import shutil
 import threading
 
+import h5py
 import pytest
 
+import millrace
 from tests.harness import records
 from tests.harness.library import Reader, ReadError, field
 from tests.harness.own_view import own_view
@@ -231,3 +233,21 @@ def test_an_edit_that_misses_the_samples_ends_the_job(sampled, verdict):
     tier.start_worker()
     assert reader.wait() == 1 and f"{path}: the file {verdict}" in reader.stderr
     assert not ids(reader)
+
+
+@needs_plain_library
+def test_so_does_one_in_a_large_source_of_a_virtual_dataset(tier, tmp_path):
+    source, layout = tmp_path / "source.h5", h5py.VirtualLayout((3000,), "i8")
+    with h5py.File(source, "w") as file:
+        file["id"] = range(3000)
+        layout[:] = h5py.VirtualSource(file["id"])
+    os.truncate(source, 257 << 20)
+    with h5py.File(tmp_path / "view.h5", "w") as file:
+        file.create_virtual_dataset("id", layout)
+    with millrace.Dataset(tmp_path / "view.h5", service=tier.address, prefetch_bytes=1) as running:
+        assert sum(batch.count for batch in running) == 3000
+        with source.open("r+b") as edited:
+            edited.seek(16000)
+            edited.write(b"\x7f")
+        with pytest.raises(millrace.DataError, match=r"a source .* has changed"):
+            wait_until(lambda: not list(running), "the change to be noticed")

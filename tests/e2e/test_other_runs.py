@@ -66,13 +66,39 @@ def test_a_run_that_was_cut_off_while_exporting_finishes(train, tmp_path):
     assert "writing" not in record.read_text()
 
 
-def test_stored_runs_replace_their_exports(train, tmp_path):
-    shutil.copytree(ROOT / "tests/released/exported-1", tmp_path, dirs_exist_ok=True)
+@pytest.mark.parametrize("sample", ["exported-1", "exported-2"])
+def test_stored_runs_replace_their_exports(sample, train, tmp_path):
+    shutil.copytree(ROOT / "tests/released" / sample, tmp_path, dirs_exist_ok=True)
     train("--epochs=1")
-    first = exported(tmp_path / "mnist_export")
+    assert (tmp_path / "mnist_export/saved_model.pb").read_text("latin-1") != "a model\n"
+
+
+def test_a_run_with_no_record_owns_what_its_checkpoints_give(train, tmp_path):
+    ours = ["--export_dir=ours", "--output_path=ours"]
+    train("--epochs=1", "--model_dir=other", "--seed=1", "--export_dir=out", "--output_path=out")
+    train("--epochs=1", *ours)
+    train("--epochs=2")  # so that the export is not of the newest checkpoint
+    first, theirs = contents(tmp_path / "ours"), contents(tmp_path / "out")
     (tmp_path / "mnist_model/exported.txt").unlink()  # as from before there was one
-    train("--epochs=2")
-    assert exported(tmp_path / "mnist_export") != first
+    for flag in ("--export_dir=out", "--output_path=out"):
+        assert REFUSAL in train("--epochs=3", *ours, flag, expect=1).stderr
+    train("--epochs=3", *ours)
+    last = contents(tmp_path / "ours")
+    assert last.keys() == first.keys() and all(last[name] != first[name] for name in first)
+    assert contents(tmp_path / "out") == theirs
+
+
+def test_equal_exports_have_an_owner_each(train, tmp_path):
+    for name in "ab":
+        train("--epochs=1", f"--model_dir={name}")
+    first = exported(tmp_path / "mnist_export")
+    assert exported(tmp_path / "b/export") == first
+    (tmp_path / "b").rename(tmp_path / "c")
+    train("--epochs=2", "--model_dir=c")
+    assert exported(tmp_path / "c/export") != first == exported(tmp_path / "mnist_export")
+    (tmp_path / "a").rename(tmp_path / "c/moved")
+    train("--epochs=2", "--model_dir=c/moved", "--export_dir", tmp_path / "mnist_export")
+    assert exported(tmp_path / "mnist_export") == exported(tmp_path / "c/export")
 
 
 @pytest.mark.parametrize("name", ["history.json", "checkpoint"])
@@ -92,6 +118,10 @@ def test_a_trial_keeps_its_history_file(run, tmp_path):
     log = run(*trial, "--model_dir=other", expect=1).stderr
     assert f"cnn_train_history.json {REFUSAL}" in log
     assert (tmp_path / "cnn_train_history.json").read_bytes() == first
+    [record] = tmp_path.rglob("exported.txt")
+    record.unlink()  # as from before there was one
+    run(*trial, "--epochs=2")
+    assert (tmp_path / "cnn_train_history.json").read_bytes() != first
 
 
 def test_earlier_predictions_are_kept(train, tmp_path):

@@ -181,21 +181,35 @@ enum status checkpoint_decode(struct checkpoint *checkpoint, const char *prefix,
     return decode_state(checkpoint, err) == STATUS_OK ? STATUS_OK : error_wrap(err, "%s", prefix);
 }
 
-static enum status restore_buffer(const struct bundle *bundle, struct backend *backend,
-                                  enum buffer buffer, struct error *err)
+static enum status read_buffer(const struct bundle *bundle, const struct backend_config *config,
+                               enum buffer buffer, float *floats, struct error *err)
 {
     size_t count;
-    struct weight *weights = list_weights(&backend->config, buffer, &count);
-    float *floats = ALLOC_ARRAY(float, backend->config.model->buffer_floats);
+    struct weight *weights = list_weights(config, buffer, &count);
     enum status st = STATUS_OK;
     for (size_t i = 0; i < count && st == STATUS_OK; i++)
         st = copy_tensor(bundle, weights[i].key, DTYPE_FLOAT32, floats + weights[i].range.first,
                          weights[i].range.count, err);
+    free(weights);
+    return st;
+}
+
+static enum status restore_buffer(const struct bundle *bundle, struct backend *backend,
+                                  enum buffer buffer, struct error *err)
+{
+    float *floats = ALLOC_ARRAY(float, backend->config.model->buffer_floats);
+    enum status st = read_buffer(bundle, &backend->config, buffer, floats, err);
     if (st == STATUS_OK)
         st = backend_write(backend, buffer, floats, err);
     free(floats);
-    free(weights);
     return st;
+}
+
+enum status checkpoint_read_weights(const struct checkpoint *checkpoint, const struct model *model,
+                                    float *parameters, struct error *err)
+{
+    return read_buffer(&checkpoint->bundle, &(struct backend_config){.model = model},
+                       BUFFER_PARAMETERS, parameters, err);
 }
 
 enum status checkpoint_restore_weights(const struct checkpoint *checkpoint, struct backend *backend,

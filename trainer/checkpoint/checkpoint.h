@@ -27,6 +27,10 @@ MUST_USE enum status checkpoint_seal(struct checkpoint *checkpoint, struct error
  * STATUS_BAD_DATA means damage, and STATUS_INVALID a sound file that this release cannot use. */
 MUST_USE enum status checkpoint_decode(struct checkpoint *checkpoint, const char *prefix,
                                        struct error *err);
+/* `parameters` is in the model's layout. */
+MUST_USE enum status checkpoint_read_weights(const struct checkpoint *checkpoint,
+                                             const struct model *model, float *parameters,
+                                             struct error *err);
 MUST_USE enum status checkpoint_restore_weights(const struct checkpoint *checkpoint,
                                                 struct backend *backend, struct error *err);
 MUST_USE enum status checkpoint_restore_optimizer(const struct checkpoint *checkpoint,

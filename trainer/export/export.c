@@ -7,6 +7,7 @@
 #include "trainer/export/keras_file.h"
 #include "trainer/export/keras_weights.h"
 #include "trainer/export/saved_model.h"
+#include "trainer/export/tarball.h"
 
 #define SAVED_MODEL_FILE "saved_model.pb"
 #define KERAS_FILE "model.keras"
@@ -89,5 +90,20 @@ enum status export_write(const char *folder, const struct model *model, const ch
         output_file_destroy(files[format]);
     }
     outline_destroy(source.outline);
+    return st;
+}
+
+enum status export_pack(const char *folder, const char *architecture,
+                        const struct string_list *rank_files, const char *to_folder,
+                        struct error *err)
+{
+    struct string_list files = {0};
+    string_list_add_all(&files, rank_files);
+    for (const char *const *name = export_file_names(architecture); *name; name++)
+        string_list_adopt(&files, alloc_format("%s/%s", folder, *name));
+    char *path = path_join(to_folder, TARBALL_FILE, strlen(TARBALL_FILE));
+    enum status st = tarball_write(path, (const char *const *)files.items, files.count, err);
+    free(path);
+    string_list_free(&files);
     return st;
 }

@@ -2,7 +2,10 @@
  * model. The same weights give the same bytes. Calls block; make them from one thread at a time. */
 #pragma once
 
+#include "common/base/string_list.h"
 #include "trainer/model/model.h"
+
+#define TARBALL_FILE "model.tar.gz"
 
 /* What export_write puts in its folder, and then NULL. */
 const char *const *export_file_names(const char *architecture);
@@ -16,3 +19,8 @@ MUST_USE enum status export_check(const struct model *model, struct error *err);
 MUST_USE enum status export_write(const char *folder, const struct model *model,
                                   const char *architecture, const float *parameters,
                                   struct error *err);
+
+/* Writes TARBALL_FILE in `to_folder`, of `rank_files` and what export_write has put in `folder`. */
+MUST_USE enum status export_pack(const char *folder, const char *architecture,
+                                 const struct string_list *rank_files, const char *to_folder,
+                                 struct error *err);

@@ -102,15 +102,34 @@ static json_t *describe_processes(const struct history *history)
     return processes;
 }
 
+static double train_time(const struct history *history, size_t epochs)
+{
+    double seconds = 0;
+    for (size_t i = 0; i < epochs; i++)
+        seconds += history->epochs[i].training.seconds + history->epochs[i].validation.seconds;
+    return seconds;
+}
+
+/* No two runs take the same time, to the last digit. */
+bool trial_history_is_of(const struct settings *settings, const struct history *history)
+{
+    const char *name = settings->trial.history_file;
+    json_t *document = name ? json_load_file(name, 0, NULL) : NULL;
+    const json_t *seconds = json_object_get(document, "train_time");
+    bool is_so = false;
+    for (size_t epochs = 1; seconds && epochs <= history->count && !is_so; epochs++)
+        is_so = json_real_value(seconds) == train_time(history, epochs);
+    json_decref(document);
+    return is_so;
+}
+
 enum status trial_history_save(const struct settings *settings, const struct history *history,
                                struct error *err)
 {
     const char *name = settings->trial.history_file;
     if (!name)
         return STATUS_OK;
-    double seconds = 0;
-    for (size_t i = 0; i < history->count; i++)
-        seconds += history->epochs[i].training.seconds + history->epochs[i].validation.seconds;
+    double seconds = train_time(history, history->count);
     json_t *document = json_pack("{so sf so}", "args", describe_arguments(settings), "train_time",
                                  seconds, "history", describe_processes(history));
     char *text = json_dumps(document, JSON_INDENT(2));

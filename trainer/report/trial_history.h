@@ -1,5 +1,5 @@
 /* trial_history.h: MODEL_TRIAL_history.json, in mpi_learn's layout. It goes in the working
- * directory. Both calls do nothing unless the run is a trial. */
+ * directory. These calls do nothing unless the run is a trial. */
 #pragma once
 
 #include "trainer/report/history.h"
@@ -9,3 +9,5 @@
 MUST_USE enum status trial_history_prepare(const struct settings *settings, struct error *err);
 MUST_USE enum status trial_history_save(const struct settings *settings,
                                         const struct history *history, struct error *err);
+/* Whether the file that is there was written after one of these epochs. */
+bool trial_history_is_of(const struct settings *settings, const struct history *history);

@@ -11,11 +11,10 @@
 #include "common/storage/path.h"
 #include "common/storage/place.h"
 #include "trainer/export/export.h"
-#include "trainer/export/tarball.h"
 #include "trainer/output.h"
 #include "trainer/report/trial_history.h"
+#include "trainer/run/stored_export.h"
 
-#define TARBALL_FILE "model.tar.gz"
 #define OWN_EXPORT_DIR "export"
 
 static const char *const tarball_names[] = {TARBALL_FILE, NULL};
@@ -54,7 +53,13 @@ static enum status open_at(struct delivery *delivery, const struct settings *set
         string_list_add(&delivery->ownership.places, settings->trial.history_file);
         string_list_add(&delivery->local_files, settings->trial.history_file);
     }
-    return ownership_open(&delivery->ownership, settings->model_dir, err);
+    struct ownership *ownership = &delivery->ownership;
+    if (ownership_open(ownership, settings->model_dir, err) != STATUS_OK)
+        return error_status(err);
+    enum status st = ownership_check(ownership, err);
+    return st == STATUS_CHANGED && ownership->is_unrecorded
+               ? stored_export_claim(ownership, settings, stage_folder(delivery->export), err)
+               : st;
 }
 
 /* Runs that differ only in --model_dir would all have the same default --export_dir. */
@@ -91,21 +96,6 @@ void delivery_close(struct delivery *delivery)
     *delivery = (struct delivery){0};
 }
 
-static enum status pack(const struct delivery *delivery, const struct string_list *rank_files,
-                        struct error *err)
-{
-    struct string_list files = {0};
-    for (size_t i = 0; i < rank_files->count; i++)
-        string_list_add(&files, rank_files->items[i]);
-    for (const char *const *name = export_names(delivery->settings); *name; name++)
-        string_list_adopt(&files, alloc_format("%s/%s", stage_folder(delivery->export), *name));
-    char *path = path_join(stage_folder(delivery->tarball), TARBALL_FILE, strlen(TARBALL_FILE));
-    enum status st = tarball_write(path, (const char *const *)files.items, files.count, err);
-    free(path);
-    string_list_free(&files);
-    return st;
-}
-
 static enum status write_model(const struct delivery *delivery, struct backend *backend,
                                const struct string_list *rank_files, struct error *err)
 {
@@ -116,7 +106,10 @@ static enum status write_model(const struct delivery *delivery, struct backend *
         st = export_write(stage_folder(delivery->export), model,
                           delivery->settings->own_model.architecture, parameters, err);
     free(parameters);
-    return st == STATUS_OK && delivery->tarball ? pack(delivery, rank_files, err) : st;
+    if (st != STATUS_OK || !delivery->tarball)
+        return st;
+    return export_pack(stage_folder(delivery->export), delivery->settings->own_model.architecture,
+                       rank_files, stage_folder(delivery->tarball), err);
 }
 
 /* Of two runs that finish together, the second then finds the first one's files. A folder that is

@@ -5,11 +5,12 @@
 
 #include "common/base/alloc.h"
 #include "common/base/log.h"
+#include "common/storage/path.h"
 #include "common/storage/place.h"
-#include "trainer/checkpoint/store.h"
 #include "trainer/output.h"
 
-#define FIRST_LINE "millrace exports 1"
+#define FIRST_LINE "millrace exports 2"
+#define FIRST_LINE_1 "millrace exports 1" /* whose digests have no places */
 #define WRITING "writing "
 #define DIGEST "digest "
 
@@ -21,29 +22,73 @@ static bool has(const struct string_list *lines, const char *line)
     return false;
 }
 
-/* A file that is missing or empty holds nothing to lose. */
-static enum status examine(struct ownership *ownership, const char *place, bool is_ours,
-                           struct error *err)
+/* The caller frees these. */
+
+static char *full_name(const char *place)
+{
+    char *absolute = NULL;
+    if (place_is_remote(place) || path_absolute(place, &absolute, &(struct error){0}) != STATUS_OK)
+        return alloc_string(place);
+    char *resolved = path_resolve(absolute);
+    free(absolute);
+    return resolved;
+}
+
+static char *relative_name(const char *name, const char *folder)
+{
+    char *from = alloc_format("%s/", folder);
+    size_t shared = 0;
+    for (size_t i = 0; from[i] && from[i] == name[i]; i++)
+        shared = from[i] == '/' ? i + 1 : shared;
+    struct string_list steps = {0};
+    for (const char *at = from + shared; (at = strchr(at, '/')); at++)
+        string_list_add(&steps, "..");
+    string_list_add(&steps, name + shared);
+    char *relative = string_list_join(&steps, "/");
+    string_list_free(&steps);
+    free(from);
+    return relative;
+}
+
+/* Another run may have written the same bytes elsewhere, so a digest holds only for its place. That
+ * has two names, since --model_dir may be moved with it or without it. */
+static bool recognize(struct ownership *ownership, const char *place, uint64_t digest, bool is_ours)
+{
+    char *name = full_name(place), *relative = relative_name(name, ownership->model_dir);
+    char *bare = alloc_format(DIGEST "%016" PRIx64, digest);
+    char *lines[] = {alloc_format("%s %s", bare, name), alloc_format("%s %s", bare, relative)};
+    is_ours = is_ours || has(&ownership->unplaced, bare) || has(&ownership->digests, lines[0]) ||
+              has(&ownership->digests, lines[1]);
+    for (size_t i = 0; i < COUNT_OF(lines); i++) {
+        if (is_ours && !has(&ownership->digests, lines[i]))
+            string_list_add(&ownership->digests, lines[i]);
+        free(lines[i]);
+    }
+    free(bare);
+    free(relative);
+    free(name);
+    return is_ours;
+}
+
+/* `copy` is the place or its staged copy. A file that is missing or empty holds nothing to lose. */
+static enum status examine(struct ownership *ownership, const char *place, const char *copy,
+                           bool is_ours, struct error *err)
 {
     uint64_t digest;
-    enum status st = output_digest(place, &digest, err);
+    enum status st = output_digest(copy, &digest, err);
     if (st == STATUS_DENIED && place_is_remote(place)) {
         log_warning("cannot tell whether another run has written there: %s", err->message);
         return STATUS_OK;
     }
     if (st != STATUS_OK)
         return st == STATUS_NOT_FOUND ? STATUS_OK : st;
-    char *line = alloc_format(DIGEST "%016" PRIx64, digest);
-    bool known = has(&ownership->digests, line);
-    if (!known && is_ours)
-        string_list_add(&ownership->digests, line);
-    free(line);
-    return known || is_ours ? STATUS_OK
-                            : error_set(err, STATUS_CHANGED,
-                                        "%s is not from the run in this --model_dir, and would be "
-                                        "overwritten. Remove it, or give this run its own "
-                                        "--export_dir, --output_path or --trial_name",
-                                        place);
+    return recognize(ownership, place, digest, is_ours)
+               ? STATUS_OK
+               : error_set(err, STATUS_CHANGED,
+                           "%s is not from the run in this --model_dir, and would be "
+                           "overwritten. Remove it, or give this run its own "
+                           "--export_dir, --output_path or --trial_name",
+                           place);
 }
 
 static enum status read_lines(const char *model_dir, struct string_list *lines, struct error *err)
@@ -54,7 +99,7 @@ static enum status read_lines(const char *model_dir, struct string_list *lines, 
     bytes_append(&text, "", 1);
     for (char *rest = (char *)text.data, *line; st == STATUS_OK && (line = strsep(&rest, "\n"));)
         string_list_add(lines, line);
-    if (st == STATUS_OK && !has(lines, FIRST_LINE))
+    if (st == STATUS_OK && !has(lines, FIRST_LINE) && !has(lines, FIRST_LINE_1))
         st = error_set(err, STATUS_INVALID, "%s is not from this release of Millrace; move it away",
                        place);
     free(place);
@@ -64,27 +109,47 @@ static enum status read_lines(const char *model_dir, struct string_list *lines, 
 
 enum status ownership_open(struct ownership *ownership, const char *model_dir, struct error *err)
 {
-    struct string_list lines = {0}, unrecorded = {0};
+    struct string_list lines = {0};
     enum status st = read_lines(model_dir, &lines, err);
-    /* Stored runs from before this record keep the outputs that they name. */
-    if (st == STATUS_NOT_FOUND)
-        st = store_list(model_dir, &unrecorded, err);
-    for (size_t i = 0; i < lines.count; i++)
-        if (strncmp(lines.items[i], DIGEST, strlen(DIGEST)) == 0)
-            string_list_add(&ownership->digests, lines.items[i]);
+    ownership->model_dir = full_name(model_dir);
+    ownership->is_unrecorded = st == STATUS_NOT_FOUND;
+    for (size_t i = 0; i < lines.count; i++) {
+        const char *line = lines.items[i];
+        if (strncmp(line, DIGEST, strlen(DIGEST)) == 0)
+            string_list_add(strchr(line + strlen(DIGEST), ' ') ? &ownership->digests
+                                                               : &ownership->unplaced,
+                            line);
+        else if (strncmp(line, WRITING, strlen(WRITING)) == 0)
+            string_list_add(&ownership->interrupted, line + strlen(WRITING));
+    }
+    string_list_free(&lines);
+    return ownership->is_unrecorded ? STATUS_OK : st;
+}
+
+enum status ownership_adopt(struct ownership *ownership, const char *copy, struct error *err)
+{
+    uint64_t digest;
+    enum status st = output_digest(copy, &digest, err);
+    if (st == STATUS_OK)
+        string_list_adopt(&ownership->unplaced, alloc_format(DIGEST "%016" PRIx64, digest));
+    return st;
+}
+
+enum status ownership_check(struct ownership *ownership, struct error *err)
+{
+    enum status st = STATUS_OK;
     for (size_t i = 0; i < ownership->places.count && st == STATUS_OK; i++) {
         const char *place = ownership->places.items[i];
-        char *interrupted = alloc_format(WRITING "%s", place);
-        st = examine(ownership, place, unrecorded.count > 0 || has(&lines, interrupted), err);
-        free(interrupted);
+        st = examine(ownership, place, place, has(&ownership->interrupted, place), err);
     }
-    string_list_free(&unrecorded);
-    string_list_free(&lines);
     return st;
 }
 
 void ownership_close(struct ownership *ownership)
 {
+    free(ownership->model_dir);
+    string_list_free(&ownership->unplaced);
+    string_list_free(&ownership->interrupted);
     string_list_free(&ownership->digests);
     string_list_free(&ownership->places);
 }
@@ -113,7 +178,7 @@ enum status ownership_begin(struct ownership *ownership, const char *folder, str
 {
     for (size_t i = 0; i < ownership->places.count; i++) {
         const char *place = ownership->places.items[i];
-        enum status st = examine(ownership, place, false, err);
+        enum status st = examine(ownership, place, place, false, err);
         if (st == STATUS_CHANGED)
             error_append(err, "; the same command then exports the weights that it has saved");
         /* A store that is down fails the upload, which leaves a local copy. */
@@ -129,7 +194,8 @@ enum status ownership_end(struct ownership *ownership, const struct string_list 
                           const char *folder, struct error *err)
 {
     for (size_t i = 0; i < written->count; i++)
-        if (examine(ownership, written->items[i], true, err) != STATUS_OK)
+        if (examine(ownership, ownership->places.items[i], written->items[i], true, err) !=
+            STATUS_OK)
             return error_status(err);
     return save(ownership, false, folder, err);
 }

@@ -1,9 +1,11 @@
 /* ownership.h: which of the files that a run would replace outside --model_dir are its own.
  *
  * Exports bear no mark, since equal weights must give equal bytes. So --model_dir keeps a line with
- * the digest of each file that its runs have written, and, while they are being written, a line
- * with each one's name. Rank 0 alone uses this. Calls block. Zeroed, it is closed. */
+ * the digest and place of each file that its runs have written, and, while they are being written,
+ * a line with each one's name. Rank 0 alone uses this. Calls block. Zeroed, it is closed. */
 #pragma once
+
+#include <stdbool.h>
 
 #include "common/base/error.h"
 #include "common/base/string_list.h"
@@ -12,14 +14,23 @@
 
 struct ownership {
     struct string_list places; /* filled by the caller, before opening */
-    struct string_list digests;
+    char *model_dir;
+    bool is_unrecorded;             /* the folder is new, or from before there was such a record */
+    struct string_list digests;     /* the record's lines */
+    struct string_list unplaced;    /* digests that hold for any place, and are not saved */
+    struct string_list interrupted; /* places that a killed run was writing */
 };
 
-/* Refuses a place that holds anything else than what the runs of `model_dir` wrote. Close it
- * whatever the result. */
+/* Close it whatever the result. */
 MUST_USE enum status ownership_open(struct ownership *ownership, const char *model_dir,
                                     struct error *err);
 void ownership_close(struct ownership *ownership);
+
+/* Counts a file with the content of `copy` as the run's own, at any of the places. */
+MUST_USE enum status ownership_adopt(struct ownership *ownership, const char *copy,
+                                     struct error *err);
+/* STATUS_CHANGED for a place that holds anything else than what the runs of --model_dir wrote. */
+MUST_USE enum status ownership_check(struct ownership *ownership, struct error *err);
 
 /* `folder` is --model_dir, or where that is staged. Call it before the first checkpoint. */
 MUST_USE enum status ownership_save(const struct ownership *ownership, const char *folder,

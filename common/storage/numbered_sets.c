@@ -9,10 +9,17 @@
 #include "common/storage/path.h"
 
 #define DIGITS "0123456789"
+#define SEPARATORS "-_. "
 
-/* A path is FOLDER/ STEM INDEX -of- TOTAL ENDING. Endings may differ within a set, by a hash. */
+enum {
+    HASH_LENGTH_MIN = 4,
+    PLAIN_HASH_LENGTH_MIN = 16, /* of one with only digits or only letters, unlike a date */
+};
+
+/* A path is FOLDER/ STEM INDEX -of- TOTAL ENDING, with or without separators around "of". Endings
+ * may differ within a set, by a hash. */
 struct shard {
-    const char *path, *glob;
+    const char *path, *glob, *ending;
     int folder_length, stem_length, index_length;
     unsigned long index, total;
 };
@@ -20,20 +27,23 @@ struct shard {
 static bool parse_shard(const char *path, const char *glob, struct shard *out)
 {
     const char *name = path_name(path);
-    for (const char *of = name; (of = strstr(of, "of")); of++) {
-        if (of - name < 2 || !strchr("-_", of[-1]) || of[2] != of[-1] ||
-            !isdigit((unsigned char)of[3]))
+    for (const char *of = name; (of = strcasestr(of, "of")); of++) {
+        const char *index_end = of - (of > name && strchr(SEPARATORS, of[-1]));
+        const char *total = of + 2 + (of[2] && strchr(SEPARATORS, of[2]));
+        const char *ending = total + strspn(total, DIGITS), *index = index_end;
+        /* Random names may have the likes of "x3of9k". */
+        if (ending == total || (total == of + 2 && isalpha((unsigned char)*ending)))
             continue;
-        const char *index = of - 1;
         while (index > name && isdigit((unsigned char)index[-1]))
             index--;
         *out = (struct shard){path,
                               glob,
+                              ending,
                               (int)(name - path),
                               (int)(index - name),
-                              (int)(of - 1 - index),
+                              (int)(index_end - index),
                               strtoul(index, NULL, 10),
-                              strtoul(of + 3, NULL, 10)};
+                              strtoul(total, NULL, 10)};
         if (out->index_length > 0 && out->index <= out->total && out->total > 0 &&
             out->total <= MANIFEST_FILES_MAX)
             return true;
@@ -117,16 +127,33 @@ static enum status refuse_second_set(struct shard *shards, size_t count, struct 
     return STATUS_OK;
 }
 
-static const char *ending_of(const struct shard *shard)
+static int compare_endings(const void *left, const void *right)
 {
-    const char *total = shard->path + shard->folder_length + shard->stem_length +
-                        shard->index_length + strlen("-of-");
-    return total + strspn(total, DIGITS);
+    const struct shard *a = left, *b = right;
+    return strcmp(a->ending, b->ending);
 }
 
-static int compare_endings(const void *a, const void *b)
+/* Moves to the first word that is a hash in hex, and gives its length, or 0. */
+static int find_hash(const char **text)
 {
-    return strcmp(ending_of(a), ending_of(b));
+    for (; **text; ++*text) {
+        size_t length = 0, digits = 0;
+        for (; isalnum((unsigned char)(*text)[length]); length++)
+            digits += isdigit((unsigned char)(*text)[length]) != 0;
+        bool is_mixed = digits > 0 && digits < length;
+        if (strspn(*text, DIGITS "abcdefABCDEF") == length &&
+            length >= (is_mixed ? HASH_LENGTH_MIN : PLAIN_HASH_LENGTH_MIN))
+            return (int)length;
+        *text += length ? length - 1 : 0;
+    }
+    return 0;
+}
+
+/* As when a set was written again, and its old version stayed. */
+static bool differ_in_hash(const char *a, const char *b)
+{
+    int a_length = find_hash(&a), b_length = find_hash(&b);
+    return compare_text(a, a_length, b, b_length) != 0;
 }
 
 /* As when a rank writes its shard in numbered pieces. */
@@ -156,12 +183,18 @@ static bool each_ending_is_whole(const struct shard *shards, size_t count)
 static enum status refuse_repeat(const struct shard *shards, size_t count, unsigned long first,
                                  struct error *err)
 {
-    for (const struct shard *a = shards, *b = a + 1; b < shards + count; a++, b++)
-        if (a->index == b->index && !differ_in_numbers(ending_of(a), ending_of(b)))
-            return glob_takes_all(a, first) && !each_ending_is_whole(shards, count)
-                       ? refuse_pair(a, b, err)
-                       : STATUS_OK;
-    return STATUS_OK;
+    const struct shard *repeat = NULL;
+    for (const struct shard *a = shards, *b = a + 1; b < shards + count; a++, b++) {
+        if (a->index != b->index)
+            continue;
+        if (differ_in_hash(a->ending, b->ending))
+            return glob_takes_all(a, first) ? refuse_pair(a, b, err) : STATUS_OK;
+        if (!repeat && !differ_in_numbers(a->ending, b->ending))
+            repeat = a;
+    }
+    return repeat && glob_takes_all(repeat, first) && !each_ending_is_whole(shards, count)
+               ? refuse_pair(repeat, repeat + 1, err)
+               : STATUS_OK;
 }
 
 /* A set may be spread over folders, or be in each of several. Either way, every index then comes

@@ -35,6 +35,8 @@ def refusal(run):
         (shards([1, 2, 3], 4), "train-00000-of-00004"),
         (shards([1, 2, 4], 4, "train_{}_of_{}.gz"), "train_3_of_4.gz"),
         (shards([0, 2], 3, "train.tfrecord-{:03}-of-{:03}"), "train.tfrecord-001-of-003"),
+        (shards([0, 2], 3, "train_part{}of{}.tfrecord"), "train_part1of3.tfrecord"),
+        (shards([1, 3], 3, "train {} of {}"), "train 2 of 3"),
     ],
 )
 def test_a_missing_shard_is_named(tmp_path, count, refusal, names, missing):
@@ -47,10 +49,10 @@ def test_a_missing_shard_is_named(tmp_path, count, refusal, names, missing):
 
 def test_whole_sets_and_chosen_subsets_are_read(tmp_path, count, refusal):
     write(tmp_path / "from_1", *shards([1, 2, 3], 3), *shards([0], 1, "test-{}-of-{}"))
-    write(tmp_path / "hashed", "t-0-of-2-a1f0", "t-1-of-2-77c3", "week-53-of-12")
+    write(tmp_path / "hashed", "t-0-of-2-a1f0", "t-1-of-2-77c3", "week-53-of-12", "x3of9k")
     write(tmp_path / "disks/a", *shards([0, 1], 4))
     write(tmp_path / "disks/b", *shards([2, 3], 4))
-    assert (count("from_1"), count("hashed"), count("disks/*")) == (4, 3, 4)
+    assert (count("from_1"), count("hashed"), count("disks/*")) == (4, 4, 4)
     assert count("disks/a/train-0000[0-2]*") == 2
     write(tmp_path / "days/day=1", *shards([0, 1], 2))
     write(tmp_path / "days/day=2", *shards([1], 2))
@@ -76,6 +78,15 @@ def test_a_shard_that_is_there_twice_is_refused(tmp_path, count, refusal, more):
     write(tmp_path / "d", "t-0-of-2", "t-1-of-2", *more)
     assert "two sets of one name" in refusal("d") and more[0] in refusal("d")
     assert count("d/t-?-of-2") == 2
+
+
+@pytest.mark.parametrize("total", [1, 2])
+@pytest.mark.parametrize("old", ["-7c1f09ab33d2e845", "-9f2b1e0c44d6a735", ""])
+def test_two_versions_of_a_hashed_set_are_refused(tmp_path, count, refusal, total, old):
+    for ending in (old, "-3f5b8e7c10d9a462"):
+        write(tmp_path / "d", *shards(range(total), total, "t-{:05}-of-{:05}" + ending + ".rec"))
+    assert "two sets of one name" in refusal("d")
+    assert count("d/*-3f5b8e7c10d9a462.rec") == total
 
 
 def test_endings_may_name_whole_sets_or_number_pieces(tmp_path, count):

@@ -93,6 +93,19 @@ def test_floats_are_not_divided(train, tmp_path):
         assert loss == pytest.approx(results(tmp_path / "whole")["loss"], rel=1e-5)
 
 
+def test_hdf5_floats_are_known_by_content(train, run, tmp_path):
+    write_file(tmp_path / "floats.data", {"image": FLOATS, "label": LABELS})
+    write_file(tmp_path / "pixels.h5", {"image": PIXELS.astype("uint8"), "label": LABELS})
+    sheets = []
+    for name in ("floats.data", "pixels.h5"):
+        train(*folders(f"{name}-run"), images=name)
+        run("millrace", "preview", name, f"--image_shape={SIDE}x{SIDE}", "--output=sheet.png")
+        sheets.append((tmp_path / "sheet.png").read_bytes())
+    loss = results(tmp_path / "pixels.h5-run")["loss"]
+    assert results(tmp_path / "floats.data-run")["loss"] == pytest.approx(loss, rel=1e-5)
+    assert sheets[0] == sheets[1]
+
+
 @pytest.mark.parametrize("flag", ["--image_type=float", "--check_file"])
 def test_a_stored_run_that_divided_its_floats_goes_on_so(flag, train, tmp_path):
     images = write_images(tmp_path / "floats", PIXELS.astype(float).tolist())

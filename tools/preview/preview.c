@@ -109,6 +109,9 @@ static enum status fit_job(struct preview *preview, const struct millrace_schema
     if (feature)
         image->image_feature = feature->name;
 
+    if (image->image_type == IMAGE_STORAGE_AUTO && feature &&
+        (feature->dtype == MILLRACE_FLOAT32 || feature->dtype == MILLRACE_FLOAT64))
+        image->image_type = IMAGE_STORAGE_FLOAT;
     if (image->image_type == IMAGE_STORAGE_ENCODED ||
         (image->image_type == IMAGE_STORAGE_AUTO && holds_images(feature)))
         suit_encoded(preview);

@@ -8,6 +8,7 @@
 #include "common/base/minmax.h"
 #include "common/base/parallel.h"
 #include "common/format/data_set.h"
+#include "common/format/hdf5/library.h"
 #include "common/storage/data_argument.h"
 #include "common/storage/manifest.h"
 #include "common/storage/path.h"
@@ -37,7 +38,12 @@ static enum status judge_first(void *context, const char *path, struct file_info
                                struct error *err)
 {
     (void)info;
-    *(bool *)context = hdf5_name_is_usual(path);
+    struct file *file = NULL;
+    bool *is_hdf5 = context;
+    if (file_open(path, NULL, &file, err) != STATUS_OK ||
+        hdf5_recognize(file, is_hdf5, err) != STATUS_OK || !*is_hdf5)
+        *is_hdf5 = hdf5_name_is_usual(path);
+    file_close(file);
     return error_set(err, STATUS_STOPPED, "one file is enough");
 }
 

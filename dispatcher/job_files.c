@@ -1,23 +1,26 @@
 #include "dispatcher/job_files.h"
 
 #include "common/format/data_set.h"
+#include "common/format/hdf5/views.h"
 #include "common/storage/earlier_files.h"
 #include "common/storage/fingerprint.h"
 
 struct search {
     const struct data_roots *roots;
     struct listing_id wanted;
+    bool has_views;
 };
 
 static bool is_wanted(void *context, struct manifest *candidate)
 {
     const struct search *search = context;
-    uint64_t fingerprint;
+    enum fingerprint_version version = (enum fingerprint_version)search->wanted.version;
+    uint64_t own, sources = 0;
     struct error ignored; /* a new file may not be readable yet */
-    return manifest_fingerprint(candidate, search->roots,
-                                (enum fingerprint_version)search->wanted.version, &fingerprint,
-                                &ignored) == STATUS_OK &&
-           fingerprint == search->wanted.fingerprint;
+    return manifest_fingerprint(candidate, search->roots, version, &own, &ignored) == STATUS_OK &&
+           (!search->has_views || views_fingerprint(candidate, search->roots, version, &sources,
+                                                    &ignored) == STATUS_OK) &&
+           (own ^ sources) == search->wanted.fingerprint;
 }
 
 static uint32_t beyond(const struct manifest *manifest, struct listing_id wanted)
@@ -35,6 +38,11 @@ static bool find_earlier(const struct string_list *patterns, struct search *sear
         return false;
     struct manifest files = manifest_copy(&names);
     manifest_drop_aliases(&files);
+    uint64_t sources;
+    search->has_views =
+        search->wanted.version > FINGERPRINT_FIRST &&
+        (views_fingerprint(&files, search->roots, FINGERPRINT_FIRST, &sources, &err) != STATUS_OK ||
+         sources != 0);
     size_t count = search->wanted.files;
     bool found = earlier_files_find(&files, count, is_wanted, search, &out->manifest) ||
                  (names.count > files.count &&
@@ -47,14 +55,22 @@ static bool find_earlier(const struct string_list *patterns, struct search *sear
 
 static enum status identify(const struct search *search, struct job_files *files, struct error *err)
 {
-    return fingerprint_job(&files->manifest, search->roots, search->wanted, &files->id,
-                           &files->is_as_wanted, err);
+    uint64_t sources;
+    if (fingerprint_job(&files->manifest, search->roots, search->wanted, &files->id,
+                        &files->is_as_wanted, err) != STATUS_OK ||
+        views_fingerprint(&files->manifest, search->roots,
+                          (enum fingerprint_version)files->id.version, &sources, err) != STATUS_OK)
+        return error_status(err);
+    files->id.fingerprint ^= sources;
+    if (search->wanted.version > FINGERPRINT_FIRST) /* the first does not cover sources */
+        files->is_as_wanted = listing_id_equal(files->id, search->wanted);
+    return STATUS_OK;
 }
 
 enum status job_files_list(const struct string_list *patterns, const struct data_roots *roots,
                            struct listing_id wanted, struct job_files *out, struct error *err)
 {
-    struct search search = {roots, wanted};
+    struct search search = {.roots = roots, .wanted = wanted};
     *out = (struct job_files){0};
     enum status listed = data_set_list(patterns, roots, &out->manifest, err);
     bool can_search = wanted.files > 0 && wanted.version >= FINGERPRINT_FIRST &&

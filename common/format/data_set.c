@@ -4,6 +4,7 @@
 
 #include "common/base/alloc.h"
 #include "common/format/hdf5/signature.h"
+#include "common/format/hdf5/views.h"
 #include "common/format/sniff.h"
 #include "common/storage/numbered_sets.h"
 #include "common/storage/path.h"
@@ -142,6 +143,8 @@ enum status data_set_list_written(const struct string_list *patterns,
     enum status st = refuse_twins(&manifest, globs, err);
     if (st == STATUS_OK)
         st = numbered_sets_check(&manifest, globs, err);
+    if (st == STATUS_OK)
+        st = views_check(&manifest, globs, roots, err);
     if (st == STATUS_OK)
         st = drop_unwritten(&manifest, globs, roots, unwritten, err);
     free(globs);

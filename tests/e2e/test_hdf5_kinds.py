@@ -167,7 +167,7 @@ def test_matlabs_one_hot_labels_show_the_axis(read, tmp_path, axis):
 
 
 @pytest.mark.parametrize(
-    "beside", [{}, {"test": (9, ROWS)}, {"test": (4, 5, 3, 9)}, {"y": (1, ROWS), "z": (4, 1)}]
+    "beside", [{}, {"test": (9, ROWS)}, {"test": (4, 5, 3, 9)}, {"y": (1, ROWS), "labels": (4, 1)}]
 )
 def test_an_ambiguous_matlab_array_is_refused(read, run, tmp_path, beside):
     others = {name: np.zeros(shape) for name, shape in beside.items()}
@@ -176,6 +176,26 @@ def test_an_ambiguous_matlab_array_is_refused(read, run, tmp_path, beside):
     with pytest.raises(millrace.DataError, match=message):
         read(path, ["x"])
     assert re.search(message, run("millrace", "cat", path, "--feature=x", expect=1).stderr)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_matlab_vector_of_features_is_not_taken_for_labels(read, tmp_path, transposed):
+    flat = IMAGES.reshape(ROWS, -1)
+    width = np.arange(flat.shape[1])
+    vectors = {"m": flat.mean(0), "wavelength": width, "mask": width % 2, "y_mean": flat.mean(0)}
+    variables = {"x": flat} | {name: values[None] for name, values in vectors.items()}
+
+    def write_with(**labels):
+        every = variables | {name: values[:, None] for name, values in labels.items()}
+        return write_matlab(
+            tmp_path / f"a{''.join(labels)}.mat",
+            {name: values.T if transposed else values for name, values in every.items()},
+        )
+
+    with pytest.raises(millrace.DataError, match="'x' is a MATLAB array that may hold"):
+        read(write_with(), ["x"])
+    assert_holds(read(write_with(digit=LABELS // 30), ["x"]), {"x": flat})
+    assert_holds(read(write_with(train_y=LABELS / 7), ["x"]), {"x": flat})
 
 
 @pytest.mark.parametrize("axis", [1, 2, 4])
@@ -213,6 +233,21 @@ def test_a_virtual_dataset(read, run, view):
     assert [json.loads(line)["x"] for line in lines] == IMAGES.reshape(ROWS, -1).tolist()
 
 
+@pytest.mark.parametrize("source", ["part-070.h5", "../data/part-070.h5"])
+def test_a_view_beside_its_source_is_refused(read, run, tmp_path, source):
+    folder = tmp_path / "data"
+    for index in range(80):
+        write(folder / f"part-{index:03}.h5", {"x": IMAGES[:100]})
+    view = write_view(folder / "all.h5", [source])
+    message = f"{view}: is a view of {folder}/part-070.h5, so the same records would be read twice"
+    with pytest.raises(millrace.Error, match=message):
+        read(folder)
+    for command in ("cat", "inspect"):
+        assert message in run("millrace", command, folder, expect=1).stderr
+    assert_holds(read(folder / "a*"), {"x": IMAGES[:100]})
+    assert read([view, folder / "part-070.h5"]).count == 200
+
+
 def test_a_rewritten_source_is_not_served_from_the_cache(read, tier, view):
     with millrace.Dataset(view, service=tier.address, prefetch_bytes=1) as running:
         assert sum(batch.count for batch in running) == ROWS
@@ -220,6 +255,31 @@ def test_a_rewritten_source_is_not_served_from_the_cache(read, tier, view):
         assert_holds(read(view), {"x": np.concatenate([IMAGES[:200], IMAGES[:100]])})
         with pytest.raises(millrace.DataError, match=r"view\.h5: a source .* has changed"):
             wait_until(lambda: not list(running), "the change to be noticed")
+
+
+def test_a_position_covers_the_sources(tier, tmp_path):
+    write(tmp_path / "data/parts/a.h5", {"x": IMAGES[:100]})
+    (tmp_path / "data/views").mkdir()
+    write_view(tmp_path / "data/views/a.h5", ["../parts/a.h5"])
+
+    def resume(folder, state=None):
+        usual = {"service": tier.address, "shuffle": False, "batch_size": 40}
+        with millrace.Dataset(tmp_path / folder / "views", **usual) as dataset:
+            if state:
+                dataset.load_state_dict(state)
+            return next(iter(dataset))["x"].copy(), dataset.state_dict()
+
+    _, state = resume("data")
+    (tmp_path / "data").rename(tmp_path / "moved")
+    (tmp_path / "moved/parts/a.h5").touch()
+    write(tmp_path / "moved/parts/b.h5", {"x": IMAGES[200:]})
+    write_view(tmp_path / "moved/views/0.h5", ["../parts/b.h5"])
+    np.testing.assert_array_equal(resume("moved", state)[0], IMAGES[40:80])
+    (tmp_path / "moved/views/0.h5").unlink()
+    np.testing.assert_array_equal(resume("moved", state)[0], IMAGES[40:80])
+    write(tmp_path / "moved/parts/a.h5", {"x": IMAGES[100:200]})
+    with pytest.raises(millrace.Error, match="other data than the run began with"):
+        resume("moved", state)
 
 
 def test_a_touched_source_ends_no_job(read, tier, view):

@@ -1,6 +1,8 @@
 #include "tools/hdf5/conventions.h"
 
 #include <inttypes.h>
+#include <math.h>
+#include <regex.h>
 #include <string.h>
 
 #include "common/base/alloc.h"
@@ -8,11 +10,17 @@
 #include "tools/hdf5/refusal.h"
 
 #define RECORD_AXIS "record_axis"
+#define LABEL_NAMES "label|lbl|target|class|^gnd|^[yt]$|^y_?(tr|te|val)|(train|test|val|valid|_)y$"
+#define STATISTIC_NAMES                                                                            \
+    "mean|avg|average|median|std|sigma|scale|mask|weight|feat|(^|_)(mu|var|min|max)|(mu|var|min|"  \
+    "max)$"
 
 enum {
     CLASS_BYTES = 64,
     ONE_HOT_RECORDS = 16, /* that are looked at */
     ONE_HOT_CLASSES_MAX = 1 << 16,
+    LABELS_SAMPLED = 1024,
+    CLASS_RECORDS_MIN = 4, /* on average, for numbers to pass for classes */
 };
 
 /* False unless the object has the attribute, and it is a short string. */
@@ -86,6 +94,45 @@ static bool is_one_hot(hid_t variable, hid_t space, const hsize_t *sizes)
     return is_so;
 }
 
+static bool name_matches(const char *name, const char *pattern)
+{
+    regex_t regex;
+    int failure = regcomp(&regex, pattern, REG_EXTENDED | REG_ICASE | REG_NOSUB);
+    ASSERT(failure == 0);
+    bool matches = regexec(&regex, name, 0, NULL, 0) == 0;
+    regfree(&regex);
+    return matches;
+}
+
+/* Whether a vector has whole numbers from a small range. They may be sorted, so all of it is
+ * sampled. */
+static bool holds_classes(hid_t variable, hid_t space, const hsize_t *sizes)
+{
+    int along = sizes[1] > sizes[0];
+    hsize_t stride[] = {1, 1}, part[] = {1, 1};
+    stride[along] = (sizes[along] + LABELS_SAMPLED - 1) / LABELS_SAMPLED;
+    part[along] = sizes[along] / stride[along];
+    hid_t memory = H5Screate_simple(2, part, NULL);
+    double values[LABELS_SAMPLED], low = INFINITY, high = -INFINITY;
+    bool is_so =
+        H5Sselect_hyperslab(space, H5S_SELECT_SET, (hsize_t[]){0, 0}, stride, part, NULL) >= 0 &&
+        H5Dread(variable, H5T_NATIVE_DOUBLE, memory, space, H5P_DEFAULT, values) >= 0;
+    for (hsize_t i = 0; is_so && i < part[along]; i++) {
+        is_so = values[i] == floor(values[i]);
+        low = fmin(low, values[i]);
+        high = fmax(high, values[i]);
+    }
+    H5Sclose(memory);
+    return is_so && high > low && (high - low + 1) * CLASS_RECORDS_MIN <= (double)sizes[along];
+}
+
+/* By its shape alone, a vector may as well have a value for each feature, as a mean has. */
+static bool is_label_vector(const char *name, hid_t variable, hid_t space, const hsize_t *sizes)
+{
+    return is_vector(sizes, 2) && !name_matches(name, STATISTIC_NAMES) &&
+           (name_matches(name, LABEL_NAMES) || holds_classes(variable, space, sizes));
+}
+
 /* A variable's first and last sizes in MATLAB's order, and whether labels beside it count as many.
  * Other arrays prove nothing: a training set and a test set share the size of a record. */
 struct ends {
@@ -106,7 +153,8 @@ static herr_t match_labels(hid_t group, const char *name, const H5L_info_t *link
         H5Sget_simple_extent_dims(space, sizes, NULL) == 2 && holds_numbers(variable, class);
     hsize_t count = is_matrix ? max_u64(sizes[0], sizes[1]) : 0;
     if (count > 1 && (count == ends->first || count == ends->last) &&
-        (ends->seeks_one_hot ? is_one_hot(variable, space, sizes) : is_vector(sizes, 2))) {
+        (ends->seeks_one_hot ? is_one_hot(variable, space, sizes)
+                             : is_label_vector(name, variable, space, sizes))) {
         ends->first_is_matched |= count == ends->first;
         ends->last_is_matched |= count == ends->last;
     }

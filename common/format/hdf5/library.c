@@ -64,6 +64,15 @@ enum status hdf5_list(struct file *file, struct hdf5_dataset **datasets, size_t 
     return STATUS_OK;
 }
 
+enum status hdf5_list_sources(struct file *file, struct string_list *sources, struct error *err)
+{
+    struct bytes answer = {0};
+    enum status st =
+        hdf5_child_ask(file, (struct hdf5_question){.topic = HDF5_LIST}, &answer, sources, err);
+    bytes_free(&answer);
+    return st;
+}
+
 enum status hdf5_report_missing(struct file *file, const char *name, struct error *err)
 {
     struct hdf5_dataset *datasets;

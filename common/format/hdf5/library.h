@@ -18,6 +18,10 @@ MUST_USE enum status hdf5_recognize(struct file *file, bool *is_hdf5, struct err
 MUST_USE enum status hdf5_list(struct file *file, struct hdf5_dataset **datasets, size_t *count,
                                struct error *err);
 
+/* Adds the paths of the other files that its datasets are views of. */
+MUST_USE enum status hdf5_list_sources(struct file *file, struct string_list *sources,
+                                       struct error *err);
+
 /* The caller frees *chunks, which is NULL unless the access is HDF5_CHUNKED. STATUS_NOT_FOUND if no
  * dataset has that name; the error then lists those that there are. The files that a virtual
  * dataset is a view of are added to *sources, unless that is NULL. */

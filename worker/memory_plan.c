@@ -18,7 +18,7 @@
 enum {
     CACHE_MB = 1024,
     WINDOW_MB = 512,
-    /* Restart points and bookmarks take 3/16 as much as the windows, and HDF5's chunks as much. */
+    /* Resume points take 3/16 as much as the windows, and HDF5's chunks as much. */
     ALL_BUDGETS_MB = CACHE_MB + 2 * WINDOW_MB + 3 * WINDOW_MB / 16 + READ_AHEAD_MB,
     BUDGETS_PERCENT = 70, /* the rest is for reads in hand, and what malloc wastes */
     BUDGET_MB_LEAST = 8,

@@ -36,10 +36,15 @@ void lru_clear(struct lru *lru)
     list_init(&lru->pinned);
 }
 
+void *lru_search(const struct lru *lru, const void *key, int (*compare)(const void *, const void *))
+{
+    void *const *node = tfind(key, &lru->tree, compare);
+    return node ? *node : NULL;
+}
+
 void *lru_peek(const struct lru *lru, const void *key)
 {
-    void *const *node = tfind(key, &lru->tree, lru->compare);
-    return node ? *node : NULL;
+    return lru_search(lru, key, lru->compare);
 }
 
 void *lru_get(struct lru *lru, const void *key)

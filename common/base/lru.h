@@ -33,6 +33,7 @@ struct lru {
         .entry_offset = offsetof(type, entry), .budget = (weight_max),                             \
         .by_age = {&(lru).by_age, &(lru).by_age}, .pinned = {&(lru).pinned, &(lru).pinned},        \
     }
+#define LRU_INIT(table, ...) ((table) = (struct lru)LRU_OF(table, __VA_ARGS__))
 
 /* For keys that are a uint64_t, and those that are a `char *`. */
 int lru_compare_u64(const void *left, const void *right);
@@ -44,6 +45,9 @@ void lru_clear(struct lru *lru);
 /* Both return the item or NULL. To get it counts as a use. */
 void *lru_peek(const struct lru *lru, const void *key);
 void *lru_get(struct lru *lru, const void *key);
+/* By another comparison, which must agree with the order of the table. */
+void *lru_search(const struct lru *lru, const void *key,
+                 int (*compare)(const void *, const void *));
 void lru_touch(struct lru *lru, void *item);
 
 /* Both take the item over, and evict any that equal it. To put it also evicts others to make room;

@@ -1,12 +1,11 @@
 #include "worker/read/blocks.h"
 
 #include <pthread.h>
-#include <search.h>
 #include <string.h>
 
 #include "common/base/alloc.h"
-#include "common/base/list.h"
 #include "common/base/log.h"
+#include "common/base/lru.h"
 #include "common/base/minmax.h"
 
 enum {
@@ -28,17 +27,10 @@ struct open_pass {
     uint32_t served_count;
 };
 
-/* Blocks in the order of their last use. */
-struct pool {
-    struct list blocks;
-    uint64_t bytes, budget;
-    uint64_t bytes_max; /* less than the budget while memory is short */
-};
-
 struct kept {
     struct block block; /* first, so that either is a key and a block leads back here */
-    struct list link;
-    struct pool *pool; /* NULL once dropped; the last holder then frees it */
+    struct lru_entry entry;
+    struct lru *pool; /* NULL once dropped; the last holder then frees it */
     size_t bytes, holders;
     uint64_t last_job, rows_served;
     int64_t used_ms;
@@ -48,8 +40,8 @@ struct kept {
 
 struct blocks {
     pthread_mutex_t lock;
-    void *tree;
-    struct pool cache, live;
+    struct lru cache, live;
+    uint64_t cache_bytes_max, live_bytes_max; /* their budgets are less while memory is short */
     uint64_t records_hit;
     int64_t next_warning_ms;
 };
@@ -78,10 +70,10 @@ struct blocks *blocks_create(uint64_t cache_bytes_max, uint64_t live_bytes_max)
 {
     struct blocks *blocks = ALLOC(struct blocks);
     pthread_mutex_init(&blocks->lock, NULL);
-    list_init(&blocks->cache.blocks);
-    list_init(&blocks->live.blocks);
-    blocks->cache.budget = blocks->cache.bytes_max = cache_bytes_max;
-    blocks->live.budget = blocks->live.bytes_max = live_bytes_max;
+    LRU_INIT(blocks->cache, struct kept, compare, kept_free, cache_bytes_max);
+    LRU_INIT(blocks->live, struct kept, compare, kept_free, live_bytes_max);
+    blocks->cache_bytes_max = cache_bytes_max;
+    blocks->live_bytes_max = live_bytes_max;
     return blocks;
 }
 
@@ -89,32 +81,31 @@ void blocks_destroy(struct blocks *blocks)
 {
     if (!blocks)
         return;
-    tdestroy(blocks->tree, kept_free);
+    lru_clear(&blocks->cache);
+    lru_clear(&blocks->live);
     pthread_mutex_destroy(&blocks->lock);
     free(blocks);
 }
 
-static struct kept *oldest(const struct pool *pool)
+static struct kept *find(const struct blocks *blocks, const void *key,
+                         int (*by)(const void *, const void *))
 {
-    return list_is_empty(&pool->blocks) ? NULL : LIST_ITEM(pool->blocks.next, struct kept, link);
+    struct kept *kept = lru_search(&blocks->cache, key, by);
+    return kept ? kept : lru_search(&blocks->live, key, by);
 }
 
-static void move_to(struct kept *kept, struct pool *pool)
+static void move_to(struct kept *kept, struct lru *pool)
 {
     if (kept->pool)
-        kept->pool->bytes -= kept->bytes;
-    list_remove(&kept->link);
+        lru_remove(kept->pool, kept);
     kept->pool = pool;
-    if (pool) {
-        pool->bytes += kept->bytes;
-        list_move_last(&pool->blocks, &kept->link);
-    }
+    if (pool)
+        lru_add(pool, kept, kept->bytes);
 }
 
-static void drop(struct blocks *blocks, struct kept *kept)
+static void drop(struct kept *kept)
 {
     move_to(kept, NULL);
-    tdelete(kept, &blocks->tree, compare);
     if (kept->holders == 0)
         kept_free(kept);
 }
@@ -124,15 +115,15 @@ static void evict(struct blocks *blocks, struct kept *cached)
     if (cached->pass_count > 0)
         move_to(cached, &blocks->live);
     else
-        drop(blocks, cached);
+        drop(cached);
 }
 
 static bool make_room_in_cache(struct blocks *blocks, const struct kept *newcomer)
 {
-    struct pool *cache = &blocks->cache;
-    while (cache->bytes + newcomer->bytes > cache->bytes_max) {
-        struct kept *victim = oldest(cache);
-        if (!victim || victim->last_job == newcomer->last_job || newcomer->bytes > cache->bytes_max)
+    struct lru *cache = &blocks->cache;
+    while (cache->weight + newcomer->bytes > cache->budget) {
+        struct kept *victim = lru_oldest(cache);
+        if (!victim || victim->last_job == newcomer->last_job || newcomer->bytes > cache->budget)
             return false;
         evict(blocks, victim);
     }
@@ -140,27 +131,25 @@ static bool make_room_in_cache(struct blocks *blocks, const struct kept *newcome
 }
 
 /* A cached block that is worth less than `needed`: one that everybody has had, or an older one. */
-static struct kept *spare_in_cache(const struct pool *cache, const struct kept *needed)
+static struct kept *spare_in_cache(const struct lru *cache, const struct kept *needed)
 {
-    struct list *link = cache->blocks.previous;
-    for (int i = 0; i < SPARE_SEARCH_BLOCKS && link != &cache->blocks; i++, link = link->previous) {
-        struct kept *kept = LIST_ITEM(link, struct kept, link);
+    struct kept *kept = lru_older(cache, NULL);
+    for (int i = 0; i < SPARE_SEARCH_BLOCKS && kept; i++, kept = lru_older(cache, kept))
         if (kept->pass_count == 0)
             return kept;
-    }
-    struct kept *first = oldest(cache);
+    struct kept *first = lru_oldest(cache);
     return first && first->used_ms < needed->used_ms ? first : NULL;
 }
 
 /* To lose a block of an open window costs far more than a miss in the next epoch. */
 static bool shelter_in_cache(struct blocks *blocks, struct kept *needed)
 {
-    struct pool *cache = &blocks->cache;
-    while (cache->bytes + needed->bytes > cache->bytes_max) {
+    struct lru *cache = &blocks->cache;
+    while (cache->weight + needed->bytes > cache->budget) {
         struct kept *spare = spare_in_cache(cache, needed);
-        if (!spare || needed->bytes > cache->bytes_max)
+        if (!spare || needed->bytes > cache->budget)
             return false;
-        drop(blocks, spare);
+        drop(spare);
     }
     move_to(needed, cache);
     return true;
@@ -168,8 +157,8 @@ static bool shelter_in_cache(struct blocks *blocks, struct kept *needed)
 
 static void trim_live(struct blocks *blocks, int64_t now_ms)
 {
-    while (blocks->live.bytes > blocks->live.bytes_max) {
-        struct kept *victim = oldest(&blocks->live);
+    while (blocks->live.weight > blocks->live.budget) {
+        struct kept *victim = lru_oldest(&blocks->live);
         ASSERT(victim);
         bool is_costly = !victim->block.is_cheap, is_recent = now_ms - victim->used_ms < RECENT_MS;
         bool is_awaited = victim->holders == 0 && (is_recent || victim->rows_served == 0);
@@ -182,7 +171,7 @@ static void trim_live(struct blocks *blocks, int64_t now_ms)
                       "larger --window_mb");
             blocks->next_warning_ms = now_ms + WARNING_INTERVAL_MS;
         }
-        drop(blocks, victim);
+        drop(victim);
     }
 }
 
@@ -207,8 +196,7 @@ const struct block *blocks_find(struct blocks *blocks, struct shard_id shard, ui
 {
     const struct block key = {.shard = shard, .first = record, .rows = 1};
     pthread_mutex_lock(&blocks->lock);
-    struct kept **node = tfind(&key, &blocks->tree, compare);
-    struct kept *kept = node ? *node : NULL;
+    struct kept *kept = find(blocks, &key, compare);
     if (kept)
         kept->holders++;
     pthread_mutex_unlock(&blocks->lock);
@@ -231,21 +219,20 @@ static int compare_to_later(const void *key, const void *node)
 void blocks_drop_other_versions(struct blocks *blocks, struct shard_id shard)
 {
     pthread_mutex_lock(&blocks->lock);
-    for (struct kept **node; (node = tfind(&shard, &blocks->tree, compare_to_earlier)) ||
-                             (node = tfind(&shard, &blocks->tree, compare_to_later));)
-        drop(blocks, *node);
+    for (struct kept *kept; (kept = find(blocks, &shard, compare_to_earlier)) ||
+                            (kept = find(blocks, &shard, compare_to_later));)
+        drop(kept);
     pthread_mutex_unlock(&blocks->lock);
 }
 
 bool blocks_may_cache(struct blocks *blocks, struct shard_id shard, uint64_t job)
 {
     const struct block key = {.shard = shard, .rows = 1};
-    const struct pool *cache = &blocks->cache;
+    const struct lru *cache = &blocks->cache;
     pthread_mutex_lock(&blocks->lock);
-    const struct kept *victim = oldest(cache);
-    bool may =
-        cache->bytes + min_u64(BLOCK_PAYLOAD_BYTES, cache->bytes_max / 2) < cache->bytes_max ||
-        (victim && victim->last_job != job) || tfind(&key, &blocks->tree, compare);
+    const struct kept *victim = lru_oldest(cache);
+    bool may = cache->weight + min_u64(BLOCK_PAYLOAD_BYTES, cache->budget / 2) < cache->budget ||
+               (victim && victim->last_job != job) || find(blocks, &key, compare);
     pthread_mutex_unlock(&blocks->lock);
     return may;
 }
@@ -269,7 +256,6 @@ static struct kept *kept_create(const struct block *block, struct pass pass, int
     kept->holders = 1;
     kept->last_job = pass.job;
     kept->used_ms = now_ms;
-    list_init(&kept->link);
     open_pass(kept, pass);
     return kept;
 }
@@ -279,10 +265,8 @@ const struct block *blocks_add(struct blocks *blocks, const struct block *block,
 {
     struct kept *kept = kept_create(block, pass, now_ms);
     pthread_mutex_lock(&blocks->lock);
-    struct kept **node = tsearch(kept, &blocks->tree, compare);
-    ASSERT(node);
     /* If those records are here already, this copy lives only as long as it is held. */
-    if (*node == kept) {
+    if (!find(blocks, kept, compare)) {
         move_to(kept, make_room_in_cache(blocks, kept) ? &blocks->cache : &blocks->live);
         trim_live(blocks, now_ms);
     }
@@ -314,9 +298,9 @@ void blocks_release(struct blocks *blocks, const struct block *block, struct pas
         note_served(kept, pass, served, served_count);
         kept->last_job = pass.job;
         kept->used_ms = now_ms;
-        move_to(kept, kept->pool);
+        lru_touch(kept->pool, kept);
         if (kept->pool == &blocks->live && kept->pass_count == 0)
-            drop(blocks, kept);
+            drop(kept);
     }
     bool unwanted = --kept->holders == 0 && !kept->pool;
     pthread_mutex_unlock(&blocks->lock);
@@ -324,25 +308,25 @@ void blocks_release(struct blocks *blocks, const struct block *block, struct pas
         kept_free(kept);
 }
 
-static void resize(struct pool *pool, int64_t change, uint64_t least)
+static void resize(struct lru *pool, int64_t change, uint64_t least, uint64_t most)
 {
-    pool->bytes_max =
-        min_u64(pool->budget, (uint64_t)max_i64((int64_t)pool->bytes + change, (int64_t)least));
+    pool->budget = min_u64(most, (uint64_t)max_i64((int64_t)pool->weight + change, (int64_t)least));
 }
 
 bool blocks_fit(struct blocks *blocks, int64_t spare_bytes, int64_t now_ms)
 {
-    struct pool *cache = &blocks->cache, *live = &blocks->live;
+    struct lru *cache = &blocks->cache, *live = &blocks->live;
     pthread_mutex_lock(&blocks->lock);
-    uint64_t before = cache->bytes + live->bytes;
-    int64_t without_cache = spare_bytes + (int64_t)cache->bytes;
+    uint64_t before = cache->weight + live->weight;
+    int64_t without_cache = spare_bytes + (int64_t)cache->weight;
     resize(live, without_cache > 0 ? without_cache / LIVE_SHARE_OF_SPARE : without_cache,
-           LIVE_BYTES_LEAST);
-    resize(cache, spare_bytes > 0 ? spare_bytes / CACHE_SHARE_OF_SPARE : spare_bytes, 0);
-    while (cache->bytes > cache->bytes_max)
-        evict(blocks, oldest(cache));
+           LIVE_BYTES_LEAST, blocks->live_bytes_max);
+    resize(cache, spare_bytes > 0 ? spare_bytes / CACHE_SHARE_OF_SPARE : spare_bytes, 0,
+           blocks->cache_bytes_max);
+    while (cache->weight > cache->budget)
+        evict(blocks, lru_oldest(cache));
     trim_live(blocks, now_ms);
-    bool dropped = cache->bytes + live->bytes < before;
+    bool dropped = cache->weight + live->weight < before;
     pthread_mutex_unlock(&blocks->lock);
     return dropped;
 }
@@ -350,19 +334,15 @@ bool blocks_fit(struct blocks *blocks, int64_t spare_bytes, int64_t now_ms)
 void blocks_expire(struct blocks *blocks, int64_t before_ms)
 {
     pthread_mutex_lock(&blocks->lock);
-    LIST_EACH (link, &blocks->live.blocks) {
-        struct kept *kept = LIST_ITEM(link, struct kept, link);
-        if (kept->used_ms > before_ms)
-            break;
-        drop(blocks, kept);
-    }
+    for (struct kept *kept; (kept = lru_oldest(&blocks->live)) && kept->used_ms <= before_ms;)
+        drop(kept);
     pthread_mutex_unlock(&blocks->lock);
 }
 
 struct block_usage blocks_usage(struct blocks *blocks)
 {
     pthread_mutex_lock(&blocks->lock);
-    struct block_usage usage = {blocks->cache.bytes, blocks->live.bytes, blocks->records_hit};
+    struct block_usage usage = {blocks->cache.weight, blocks->live.weight, blocks->records_hit};
     pthread_mutex_unlock(&blocks->lock);
     return usage;
 }

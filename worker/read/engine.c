@@ -19,8 +19,8 @@
 enum {
     PICKS_MAX = 64, /* blocks in a result */
     IDLE_SHARDS_MAX = 1 << 14,
-    RESTART_BYTES_LEAST = 8 << 20,
-    RESTART_SHARE_OF_WINDOWS = 8,
+    RESUME_BYTES_LEAST = 8 << 20,
+    RESUME_SHARE_OF_WINDOWS = 8,
     TABLE_BYTES_LEAST = 64 << 20,
     OPENINGS_TO_WARN_AT = 4, /* of one table in one pass */
     WARNING_INTERVAL_MS = 600000,
@@ -33,8 +33,7 @@ struct engine {
     struct engine_settings settings;
     struct shards *shards;
     struct blocks *blocks;
-    struct restarts *restarts;
-    struct bookmarks *bookmarks;
+    struct resume_points *resume_points;
     struct tables *tables;
     atomic_int_least64_t next_warning_ms;
     atomic_uint_least64_t records_served, inflated_bytes, sent_bytes, refused_reads;
@@ -68,10 +67,8 @@ struct engine *engine_create(const struct engine_settings *settings)
     pthread_mutex_init(&engine->busy_lock, NULL);
     engine->shards = shards_create(IDLE_SHARDS_MAX);
     engine->blocks = blocks_create(settings->cache_bytes, settings->window_bytes);
-    uint64_t restart_bytes =
-        max_u64(RESTART_BYTES_LEAST, settings->window_bytes / RESTART_SHARE_OF_WINDOWS);
-    engine->restarts = restarts_create(restart_bytes);
-    engine->bookmarks = bookmarks_create(restart_bytes / 2);
+    engine->resume_points = resume_points_create(
+        max_u64(RESUME_BYTES_LEAST, settings->window_bytes / RESUME_SHARE_OF_WINDOWS));
     engine->tables = tables_create(max_u64(
         min_u64(TABLE_BYTES_LEAST, engine->settings.held_bytes_max), settings->window_bytes));
     return engine;
@@ -82,8 +79,7 @@ void engine_destroy(struct engine *engine)
     if (!engine)
         return;
     tables_destroy(engine->tables);
-    bookmarks_destroy(engine->bookmarks);
-    restarts_destroy(engine->restarts);
+    resume_points_destroy(engine->resume_points);
     blocks_destroy(engine->blocks);
     shards_destroy(engine->shards);
     pthread_mutex_destroy(&engine->busy_lock);
@@ -488,8 +484,7 @@ enum status engine_read(struct engine *engine, const struct read_request *asked,
                  .shard = shard_id_of(&request->file, &request->program),
                  .record_bytes_max = engine->settings.record_bytes_max,
                  .blocks = engine->blocks,
-                 .restarts = engine->restarts,
-                 .bookmarks = engine->bookmarks,
+                 .resume_points = engine->resume_points,
                  .tables = engine->tables},
         .deadline_ms = clock_now_ms() + engine->settings.slice_ms,
     };

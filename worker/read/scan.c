@@ -21,30 +21,30 @@ static void close_reader(struct scan *scan)
     scan->reader = NULL;
 }
 
-static struct restart place_reached(const struct scan *scan)
+static struct resume_point place_reached(const struct scan *scan)
 {
-    return (struct restart){.shard = scan->shard,
-                            .record = scan->reached.records,
-                            .since_waypoint = scan->since_waypoint,
-                            .flaw_count = scan->flaw_count,
-                            .mark = record_reader_mark(scan->reader)};
+    return (struct resume_point){.shard = scan->shard,
+                                 .record = scan->reached.records,
+                                 .since_waypoint = scan->since_waypoint,
+                                 .flaw_count = scan->flaw_count,
+                                 .mark = record_reader_mark(scan->reader)};
 }
 
-static void leave_restart(struct scan *scan)
+static void leave_resume_point(struct scan *scan)
 {
     if (!scan->reader || scan->reached.exact || scan->reached.records == 0)
         return;
     /* Reads of single records would crowd out the points that nothing else can stand in for. */
     if (scan->since_waypoint > 0 &&
-        bookmarks_have(scan->bookmarks, scan->shard, scan->reached.records))
+        resume_points_have_block(scan->resume_points, scan->shard, scan->reached.records))
         return;
-    const struct restart here = place_reached(scan);
-    restarts_put(scan->restarts, &here);
+    const struct resume_point here = place_reached(scan);
+    resume_points_put(scan->resume_points, &here);
 }
 
-static enum status move_to(struct scan *scan, const struct restart *from, struct error *err)
+static enum status move_to(struct scan *scan, const struct resume_point *from, struct error *err)
 {
-    leave_restart(scan);
+    leave_resume_point(scan);
     close_reader(scan);
     scan->reached = (struct shard_length){from->record, false};
     scan->since_waypoint = from->since_waypoint;
@@ -58,23 +58,17 @@ static enum status move_to(struct scan *scan, const struct restart *from, struct
 enum status scan_seek(struct scan *scan, uint64_t record, struct error *err)
 {
     bool on_the_way = scan->reader && scan->reached.records <= record;
-    struct bookmark bookmark;
-    if (bookmarks_take(scan->bookmarks, scan->shard, record, &bookmark)) {
-        bool is_there = on_the_way && scan->reached.records == bookmark.start.record;
-        enum status st = is_there ? STATUS_OK : move_to(scan, &bookmark.start, err);
-        bookmarks_put(scan->bookmarks, &bookmark);
-        return st;
-    }
-    struct restart from = {0};
-    if (!restarts_take(scan->restarts, scan->shard, on_the_way ? scan->reached.records + 1 : 0,
-                       record, &from) &&
+    struct resume_point from = {0};
+    if (!resume_points_take(scan->resume_points, scan->shard,
+                            on_the_way ? scan->reached.records + 1 : 0, record, &from) &&
         on_the_way)
         return STATUS_OK;
 
-    enum status st = move_to(scan, &from, err);
-    /* Waypoints stay. Any other point is where a read stopped, and moves on with this one. */
-    if (from.mark && from.since_waypoint == 0)
-        restarts_put(scan->restarts, &from);
+    bool is_there = on_the_way && scan->reached.records == from.record;
+    enum status st = is_there ? STATUS_OK : move_to(scan, &from, err);
+    /* Waypoints and blocks' points stay. Any other is where a read stopped, and moves on. */
+    if (from.mark && (from.since_waypoint == 0 || from.block_rows))
+        resume_points_put(scan->resume_points, &from);
     else
         record_mark_destroy(from.mark);
     return st;
@@ -169,12 +163,12 @@ static enum status read_block(struct scan *scan, struct decoder *decoder, struct
         return error_status(err);
     }
     bool can_seek = seeks_cheaply(scan), ends_large = false;
-    struct restart start = can_seek ? place_reached(scan) : (struct restart){0};
+    struct resume_point start = can_seek ? place_reached(scan) : (struct resume_point){0};
     enum status st = read_records(scan, decoder, &ends_large, err);
-    scan->is_bookmarked = st == STATUS_OK && can_seek && ends_large;
-    if (scan->is_bookmarked)
-        bookmarks_put(scan->bookmarks,
-                      &(struct bookmark){start, scan->reached.records - start.record});
+    scan->is_cheap = st == STATUS_OK && can_seek && ends_large;
+    start.block_rows = scan->reached.records - start.record;
+    if (scan->is_cheap)
+        resume_points_put(scan->resume_points, &start);
     else
         record_mark_destroy(start.mark);
     return st;
@@ -189,7 +183,7 @@ static const struct block *store_block(struct scan *scan, uint64_t first)
                                 .columns = ALLOC_ARRAY(struct column, column_count),
                                 .column_count = column_count,
                                 .flaws = scan->flaws,
-                                .is_cheap = scan->is_bookmarked};
+                                .is_cheap = scan->is_cheap};
     scan->flaws = (struct flaws){0};
     decoder_finish(scan->decoder, block.columns);
     return blocks_add(scan->blocks, &block, scan->request->pass, clock_now_ms());
@@ -226,14 +220,14 @@ enum status scan_block(struct scan *scan, uint64_t record, const struct block **
     }
     if (scan->since_waypoint >= WAYPOINT_BYTES) {
         scan->since_waypoint = 0;
-        leave_restart(scan);
+        leave_resume_point(scan);
     }
     return STATUS_OK;
 }
 
 void scan_finish(struct scan *scan)
 {
-    leave_restart(scan);
+    leave_resume_point(scan);
     close_reader(scan);
     forget_decoder(scan);
     if (scan->table)

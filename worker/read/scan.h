@@ -1,10 +1,10 @@
-/* scan.h: one read's passage through a shard, a block at a time, from the nearest restart point.
+/* scan.h: one read's passage through a shard, a block at a time, from the nearest resume point.
  * The caller holds the shard's claim. */
 #pragma once
 
 #include "common/format/record_reader.h"
-#include "worker/read/bookmarks.h"
 #include "worker/read/engine.h"
+#include "worker/read/resume_points.h"
 #include "worker/read/tables.h"
 
 /* Set the first group, and zero the rest. */
@@ -14,8 +14,7 @@ struct scan {
     struct file *file;
     uint64_t record_bytes_max;
     struct blocks *blocks;
-    struct restarts *restarts;
-    struct bookmarks *bookmarks;
+    struct resume_points *resume_points;
     struct tables *tables;
     bool doubts_damage; /* so tolerates none, and leaves no trace of it */
 
@@ -31,7 +30,7 @@ struct scan {
 
     /* Of the block being read. */
     struct flaws flaws;
-    bool is_bookmarked;
+    bool is_cheap; /* to read again */
 };
 
 /* Notes the damage. False if the scan must end with it, whatever the job tolerates. */
@@ -52,5 +51,5 @@ bool scan_await(struct scan *scan, int64_t deadline_ms);
 MUST_USE enum status scan_block(struct scan *scan, uint64_t record, const struct block **held,
                                 struct error *err);
 
-/* Leaves a restart point, unless the scan failed or reached the end. */
+/* Leaves a resume point, unless the scan failed or reached the end. */
 void scan_finish(struct scan *scan);

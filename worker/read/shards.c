@@ -1,17 +1,15 @@
 #include "worker/read/shards.h"
 
 #include <pthread.h>
-#include <search.h>
 
 #include "common/base/alloc.h"
-#include "common/base/list.h"
+#include "common/base/lru.h"
 #include "common/base/unique.h"
 
 struct shard {
     struct shard_id id; /* first, so that a bare id serves as a key */
     struct shards *owner;
-    struct list idle_link;
-    size_t users;
+    struct lru_entry entry;
     bool claimed;
     struct pass opening_pass;
     uint64_t openings;
@@ -25,9 +23,7 @@ struct shard {
 struct shards {
     pthread_mutex_t lock;
     pthread_cond_t unclaimed;
-    void *tree;
-    struct list idle;
-    size_t idle_count, idle_max;
+    struct lru lru;
 };
 
 static int compare(const void *left, const void *right)
@@ -49,8 +45,7 @@ struct shards *shards_create(size_t idle_max)
     struct shards *shards = ALLOC(struct shards);
     pthread_mutex_init(&shards->lock, NULL);
     pthread_cond_init(&shards->unclaimed, NULL);
-    list_init(&shards->idle);
-    shards->idle_max = idle_max;
+    LRU_INIT(shards->lru, struct shard, compare, shard_free, idle_max);
     return shards;
 }
 
@@ -58,7 +53,7 @@ void shards_destroy(struct shards *shards)
 {
     if (!shards)
         return;
-    tdestroy(shards->tree, shard_free);
+    lru_clear(&shards->lru);
     pthread_cond_destroy(&shards->unclaimed);
     pthread_mutex_destroy(&shards->lock);
     free(shards);
@@ -67,20 +62,15 @@ void shards_destroy(struct shards *shards)
 struct shard *shard_open(struct shards *shards, struct shard_id id)
 {
     pthread_mutex_lock(&shards->lock);
-    struct shard **node = tsearch(&id, &shards->tree, compare);
-    ASSERT(node);
-    if ((void *)*node == &id) {
-        *node = ALLOC(struct shard);
-        (*node)->id = id;
-        (*node)->owner = shards;
-        list_init(&(*node)->idle_link);
-        source_check_init(&(*node)->sources);
-    } else if ((*node)->users == 0) {
-        list_remove(&(*node)->idle_link);
-        shards->idle_count--;
+    struct shard *shard = lru_peek(&shards->lru, &id);
+    if (!shard) {
+        shard = ALLOC(struct shard);
+        shard->id = id;
+        shard->owner = shards;
+        source_check_init(&shard->sources);
+        lru_add(&shards->lru, shard, 1);
     }
-    struct shard *shard = *node;
-    shard->users++;
+    lru_pin(&shards->lru, shard);
     pthread_mutex_unlock(&shards->lock);
     return shard;
 }
@@ -89,16 +79,7 @@ void shard_close(struct shard *shard)
 {
     struct shards *shards = shard->owner;
     pthread_mutex_lock(&shards->lock);
-    if (--shard->users == 0) {
-        list_move_last(&shards->idle, &shard->idle_link);
-        shards->idle_count++;
-    }
-    if (shards->idle_count > shards->idle_max) {
-        struct shard *oldest = LIST_ITEM(list_take_first(&shards->idle), struct shard, idle_link);
-        shards->idle_count--;
-        tdelete(oldest, &shards->tree, compare);
-        shard_free(oldest);
-    }
+    lru_unpin(&shards->lru, shard);
     pthread_mutex_unlock(&shards->lock);
 }
 

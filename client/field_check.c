@@ -1,18 +1,18 @@
 /* millrace_check_field, which needs no reader. */
-#include "client/job_spec.h"
+#include "client/job/field_spec.h"
+#include "client/job/job_spec.h"
 #include "client/millrace.h"
 #include "client/report.h"
-#include "client/wanted.h"
 #include "common/program/transform_set.h"
 
-static void describe_row(const struct wanted *wanted, enum millrace_dtype *dtype, uint32_t *rank,
+static void describe_row(const struct field_spec *spec, enum millrace_dtype *dtype, uint32_t *rank,
                          uint64_t shape[MILLRACE_RANK_MAX])
 {
-    *dtype = wanted->asked.dtype;
+    *dtype = spec->asked.dtype;
     *rank = 0;
-    if (!wanted->transform)
+    if (!spec->transform)
         return;
-    const struct transform_output *result = transform_output(wanted->transform);
+    const struct transform_output *result = transform_output(spec->transform);
     *rank = result->rank;
     for (uint32_t i = 0; i < result->rank; i++)
         shape[i] = result->shape[i];
@@ -25,20 +25,20 @@ static enum millrace_status check(const struct millrace_field *field, size_t fie
     struct error err;
     if (job_spec_check_sizes(sizeof(struct millrace_options), field_size, &err) != STATUS_OK)
         return report(&err, error);
-    struct wanted wanted = wanted_copy(field);
-    const struct field workers_part = wanted_field(&wanted);
+    struct field_spec spec = field_spec_copy(field);
+    const struct field workers_part = field_spec_field(&spec);
     const struct program program = {.fields = &workers_part, .field_count = 1};
     struct transform_set transforms = {0};
     enum status st = program_check(&program, &err);
     if (st == STATUS_OK)
         st = transform_set_parse(&program, &transforms, &err);
     if (st == STATUS_OK &&
-        wanted_settle(&wanted, transform_set_at(&transforms, 0), &err) != STATUS_OK)
+        field_spec_settle(&spec, transform_set_at(&transforms, 0), &err) != STATUS_OK)
         st = error_wrap(&err, "feature '%s'", workers_part.feature);
     if (st == STATUS_OK)
-        describe_row(&wanted, dtype, rank, shape);
+        describe_row(&spec, dtype, rank, shape);
     transform_set_free(&transforms);
-    wanted_free(&wanted);
+    field_spec_free(&spec);
     return st == STATUS_OK ? MILLRACE_OK : report(&err, error);
 }
 

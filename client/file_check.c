@@ -1,5 +1,5 @@
 /* The functions of millrace.h that look at one file by itself, each through a reader of its own. */
-#include "client/job_spec.h"
+#include "client/job/job_spec.h"
 #include "client/reader.h"
 #include "client/report.h"
 

@@ -6,9 +6,9 @@
 #include <stdatomic.h>
 
 #include "client/batch/assembly.h"
+#include "client/job/sample.h"
 #include "client/report.h"
 #include "client/run/run.h"
-#include "client/sample.h"
 #include "client/transport/session.h"
 
 /* One call's wait for the tier. */

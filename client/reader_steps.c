@@ -22,7 +22,7 @@ static void warn_of_flaws(const struct millrace_reader *reader, const struct fet
     for (const struct row *row = step->rows; row < step->rows + step->count; row++)
         if (row->is_flawed)
             reader_warn(reader,
-                        "skipping a bad record: ", row->parcel->flaws.items[row->index].cause);
+                        "skipping a bad record: ", row->reply_rows->flaws.items[row->index].cause);
 }
 
 static void count_skipped(struct millrace_reader *reader, uint32_t records)

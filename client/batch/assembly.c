@@ -24,7 +24,7 @@ struct assembly *assembly_create(const struct job_spec *spec)
     assembly->outputs = ALLOC_ARRAY(struct output, field_count);
     assembly->arrays = ALLOC_ARRAY(const struct millrace_array *, field_count);
     for (size_t i = 0; i < field_count; i++) {
-        assembly->outputs[i] = output_make(&spec->wanted[i], i);
+        assembly->outputs[i] = output_make(&spec->field_specs[i], i);
         assembly->arrays[i] = &assembly->outputs[i].array;
     }
     return assembly;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/core/fetch.h"
-#include "client/job_spec.h"
+#include "client/job/job_spec.h"
 
 struct assembly;
 

@@ -19,14 +19,14 @@ enum {
 
 _Static_assert(TRANSFORM_RANK_MAX <= MILLRACE_RANK_MAX, "an array holds a transform's shape");
 
-struct output output_make(const struct wanted *wanted, size_t column)
+struct output output_make(const struct field_spec *spec, size_t column)
 {
-    return (struct output){
-        .wanted = wanted,
-        .field = wanted_field(wanted),
-        .column = column,
-        .pool = array_pool_create(),
-        .converter = converter_make((enum dtype)wanted->asked.dtype, wanted->asked.divisor)};
+    return (struct output){.spec = spec,
+                           .field = field_spec_field(spec),
+                           .column = column,
+                           .pool = array_pool_create(),
+                           .converter =
+                               converter_make((enum dtype)spec->asked.dtype, spec->asked.divisor)};
 }
 
 void output_free(struct output *output)
@@ -58,19 +58,19 @@ static uint8_t *make_values(struct output *output, enum dtype dtype, uint64_t co
 
 static struct span row_data(const struct output *output, const struct row *row)
 {
-    return column_row(&row->parcel->columns[output->column], row->index);
+    return column_row(&row->reply_rows->columns[output->column], row->index);
 }
 
 static enum dtype row_dtype(const struct output *output, const struct row *row)
 {
-    return row->parcel->columns[output->column].dtype;
+    return row->reply_rows->columns[output->column].dtype;
 }
 
 static const struct converter *pick_converter(const struct output *output,
                                               const struct fetch_step *step)
 {
     static const struct converter as_bytes = {.to = DTYPE_UINT8, .divisor = 1};
-    bool keeps = output->wanted->asked.keep_uint8 && !output->wanted->asked.padded;
+    bool keeps = output->spec->asked.keep_uint8 && !output->spec->asked.padded;
     for (uint32_t i = 0; keeps && i < step->count; i++)
         keeps = row_dtype(output, &step->rows[i]) == DTYPE_UINT8;
     return keeps ? &as_bytes : &output->converter;
@@ -125,16 +125,16 @@ static void build_finished(struct output *output, const struct fetch_step *step,
     size_t count = step->count * elements;
     float *data = (float *)make_values(output, DTYPE_FLOAT32, count, count * sizeof *data);
     for (uint32_t i = 0; i < step->count; i++)
-        transform_finish(output->wanted->transform, data + i * elements,
+        transform_finish(output->spec->transform, data + i * elements,
                          row_data(output, &step->rows[i]).data);
 }
 
 static enum status build_transformed(struct output *output, const struct fetch_step *step,
                                      struct error *err)
 {
-    const struct transform_output *result = transform_output(output->wanted->transform);
+    const struct transform_output *result = transform_output(output->spec->transform);
     enum status st = STATUS_OK;
-    if (transform_has_finish(output->wanted->transform))
+    if (transform_has_finish(output->spec->transform))
         build_finished(output, step, result->elements);
     else
         st = build_fixed(output, step, result->elements, err);
@@ -271,7 +271,7 @@ static enum status build_steps(struct output *output, const struct fetch_step *s
 static enum status fill_padded(struct output *output, const struct fetch_step *step,
                                struct cursor *cursor, uint64_t length, struct error *err)
 {
-    const struct millrace_field *asked = &output->wanted->asked;
+    const struct millrace_field *asked = &output->spec->asked;
     uint64_t elements = field_elements(cursor->field);
     uint64_t *lengths = make_offsets(&output->rows, step->count);
     for (uint32_t i = 0; i < step->count; i++) {
@@ -317,8 +317,8 @@ static enum status build_padded(struct output *output, const struct fetch_step *
 
 enum status output_build(struct output *output, const struct fetch_step *step, struct error *err)
 {
-    const struct millrace_field *asked = &output->wanted->asked;
-    if (output->wanted->transform)
+    const struct millrace_field *asked = &output->spec->asked;
+    if (output->spec->transform)
         return build_transformed(output, step, err);
     if (row_is_fixed(&output->field))
         return build_fixed(output, step, asked->elements, err);

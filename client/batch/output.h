@@ -3,7 +3,7 @@
 
 #include "client/batch/array_pool.h"
 #include "client/core/fetch.h"
-#include "client/wanted.h"
+#include "client/job/field_spec.h"
 #include "common/array/convert.h"
 
 /* Kept from one step to the next. */
@@ -13,7 +13,7 @@ struct offsets {
 };
 
 struct output {
-    const struct wanted *wanted;
+    const struct field_spec *spec;
     struct field field;
     size_t column;
     struct converter converter;
@@ -23,8 +23,8 @@ struct output {
     struct millrace_array array;
 };
 
-/* Borrows `wanted`. */
-struct output output_make(const struct wanted *wanted, size_t column);
+/* Borrows `spec`. */
+struct output output_make(const struct field_spec *spec, size_t column);
 void output_free(struct output *output);
 
 /* Sets `array`. The step must have no flawed rows. */

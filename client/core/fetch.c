@@ -7,35 +7,35 @@
 
 enum {
     /* One being consumed, one arrived and one on its way. */
-    HAULS_MAX = 3,
-    /* A haul has about this many records over all ranks, and more where that would make requests
+    GROUPS_MAX = 3,
+    /* A group has about this many records over all ranks, and more where that would make requests
      * too small to be worth their fixed cost. */
-    HAUL_RECORDS = 10240,
+    GROUP_RECORDS = 10240,
     REQUEST_RECORDS_LEAST = 256,
     BYTES_A_LOAD = 32 << 10, /* of a file, compressed or not */
     /* Transforms take far longer than reading, so their work comes in small parts: enough of them
      * for all the workers' threads, and none that a step waits long for. */
-    TRANSFORMED_HAUL_RECORDS = 2048,
+    TRANSFORMED_GROUP_RECORDS = 2048,
     TRANSFORMED_REQUEST_RECORDS = 256,
     TRANSFORMED_REQUEST_BYTES = 1 << 20,
-    FLIGHTS_MAX = 256,
+    PENDING_READS_MAX = 256,
     NEEDS_MAX = 64,
 };
 
-/* Sorted records [begin, end) of a haul, all of one shard. */
-struct piece {
+/* Sorted records [begin, end) of a group, all of one shard. */
+struct shard_slice {
     struct list link;
-    struct haul *haul;
+    struct fetch_group *group;
     size_t begin, end;
     struct dispute *dispute; /* since it last got rows */
 };
 
-/* A request in flight: for a piece, or else for a length. */
-struct flight {
+/* A request in flight: for a slice, or else for a length. */
+struct pending_read {
     uint64_t tag; /* 0 if the slot is free */
     struct route_worker *worker;
     uint32_t shard, load;
-    struct piece *piece;
+    struct shard_slice *slice;
 };
 
 struct shard_state {
@@ -52,16 +52,16 @@ struct fetch {
     struct shard_state *shards;
     uint32_t open_shards, window;
 
-    struct list hauls, unsent;
-    size_t haul_count;
+    struct list groups, unsent;
+    size_t group_count;
     bool plan_finished;
-    uint64_t head_records, head_rows; /* taken from the first haul, by all ranks and by this one */
+    uint64_t head_records, head_rows; /* taken from the first group, by all ranks and by this one */
     uint64_t bytes_seen, rows_seen;
 
-    struct flight flights[FLIGHTS_MAX];
-    size_t flight_count;
+    struct pending_read pending_reads[PENDING_READS_MAX];
+    size_t pending_count;
     uint64_t serial;
-    struct fetch_request outbox[FLIGHTS_MAX]; /* of the poll under way */
+    struct fetch_request outbox[PENDING_READS_MAX]; /* of the poll under way */
     size_t outbox_count;
 
     bool counting_all;
@@ -81,28 +81,28 @@ struct fetch *fetch_create(const struct fetch_settings *settings)
     fetch->shards = ALLOC_ARRAY(struct shard_state, job->shard_count);
     fetch->open_shards = order_open_shards(&job->order, job->shard_count);
     fetch->window = order_window(&job->order, job->shard_count);
-    list_init(&fetch->hauls);
+    list_init(&fetch->groups);
     list_init(&fetch->unsent);
     return fetch;
 }
 
-static void piece_destroy(struct piece *piece)
+static void slice_destroy(struct shard_slice *slice)
 {
-    if (piece)
-        dispute_clear(&piece->dispute);
-    free(piece);
+    if (slice)
+        dispute_clear(&slice->dispute);
+    free(slice);
 }
 
 void fetch_destroy(struct fetch *fetch)
 {
     if (!fetch)
         return;
-    for (size_t i = 0; i < FLIGHTS_MAX; i++)
-        piece_destroy(fetch->flights[i].piece);
+    for (size_t i = 0; i < PENDING_READS_MAX; i++)
+        slice_destroy(fetch->pending_reads[i].slice);
     LIST_EACH (link, &fetch->unsent)
-        piece_destroy(LIST_ITEM(link, struct piece, link));
-    LIST_EACH (link, &fetch->hauls)
-        haul_destroy(LIST_ITEM(link, struct haul, link));
+        slice_destroy(LIST_ITEM(link, struct shard_slice, link));
+    LIST_EACH (link, &fetch->groups)
+        fetch_group_destroy(LIST_ITEM(link, struct fetch_group, link));
     for (uint32_t i = 0; i < fetch->settings.plan.job.shard_count; i++) {
         dispute_clear(&fetch->shards[i].dispute);
         free(fetch->shards[i].failure);
@@ -128,25 +128,25 @@ static uint64_t affordable_rows(const struct fetch *fetch)
     return fetch->settings.prefetch_bytes / row_bytes;
 }
 
-/* Until a reply has shown how large rows are, a haul is one step. */
-static uint64_t haul_steps(const struct fetch *fetch)
+/* Until a reply has shown how large rows are, a group is one step. */
+static uint64_t group_steps(const struct fetch *fetch)
 {
     const struct plan_settings *plan = &fetch->settings.plan;
     if (fetch->rows_seen == 0)
         return 1;
-    uint64_t worthwhile = max_u64(HAUL_RECORDS / plan->world_size,
+    uint64_t worthwhile = max_u64(GROUP_RECORDS / plan->world_size,
                                   (uint64_t)REQUEST_RECORDS_LEAST * fetch->open_shards);
     if (fetch->settings.transformed_bytes)
-        worthwhile = TRANSFORMED_HAUL_RECORDS;
-    return max_u64(1, min_u64(worthwhile, affordable_rows(fetch) / HAULS_MAX) / plan->batch_size);
+        worthwhile = TRANSFORMED_GROUP_RECORDS;
+    return max_u64(1, min_u64(worthwhile, affordable_rows(fetch) / GROUPS_MAX) / plan->batch_size);
 }
 
 /* However large the steps, one is on its way while another is consumed. */
-static size_t hauls_to_hold(const struct fetch *fetch)
+static size_t groups_to_hold(const struct fetch *fetch)
 {
     if (fetch->rows_seen == 0)
         return 1;
-    return affordable_rows(fetch) / fetch->settings.plan.batch_size >= HAULS_MAX ? HAULS_MAX : 2;
+    return affordable_rows(fetch) / fetch->settings.plan.batch_size >= GROUPS_MAX ? GROUPS_MAX : 2;
 }
 
 static size_t request_records_max(const struct fetch *fetch)
@@ -157,23 +157,24 @@ static size_t request_records_max(const struct fetch *fetch)
                      : PROTOCOL_READ_RECORDS_MAX;
 }
 
-static void add_piece(struct list *before, struct haul *haul, size_t begin, size_t end)
+static void add_slice(struct list *before, struct fetch_group *group, size_t begin, size_t end)
 {
-    struct piece *piece = ALLOC(struct piece);
-    *piece = (struct piece){.haul = haul, .begin = begin, .end = end};
-    list_init(&piece->link);
-    list_move_last(before, &piece->link);
+    struct shard_slice *slice = ALLOC(struct shard_slice);
+    *slice = (struct shard_slice){.group = group, .begin = begin, .end = end};
+    list_init(&slice->link);
+    list_move_last(before, &slice->link);
 }
 
-static void add_haul(struct fetch *fetch, const struct plan_run *run)
+static void add_group(struct fetch *fetch, const struct plan_run *run)
 {
-    struct haul *haul = haul_create(run);
-    list_move_last(&fetch->hauls, &haul->link);
-    fetch->haul_count++;
+    struct fetch_group *group = fetch_group_create(run);
+    list_move_last(&fetch->groups, &group->link);
+    fetch->group_count++;
     for (size_t begin = 0, end; begin < run->count; begin = end) {
-        for (end = begin + 1; end < run->count && haul_shard(haul, end) == haul_shard(haul, begin);)
+        for (end = begin + 1;
+             end < run->count && fetch_group_shard(group, end) == fetch_group_shard(group, begin);)
             end++;
-        add_piece(&fetch->unsent, haul, begin, end);
+        add_slice(&fetch->unsent, group, begin, end);
     }
 }
 
@@ -182,36 +183,37 @@ static const struct error *blocking_failure(const struct fetch *fetch)
     return fetch->shards[plan_blocking_shard(fetch->plan)].failure;
 }
 
-static void plan_hauls(struct fetch *fetch)
+static void plan_groups(struct fetch *fetch)
 {
-    while (!fetch->plan_finished && fetch->haul_count < hauls_to_hold(fetch)) {
+    while (!fetch->plan_finished && fetch->group_count < groups_to_hold(fetch)) {
         struct plan_run run;
-        enum plan_outcome outcome = plan_next(fetch->plan, haul_steps(fetch), false, &run);
+        enum plan_outcome outcome = plan_next(fetch->plan, group_steps(fetch), false, &run);
         if (outcome == PLAN_BLOCKED && blocking_failure(fetch))
-            outcome = plan_next(fetch->plan, haul_steps(fetch), true, &run);
+            outcome = plan_next(fetch->plan, group_steps(fetch), true, &run);
         fetch->plan_finished = outcome == PLAN_FINISHED;
         if (outcome != PLAN_READY)
             return;
-        add_haul(fetch, &run);
+        add_group(fetch, &run);
     }
 }
 
 /* Sending */
 
-static void launch(struct fetch *fetch, struct route_worker *worker, struct piece *piece,
-                   struct fetch_request *request)
+static void start_read(struct fetch *fetch, struct route_worker *worker, struct shard_slice *slice,
+                       struct fetch_request *request)
 {
     size_t slot = 0;
-    while (fetch->flights[slot].tag)
+    while (fetch->pending_reads[slot].tag)
         slot++;
-    request->tag = ++fetch->serial * FLIGHTS_MAX + slot;
+    request->tag = ++fetch->serial * PENDING_READS_MAX + slot;
     request->lanes = fetch->routes.lanes;
     uint64_t file_bytes = fetch->settings.plan.manifest->files[request->shard].info.size;
     uint64_t share = request->record_count * ROUTES_CALL_LOAD / request_records_max(fetch);
     uint32_t load =
         (uint32_t)min_u64(1 + max_u64(file_bytes / BYTES_A_LOAD, share), ROUTES_CALL_LOAD);
-    fetch->flights[slot] = (struct flight){request->tag, worker, request->shard, load, piece};
-    fetch->flight_count++;
+    fetch->pending_reads[slot] =
+        (struct pending_read){request->tag, worker, request->shard, load, slice};
+    fetch->pending_count++;
     worker->in_flight += load;
     fetch->outbox[fetch->outbox_count++] = *request;
 }
@@ -219,18 +221,18 @@ static void launch(struct fetch *fetch, struct route_worker *worker, struct piec
 /* Sends the first request, and with it those for the same worker that fit in the call. */
 static void send_call(struct fetch *fetch, struct fetch_request *first)
 {
-    const struct route_worker *worker = fetch->flights[first->tag % FLIGHTS_MAX].worker;
+    const struct route_worker *worker = fetch->pending_reads[first->tag % PENDING_READS_MAX].worker;
     struct fetch_call call = {.worker = worker->address,
                               .timeout_ms = routes_call_timeout_ms(worker)};
     uint32_t room = ROUTES_CALL_LOAD;
     size_t records = 0;
     for (struct fetch_request *each = first; room > 0 && each < fetch->outbox + fetch->outbox_count;
          each++) {
-        const struct flight *flight = &fetch->flights[each->tag % FLIGHTS_MAX];
-        if (!each->tag || flight->worker != worker || flight->load > room ||
+        const struct pending_read *pending = &fetch->pending_reads[each->tag % PENDING_READS_MAX];
+        if (!each->tag || pending->worker != worker || pending->load > room ||
             records + each->record_count > PROTOCOL_READ_RECORDS_MAX)
             continue;
-        room -= flight->load;
+        room -= pending->load;
         records += each->record_count;
         call.requests[call.count++] = *each;
         each->tag = 0;
@@ -246,30 +248,31 @@ static void empty_outbox(struct fetch *fetch)
     fetch->outbox_count = 0;
 }
 
-/* Leaves in the piece only what one request to one worker may ask for. */
-static void split_piece(const struct fetch *fetch, struct piece *piece)
+/* Leaves in the slice only what one request to one worker may ask for. */
+static void split_slice(const struct fetch *fetch, struct shard_slice *slice)
 {
-    const uint64_t *records = piece->haul->records;
+    const uint64_t *records = slice->group->records;
     /* Equal parts, since a remainder would cost a call for next to nothing. */
-    size_t count = piece->end - piece->begin, most = request_records_max(fetch);
-    size_t limit = piece->begin + count / ((count + most - 1) / most), end = limit;
+    size_t count = slice->end - slice->begin, most = request_records_max(fetch);
+    size_t limit = slice->begin + count / ((count + most - 1) / most), end = limit;
     if (fetch->routes.lanes > 1) {
-        uint64_t stripe = records[piece->begin] / PROTOCOL_STRIPE_RECORDS;
-        for (end = piece->begin; end < limit && records[end] / PROTOCOL_STRIPE_RECORDS == stripe;)
+        uint64_t stripe = records[slice->begin] / PROTOCOL_STRIPE_RECORDS;
+        for (end = slice->begin; end < limit && records[end] / PROTOCOL_STRIPE_RECORDS == stripe;)
             end++;
     }
-    if (end < piece->end)
-        add_piece(piece->link.next, piece->haul, end, piece->end);
-    piece->end = end;
+    if (end < slice->end)
+        add_slice(slice->link.next, slice->group, end, slice->end);
+    slice->end = end;
 }
 
-/* Requests overtake each other, so a worker should keep what the hauls before this one, and the
+/* Requests overtake each other, so a worker should keep what the groups before this one, and the
  * other ranks' parts of them, are about to ask for. */
-static uint64_t keep_from(const struct fetch *fetch, const struct piece *piece, uint32_t shard)
+static uint64_t keep_from(const struct fetch *fetch, const struct shard_slice *slice,
+                          uint32_t shard)
 {
-    const struct plan_run *run = &piece->haul->run;
-    uint64_t first = piece->haul->records[piece->begin];
-    uint64_t behind = fetch->window + HAULS_MAX * run->records / fetch->open_shards;
+    const struct plan_run *run = &slice->group->run;
+    uint64_t first = slice->group->records[slice->begin];
+    uint64_t behind = fetch->window + GROUPS_MAX * run->records / fetch->open_shards;
     return max_u64(first - min_u64(first, behind), plan_floor(fetch->plan, run->epoch, shard));
 }
 
@@ -293,29 +296,30 @@ static struct route_worker *pick(const struct fetch *fetch, uint32_t shard, uint
     return worker && routes_has_room(worker) ? worker : NULL;
 }
 
-static void send_pieces(struct fetch *fetch, int64_t now_ms)
+static void send_slices(struct fetch *fetch, int64_t now_ms)
 {
     struct list *link = fetch->unsent.next;
-    while (link != &fetch->unsent && fetch->flight_count < FLIGHTS_MAX) {
-        struct piece *piece = LIST_ITEM(link, struct piece, link);
-        split_piece(fetch, piece);
+    while (link != &fetch->unsent && fetch->pending_count < PENDING_READS_MAX) {
+        struct shard_slice *slice = LIST_ITEM(link, struct shard_slice, link);
+        split_slice(fetch, slice);
         link = link->next;
-        if (piece->haul->failure)
+        if (slice->group->failure)
             continue;
-        const uint64_t *records = piece->haul->records + piece->begin;
-        uint32_t shard = haul_shard(piece->haul, piece->begin), lane = lane_of(fetch, records[0]);
+        const uint64_t *records = slice->group->records + slice->begin;
+        uint32_t shard = fetch_group_shard(slice->group, slice->begin),
+                 lane = lane_of(fetch, records[0]);
         struct route_worker *worker =
-            pick(fetch, shard, lane, piece->dispute, now_ms, &piece->haul->failure);
+            pick(fetch, shard, lane, slice->dispute, now_ms, &slice->group->failure);
         if (!worker)
             continue;
-        list_remove(&piece->link);
-        launch(fetch, worker, piece,
-               &(struct fetch_request){.shard = shard,
-                                       .epoch = piece->haul->run.epoch,
-                                       .records = records,
-                                       .record_count = piece->end - piece->begin,
-                                       .keep_from = keep_from(fetch, piece, shard),
-                                       .lane = lane});
+        list_remove(&slice->link);
+        start_read(fetch, worker, slice,
+                   &(struct fetch_request){.shard = shard,
+                                           .epoch = slice->group->run.epoch,
+                                           .records = records,
+                                           .record_count = slice->end - slice->begin,
+                                           .keep_from = keep_from(fetch, slice, shard),
+                                           .lane = lane});
     }
 }
 
@@ -323,7 +327,8 @@ static void ask_length(struct fetch *fetch, int64_t now_ms, struct plan_need nee
 {
     struct shard_state *shard = &fetch->shards[need.shard];
     struct shard_length known = plan_length(fetch->plan, need.shard);
-    if (shard->being_counted || shard->failure || known.exact || fetch->flight_count == FLIGHTS_MAX)
+    if (shard->being_counted || shard->failure || known.exact ||
+        fetch->pending_count == PENDING_READS_MAX)
         return;
     struct route_worker *worker =
         pick(fetch, need.shard, 0, shard->dispute, now_ms, &shard->failure);
@@ -332,17 +337,17 @@ static void ask_length(struct fetch *fetch, int64_t now_ms, struct plan_need nee
     if (!worker)
         return;
     shard->being_counted = true;
-    launch(fetch, worker, NULL,
-           &(struct fetch_request){.shard = need.shard,
-                                   .epoch = plan_epoch(fetch->plan),
-                                   .count_to = need.count_to,
-                                   .keep_from = need.keep_from});
+    start_read(fetch, worker, NULL,
+               &(struct fetch_request){.shard = need.shard,
+                                       .epoch = plan_epoch(fetch->plan),
+                                       .count_to = need.count_to,
+                                       .keep_from = need.keep_from});
 }
 
 static void ask_lengths(struct fetch *fetch, int64_t now_ms)
 {
     struct plan_need needs[NEEDS_MAX];
-    size_t count = plan_scout(fetch->plan, haul_steps(fetch), needs, NEEDS_MAX);
+    size_t count = plan_probe_lengths(fetch->plan, group_steps(fetch), needs, NEEDS_MAX);
     for (size_t i = 0; i < count; i++)
         ask_length(fetch, now_ms, needs[i]);
     if (!fetch->counting_all)
@@ -360,26 +365,27 @@ static void ask_lengths(struct fetch *fetch, int64_t now_ms)
     }
 }
 
-/* Frees the slot. What is left of its piece goes to the front of the queue. */
-static void land(struct fetch *fetch, struct flight *flight)
+/* Frees the slot. What is left of its slice goes to the front of the queue. */
+static void finish_read(struct fetch *fetch, struct pending_read *pending)
 {
-    struct piece *piece = flight->piece;
-    if (!piece)
-        fetch->shards[flight->shard].being_counted = false;
-    else if (piece->begin < piece->end)
-        list_move_last(fetch->unsent.next, &piece->link);
+    struct shard_slice *slice = pending->slice;
+    if (!slice)
+        fetch->shards[pending->shard].being_counted = false;
+    else if (slice->begin < slice->end)
+        list_move_last(fetch->unsent.next, &slice->link);
     else
-        piece_destroy(piece);
-    flight->worker->in_flight -= flight->load;
-    *flight = (struct flight){0};
-    fetch->flight_count--;
+        slice_destroy(slice);
+    pending->worker->in_flight -= pending->load;
+    *pending = (struct pending_read){0};
+    fetch->pending_count--;
 }
 
 static void abandon(struct fetch *fetch, const struct route_worker *worker)
 {
-    for (struct flight *flight = fetch->flights; flight < fetch->flights + FLIGHTS_MAX; flight++)
-        if (flight->tag && flight->worker == worker)
-            land(fetch, flight);
+    for (struct pending_read *pending = fetch->pending_reads;
+         pending < fetch->pending_reads + PENDING_READS_MAX; pending++)
+        if (pending->tag && pending->worker == worker)
+            finish_read(fetch, pending);
     fetch->settings.hang_up(fetch->settings.context, worker->address);
 }
 
@@ -396,12 +402,12 @@ static void abandon_the_overdue(struct fetch *fetch, int64_t now_ms)
 
 void fetch_poll(struct fetch *fetch, int64_t now_ms)
 {
-    plan_hauls(fetch);
+    plan_groups(fetch);
     if (routes_pass_time(&fetch->routes, now_ms))
         abandon_the_overdue(fetch, now_ms);
     if (fetch->routes.worker_count == 0)
         return;
-    send_pieces(fetch, now_ms);
+    send_slices(fetch, now_ms);
     ask_lengths(fetch, now_ms);
     empty_outbox(fetch);
 }
@@ -411,134 +417,135 @@ void fetch_poll(struct fetch *fetch, int64_t now_ms)
 void fetch_on_leases(struct fetch *fetch, const struct lease_table *table)
 {
     struct routes next = routes_make(table, &fetch->routes);
-    for (struct flight *flight = fetch->flights; flight < fetch->flights + FLIGHTS_MAX; flight++) {
-        if (!flight->tag)
+    for (struct pending_read *pending = fetch->pending_reads;
+         pending < fetch->pending_reads + PENDING_READS_MAX; pending++) {
+        if (!pending->tag)
             continue;
-        struct route_worker *same = routes_find(&next, flight->worker->address);
+        struct route_worker *same = routes_find(&next, pending->worker->address);
         if (same) {
-            flight->worker = same;
-            same->in_flight += flight->load;
+            pending->worker = same;
+            same->in_flight += pending->load;
         } else {
-            abandon(fetch, flight->worker);
+            abandon(fetch, pending->worker);
         }
     }
     routes_free(&fetch->routes);
     fetch->routes = next;
 }
 
-static struct flight *find_flight(struct fetch *fetch, uint64_t tag)
+static struct pending_read *find_pending(struct fetch *fetch, uint64_t tag)
 {
-    struct flight *flight = &fetch->flights[tag % FLIGHTS_MAX];
-    return flight->tag == tag ? flight : NULL;
+    struct pending_read *pending = &fetch->pending_reads[tag % PENDING_READS_MAX];
+    return pending->tag == tag ? pending : NULL;
 }
 
-static struct dispute **dispute_of(struct fetch *fetch, const struct flight *flight)
+static struct dispute **dispute_of(struct fetch *fetch, const struct pending_read *pending)
 {
-    return flight->piece ? &flight->piece->dispute : &fetch->shards[flight->shard].dispute;
+    return pending->slice ? &pending->slice->dispute : &fetch->shards[pending->shard].dispute;
 }
 
-static void note_refusal(struct fetch *fetch, const struct flight *flight, int64_t now_ms,
+static void note_refusal(struct fetch *fetch, const struct pending_read *pending, int64_t now_ms,
                          const struct error *cause)
 {
-    dispute_add_refusal(dispute_of(fetch, flight), flight->worker->address, cause,
+    dispute_add_refusal(dispute_of(fetch, pending), pending->worker->address, cause,
                         fetch->rows_seen > 0, now_ms);
-    routes_note_progress(&fetch->routes, flight->worker, now_ms); /* it does answer */
+    routes_note_progress(&fetch->routes, pending->worker, now_ms); /* it does answer */
     if (dispute_blames_worker(cause->status))
-        routes_set_aside(flight->worker, now_ms);
+        routes_set_aside(pending->worker, now_ms);
     fetch->refusal = *cause;
     error_prefix(&fetch->refusal, "a worker that can do what the one at %s cannot",
-                 flight->worker->address);
+                 pending->worker->address);
 }
 
-static void deliver(struct fetch *fetch, struct piece *piece, struct parcel *parcel)
+static void deliver(struct fetch *fetch, struct shard_slice *slice, struct reply_rows *reply_rows)
 {
     /* Halving lets the estimate follow data whose rows grow or shrink. */
-    if (fetch->rows_seen > HAUL_RECORDS) {
+    if (fetch->rows_seen > GROUP_RECORDS) {
         fetch->rows_seen /= 2;
         fetch->bytes_seen /= 2;
     }
-    fetch->rows_seen += parcel->rows;
-    for (size_t i = 0; i < parcel->column_count; i++)
-        fetch->bytes_seen += column_data_bytes(&parcel->columns[i]);
-    haul_deliver(piece->haul, piece->begin, parcel);
-    piece->begin += parcel->rows;
+    fetch->rows_seen += reply_rows->count;
+    for (size_t i = 0; i < reply_rows->column_count; i++)
+        fetch->bytes_seen += column_data_bytes(&reply_rows->columns[i]);
+    fetch_group_deliver(slice->group, slice->begin, reply_rows);
+    slice->begin += reply_rows->count;
 }
 
 void fetch_on_reply(struct fetch *fetch, int64_t now_ms, uint64_t tag,
                     const struct fetch_reply *reply)
 {
-    struct parcel *parcel = reply->parcel;
-    struct flight *flight = find_flight(fetch, tag);
-    if (!flight) {
-        parcel_destroy(parcel);
+    struct reply_rows *reply_rows = reply->reply_rows;
+    struct pending_read *pending = find_pending(fetch, tag);
+    if (!pending) {
+        reply_rows_destroy(reply_rows);
         return;
     }
     if (!reply->stalled)
-        routes_note_progress(&fetch->routes, flight->worker, now_ms);
-    if (reply->breakage && !fetch->shards[flight->shard].is_broken) {
-        fetch->shards[flight->shard].is_broken = true;
+        routes_note_progress(&fetch->routes, pending->worker, now_ms);
+    if (reply->breakage && !fetch->shards[pending->shard].is_broken) {
+        fetch->shards[pending->shard].is_broken = true;
         string_list_add(&fetch->breakages, reply->breakage);
     }
-    struct piece *piece = flight->piece;
-    struct dispute **dispute = dispute_of(fetch, flight);
-    struct shard_length known = plan_length(fetch->plan, flight->shard);
+    struct shard_slice *slice = pending->slice;
+    struct dispute **dispute = dispute_of(fetch, pending);
+    struct shard_length known = plan_length(fetch->plan, pending->shard);
     bool is_news =
-        piece ? parcel != NULL : reply->length.records > known.records || reply->length.exact;
+        slice ? reply_rows != NULL : reply->length.records > known.records || reply->length.exact;
     struct error err;
-    enum status st = plan_learn(fetch->plan, flight->shard, reply->length, &err);
-    if (st == STATUS_OK && parcel && (!piece || parcel->rows > piece->end - piece->begin))
+    enum status st = plan_learn(fetch->plan, pending->shard, reply->length, &err);
+    if (st == STATUS_OK && reply_rows && (!slice || reply_rows->count > slice->end - slice->begin))
         st = error_set(&err, STATUS_INVALID, "the reply has more rows than were asked for");
     if (st != STATUS_OK) {
-        parcel_destroy(parcel);
-        note_refusal(fetch, flight, now_ms, &err);
-    } else if (parcel) {
-        deliver(fetch, piece, parcel);
+        reply_rows_destroy(reply_rows);
+        note_refusal(fetch, pending, now_ms, &err);
+    } else if (reply_rows) {
+        deliver(fetch, slice, reply_rows);
     }
     if (st == STATUS_OK && is_news && *dispute) {
         dispute_clear(dispute);
         fetch->refusal.status = STATUS_OK;
     }
-    land(fetch, flight);
+    finish_read(fetch, pending);
 }
 
 void fetch_on_unanswered(struct fetch *fetch, uint64_t tag)
 {
-    struct flight *flight = find_flight(fetch, tag);
-    if (flight)
-        land(fetch, flight);
+    struct pending_read *pending = find_pending(fetch, tag);
+    if (pending)
+        finish_read(fetch, pending);
 }
 
 void fetch_on_failure(struct fetch *fetch, int64_t now_ms, uint64_t tag, const struct error *cause)
 {
-    struct flight *flight = find_flight(fetch, tag);
-    if (!flight)
+    struct pending_read *pending = find_pending(fetch, tag);
+    if (!pending)
         return;
     /* A worker passes on STATUS_STOPPED from a dispatcher that will tell us itself. */
     if (cause->status == STATUS_UNAVAILABLE || cause->status == STATUS_TIMEOUT ||
         cause->status == STATUS_STOPPED)
-        routes_note_failure(&fetch->routes, flight->worker, now_ms, cause->message);
+        routes_note_failure(&fetch->routes, pending->worker, now_ms, cause->message);
     else
-        note_refusal(fetch, flight, now_ms, cause);
-    land(fetch, flight);
+        note_refusal(fetch, pending, now_ms, cause);
+    finish_read(fetch, pending);
 }
 
 /* Consuming */
 
-static void take_step(struct fetch *fetch, const struct haul *haul, struct fetch_step *step)
+static void take_step(struct fetch *fetch, const struct fetch_group *group, struct fetch_step *step)
 {
     const struct plan_settings *plan = &fetch->settings.plan;
     uint64_t step_records = (uint64_t)plan->batch_size * plan->world_size;
-    uint64_t start = haul->run.first + fetch->head_records;
-    uint64_t records = min_u64(step_records, haul->run.records - fetch->head_records);
+    uint64_t start = group->run.first + fetch->head_records;
+    uint64_t records = min_u64(step_records, group->run.records - fetch->head_records);
     struct order_share share = order_share(records, plan->rank, plan->world_size);
-    *step = (struct fetch_step){.epoch = haul->run.epoch,
+    *step = (struct fetch_step){.epoch = group->run.epoch,
                                 .step = (start + step_records - 1) / step_records,
                                 .first = start + share.first,
                                 .count = share.count,
                                 .global_count = records,
                                 .consumed = start + records,
-                                .rows = haul->rows + fetch->head_rows,
-                                .addresses = haul->run.addresses + fetch->head_rows,
+                                .rows = group->rows + fetch->head_rows,
+                                .addresses = group->run.addresses + fetch->head_rows,
                                 .manifest = plan->manifest};
     fetch->head_records += records;
     fetch->head_rows += share.count;
@@ -561,14 +568,14 @@ static void count_flaws(struct fetch *fetch, const struct fetch_step *step)
         fetch->too_many_flaws = ALLOC(struct error);
         error_format(fetch->too_many_flaws, STATUS_BAD_DATA,
                      "%s; the file has more bad records than the %u that --skip_corrupt allows",
-                     row->parcel->flaws.items[row->index].cause, allowed);
+                     row->reply_rows->flaws.items[row->index].cause, allowed);
     }
 }
 
 static void retire_head(struct fetch *fetch, int64_t now_ms)
 {
-    haul_destroy(LIST_ITEM(list_take_first(&fetch->hauls), struct haul, link));
-    fetch->haul_count--;
+    fetch_group_destroy(LIST_ITEM(list_take_first(&fetch->groups), struct fetch_group, link));
+    fetch->group_count--;
     fetch->head_records = fetch->head_rows = 0;
     routes_note_advance(&fetch->routes);
     fetch_poll(fetch, now_ms);
@@ -587,20 +594,20 @@ enum fetch_outcome fetch_next(struct fetch *fetch, int64_t now_ms, struct fetch_
 {
     if (fetch->too_many_flaws)
         return fail_or_wait(fetch->too_many_flaws, err);
-    if (fetch->haul_count == 0)
-        plan_hauls(fetch);
-    while (fetch->haul_count > 0) {
-        const struct haul *haul = LIST_ITEM(fetch->hauls.next, struct haul, link);
-        if (haul->missing > 0)
-            return fail_or_wait(haul->failure, err);
-        if (fetch->head_records < haul->run.records) {
-            take_step(fetch, haul, step);
+    if (fetch->group_count == 0)
+        plan_groups(fetch);
+    while (fetch->group_count > 0) {
+        const struct fetch_group *group = LIST_ITEM(fetch->groups.next, struct fetch_group, link);
+        if (group->missing > 0)
+            return fail_or_wait(group->failure, err);
+        if (fetch->head_records < group->run.records) {
+            take_step(fetch, group, step);
             if (fetch->settings.skip_corrupt > 0)
                 count_flaws(fetch, step);
             return fetch->too_many_flaws ? fail_or_wait(fetch->too_many_flaws, err) : FETCH_STEP;
         }
-        bool ends_epoch = haul->run.ends_epoch;
-        *step = (struct fetch_step){.epoch = haul->run.epoch};
+        bool ends_epoch = group->run.ends_epoch;
+        *step = (struct fetch_step){.epoch = group->run.epoch};
         retire_head(fetch, now_ms);
         if (ends_epoch)
             return FETCH_END_OF_EPOCH;
@@ -631,8 +638,9 @@ bool fetch_describe_wait(const struct fetch *fetch, struct error *out)
 {
     if (fetch->routes.worker_count == 0)
         return false;
-    const struct flight *oldest = NULL;
-    for (const struct flight *each = fetch->flights; each < fetch->flights + FLIGHTS_MAX; each++)
+    const struct pending_read *oldest = NULL;
+    for (const struct pending_read *each = fetch->pending_reads;
+         each < fetch->pending_reads + PENDING_READS_MAX; each++)
         if (each->tag && (!oldest || each->tag < oldest->tag))
             oldest = each;
     if (fetch->refusal.status != STATUS_OK)

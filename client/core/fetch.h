@@ -3,7 +3,7 @@
  * the workers agree that it cannot be answered. */
 #pragma once
 
-#include "client/core/haul.h"
+#include "client/core/fetch_group.h"
 #include "client/core/routes.h"
 
 /* A FileRead of proto/millrace.proto. Its pointers hold during the call to `send`. */
@@ -42,9 +42,9 @@ struct fetch_settings {
 
 struct fetch_reply {
     struct shard_length length;
-    struct parcel *parcel; /* NULL if there are no rows */
-    bool stalled;          /* the worker got nowhere with the shard */
-    const char *breakage;  /* why the shard ends early, or NULL */
+    struct reply_rows *reply_rows; /* NULL if there are no rows */
+    bool stalled;                  /* the worker got nowhere with the shard */
+    const char *breakage;          /* why the shard ends early, or NULL */
 };
 
 struct fetch_step {
@@ -74,7 +74,7 @@ struct plan *fetch_plan(struct fetch *fetch);
 
 /* Events. Follow them with fetch_poll. */
 void fetch_on_leases(struct fetch *fetch, const struct lease_table *table);
-/* Takes over the parcel. */
+/* Takes over its rows. */
 void fetch_on_reply(struct fetch *fetch, int64_t now_ms, uint64_t tag,
                     const struct fetch_reply *reply);
 /* The call ended well, before it got to this request. */

@@ -16,7 +16,7 @@ enum {
 enum seek {
     SEEK_NONE,
     SEEK_STEP,
-    SEEK_PLACE,
+    SEEK_OFFSET,
 };
 
 struct plan {
@@ -29,10 +29,10 @@ struct plan {
     uint32_t uncounted;
     uint64_t total_bytes, counted_bytes, counted_records;
 
-    /* Four walks of the one order. The frontier finds out how far the epoch goes; the planner
-     * follows it and so never blocks; the scout runs ahead on guesses; the trail is the caller's.
-     */
-    struct order *frontier, *planner, *scout, *trail;
+    /* Four walks of the one order. `known_end` goes as far as the known lengths allow. `planner`
+     * follows it, and so never blocks. `length_probe` runs ahead on guessed lengths. `consumed`
+     * stands where the caller last asked for a position. */
+    struct order *known_end, *planner, *length_probe, *consumed;
 
     enum seek seek;
     uint64_t seek_to;
@@ -59,10 +59,10 @@ struct plan *plan_create(const struct plan_settings *settings)
     plan->uncounted = job->shard_count;
     for (uint32_t i = 0; i < job->shard_count; i++)
         plan->total_bytes += settings->manifest->files[i].info.size;
-    plan->frontier = order_create(&job->order, job->shard_count);
+    plan->known_end = order_create(&job->order, job->shard_count);
     plan->planner = order_create(&job->order, job->shard_count);
-    plan->scout = order_create(&job->order, job->shard_count);
-    plan->trail = order_create(&job->order, job->shard_count);
+    plan->length_probe = order_create(&job->order, job->shard_count);
+    plan->consumed = order_create(&job->order, job->shard_count);
     return plan;
 }
 
@@ -70,10 +70,10 @@ void plan_destroy(struct plan *plan)
 {
     if (!plan)
         return;
-    order_destroy(plan->frontier);
+    order_destroy(plan->known_end);
     order_destroy(plan->planner);
-    order_destroy(plan->scout);
-    order_destroy(plan->trail);
+    order_destroy(plan->length_probe);
+    order_destroy(plan->consumed);
     free(plan->lengths);
     free(plan->floors);
     free(plan);
@@ -131,13 +131,13 @@ static uint64_t records_of_steps(const struct plan *plan, uint64_t steps)
 
 static void start_epoch(struct plan *plan, uint64_t epoch)
 {
-    order_start_epoch(plan->frontier, epoch);
+    order_start_epoch(plan->known_end, epoch);
     order_start_epoch(plan->planner, epoch);
 }
 
-static enum order_stop skip_to(struct plan *plan, struct order *walk, uint64_t place)
+static enum order_stop skip_to(struct plan *plan, struct order *walk, uint64_t offset)
 {
-    return order_skip(walk, &plan->known, place - min_u64(place, order_state(walk)->consumed));
+    return order_skip(walk, &plan->known, offset - min_u64(offset, order_state(walk)->consumed));
 }
 
 /* The planner stands at the start. */
@@ -151,7 +151,7 @@ static void note_start(struct plan *plan)
         plan->floors[order_shard_of_visit(plan->planner, state->cursors[i].visit)] =
             plan->settings.job.order.shuffle ? taken - taken % plan->window : taken;
     }
-    bool restored = order_restore(plan->trail, state);
+    bool restored = order_restore(plan->consumed, state);
     ASSERT(restored);
 }
 
@@ -171,11 +171,11 @@ enum status plan_start_at_position(struct plan *plan, const struct position *pos
         return error_set(err, STATUS_INVALID, "the position is malformed");
     if (!position->has_cursors) {
         start_epoch(plan, state->epoch);
-        plan->seek = SEEK_PLACE;
+        plan->seek = SEEK_OFFSET;
         plan->seek_to = state->consumed;
         return STATUS_OK;
     }
-    if (!order_restore(plan->frontier, state) || !order_restore(plan->planner, state))
+    if (!order_restore(plan->known_end, state) || !order_restore(plan->planner, state))
         return error_set(err, STATUS_INVALID, "the position is malformed");
     note_start(plan);
     for (uint32_t i = 0; i < state->open; i++) {
@@ -195,7 +195,7 @@ bool plan_is_seeking(const struct plan *plan)
     return plan->seek != SEEK_NONE;
 }
 
-/* Where the frontier must get to for the seek to end. A step must have a record in it. */
+/* Where `known_end` must get to for the seek to end. A step must have a record in it. */
 static uint64_t seek_target(const struct plan *plan)
 {
     return plan->seek == SEEK_STEP ? records_of_steps(plan, plan->seek_to) + 1 : plan->seek_to;
@@ -203,18 +203,18 @@ static uint64_t seek_target(const struct plan *plan)
 
 static bool seek(struct plan *plan)
 {
-    uint64_t place = plan->seek == SEEK_STEP ? seek_target(plan) - 1 : plan->seek_to;
-    enum order_stop stop = skip_to(plan, plan->frontier, seek_target(plan));
+    uint64_t offset = plan->seek == SEEK_STEP ? seek_target(plan) - 1 : plan->seek_to;
+    enum order_stop stop = skip_to(plan, plan->known_end, seek_target(plan));
     if (stop == ORDER_BLOCKED)
         return false;
-    uint64_t total = order_state(plan->frontier)->consumed;
+    uint64_t total = order_state(plan->known_end)->consumed;
     if (plan->seek == SEEK_STEP && stop == ORDER_END_OF_EPOCH && total > 0) {
         uint64_t steps_per_epoch = (total + plan->step_records - 1) / plan->step_records;
         start_epoch(plan, plan->seek_to / steps_per_epoch);
-        place = records_of_steps(plan, plan->seek_to % steps_per_epoch);
-        skip_to(plan, plan->frontier, place);
+        offset = records_of_steps(plan, plan->seek_to % steps_per_epoch);
+        skip_to(plan, plan->known_end, offset);
     }
-    skip_to(plan, plan->planner, place);
+    skip_to(plan, plan->planner, offset);
     note_start(plan);
     return true;
 }
@@ -254,8 +254,8 @@ enum plan_outcome plan_next(struct plan *plan, uint64_t steps, bool fewer_will_d
 
     const struct order_state *at = order_state(plan->planner);
     uint64_t wanted = records_of_steps(plan, steps);
-    enum order_stop stop = skip_to(plan, plan->frontier, at->consumed + wanted);
-    uint64_t records = min_u64(wanted, order_state(plan->frontier)->consumed - at->consumed);
+    enum order_stop stop = skip_to(plan, plan->known_end, at->consumed + wanted);
+    uint64_t records = min_u64(wanted, order_state(plan->known_end)->consumed - at->consumed);
     if (stop == ORDER_BLOCKED) {
         records -= records % plan->step_records;
         if (!fewer_will_do || records == 0)
@@ -273,9 +273,9 @@ enum plan_outcome plan_next(struct plan *plan, uint64_t steps, bool fewer_will_d
 
 uint32_t plan_blocking_shard(const struct plan *plan)
 {
-    const struct order_state *state = order_state(plan->frontier);
+    const struct order_state *state = order_state(plan->known_end);
     ASSERT(state->open > 0);
-    return order_shard_of_visit(plan->frontier, state->cursors[state->turn].visit);
+    return order_shard_of_visit(plan->known_end, state->cursors[state->turn].visit);
 }
 
 uint64_t plan_epoch(const struct plan *plan)
@@ -283,7 +283,7 @@ uint64_t plan_epoch(const struct plan *plan)
     return order_state(plan->planner)->epoch;
 }
 
-struct scouting {
+struct probe {
     const struct plan *plan;
     struct plan_need *needs;
     size_t count, most;
@@ -300,8 +300,8 @@ static uint64_t end_of_window(const struct plan *plan, uint64_t record)
  * dense as those counted so far, or endless if there are none. */
 static struct shard_length guessed_length(void *context, uint32_t shard, uint64_t wanted)
 {
-    struct scouting *scouting = context;
-    const struct plan *plan = scouting->plan;
+    struct probe *probe = context;
+    const struct plan *plan = probe->plan;
     struct shard_length known = plan->lengths[shard];
     if (known.exact || known.records >= wanted)
         return known;
@@ -310,32 +310,33 @@ static struct shard_length guessed_length(void *context, uint32_t shard, uint64_
         guess = records_in_bytes(plan, plan->settings.manifest->files[shard].info.size);
     if (guess <= known.records && known.records > 0) /* the guess has been proved short */
         guess = 2 * known.records;
-    for (size_t i = 0; i < scouting->count; i++)
-        if (scouting->needs[i].shard == shard)
+    for (size_t i = 0; i < probe->count; i++)
+        if (probe->needs[i].shard == shard)
             return (struct shard_length){guess, true};
-    if (scouting->count == scouting->most)
+    if (probe->count == probe->most)
         return known;
-    scouting->needs[scouting->count++] =
+    probe->needs[probe->count++] =
         (struct plan_need){shard, max_u64(wanted, end_of_window(plan, guess)),
-                           scouting->keeps_all ? known.records : PLAN_KEEP_NOTHING};
+                           probe->keeps_all ? known.records : PLAN_KEEP_NOTHING};
     return (struct shard_length){guess, true};
 }
 
-/* Of the shards still open where the scout stopped, only the windows that it reached are needed. */
-static void trim_needs(const struct plan *plan, struct scouting *scouting, uint64_t target)
+/* Of the shards still open where the probe stopped, only the windows that it reached are needed. */
+static void trim_needs(const struct plan *plan, struct probe *probe, uint64_t target)
 {
-    const struct order_state *state = order_state(plan->scout);
-    uint64_t behind_in_each = scouting->behind / max_u64(1, state->open);
-    for (size_t n = 0; n < scouting->count; n++) {
-        struct plan_need *need = &scouting->needs[n];
+    const struct order_state *state = order_state(plan->length_probe);
+    uint64_t behind_in_each = probe->behind / max_u64(1, state->open);
+    for (size_t n = 0; n < probe->count; n++) {
+        struct plan_need *need = &probe->needs[n];
         const struct order_cursor *cursor = state->cursors, *end = cursor + state->open;
-        while (cursor < end && order_shard_of_visit(plan->scout, cursor->visit) != need->shard)
+        while (cursor < end &&
+               order_shard_of_visit(plan->length_probe, cursor->visit) != need->shard)
             cursor++;
         if (cursor == end)
             continue;
         uint64_t known = plan->lengths[need->shard].records;
         need->count_to = end_of_window(plan, max_u64(cursor->taken, known + 1) - 1);
-        if (!scouting->keeps_all && state->consumed == target) {
+        if (!probe->keeps_all && state->consumed == target) {
             uint64_t back = min_u64(cursor->taken, 1 + behind_in_each);
             need->keep_from =
                 max_u64(known, end_of_window(plan, cursor->taken - back) - plan->window);
@@ -343,42 +344,42 @@ static void trim_needs(const struct plan *plan, struct scouting *scouting, uint6
     }
 }
 
-size_t plan_scout(struct plan *plan, uint64_t steps, struct plan_need *needs, size_t most)
+size_t plan_probe_lengths(struct plan *plan, uint64_t steps, struct plan_need *needs, size_t most)
 {
     if (plan->uncounted == 0 || is_finished(plan))
         return 0;
     uint64_t target = plan_is_seeking(plan)
                           ? seek_target(plan)
                           : order_state(plan->planner)->consumed + records_of_steps(plan, steps);
-    const struct order_state *from = order_state(plan->frontier);
+    const struct order_state *from = order_state(plan->known_end);
     if (from->consumed >= target)
         return 0;
-    struct scouting scouting = {.plan = plan, .needs = needs, .most = most};
-    scouting.behind = plan->settings.world_size > 1 ? records_of_steps(plan, SKEW_STEPS) : 0;
-    scouting.keeps_all = !plan_is_seeking(plan) || target - from->consumed <= scouting.behind;
-    bool restored = order_restore(plan->scout, from);
+    struct probe probe = {.plan = plan, .needs = needs, .most = most};
+    probe.behind = plan->settings.world_size > 1 ? records_of_steps(plan, SKEW_STEPS) : 0;
+    probe.keeps_all = !plan_is_seeking(plan) || target - from->consumed <= probe.behind;
+    bool restored = order_restore(plan->length_probe, from);
     ASSERT(restored);
-    order_skip(plan->scout, &(struct order_lengths){guessed_length, &scouting},
+    order_skip(plan->length_probe, &(struct order_lengths){guessed_length, &probe},
                target - from->consumed);
-    trim_needs(plan, &scouting, target);
-    return scouting.count;
+    trim_needs(plan, &probe, target);
+    return probe.count;
 }
 
 size_t plan_position(struct plan *plan, uint64_t epoch, uint64_t consumed,
                      uint8_t out[POSITION_BYTES_MAX])
 {
-    if (order_state(plan->trail)->epoch != epoch)
-        order_start_epoch(plan->trail, epoch);
-    enum order_stop stop = skip_to(plan, plan->trail, consumed);
+    if (order_state(plan->consumed)->epoch != epoch)
+        order_start_epoch(plan->consumed, epoch);
+    enum order_stop stop = skip_to(plan, plan->consumed, consumed);
     ASSERT(stop == ORDER_DONE);
 
     struct position position = {
-        .job = plan->settings.job, .state = *order_state(plan->trail), .has_cursors = true};
+        .job = plan->settings.job, .state = *order_state(plan->consumed), .has_cursors = true};
     position.finished = ALLOC_ARRAY(bool, position.state.open);
     for (uint32_t i = 0; i < position.state.open; i++) {
         const struct order_cursor *cursor = &position.state.cursors[i];
         struct shard_length length =
-            plan->lengths[order_shard_of_visit(plan->trail, cursor->visit)];
+            plan->lengths[order_shard_of_visit(plan->consumed, cursor->visit)];
         position.finished[i] = length.exact && length.records == cursor->taken;
     }
     size_t size = position_encode(&position, out);

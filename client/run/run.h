@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "client/job_spec.h"
+#include "client/job/job_spec.h"
 
 struct run;
 

@@ -133,26 +133,29 @@ static bool take_flaws(const Millrace__FileReply *message, struct flaws *flaws)
     return true;
 }
 
-/* Takes the rows off the front of `rest`, which lies in the crate. NULL if they are malformed. */
-static struct parcel *take_parcel(const struct read_wire *wire, const Millrace__FileReply *message,
-                                  struct span *rest, struct crate *crate)
+/* Takes the rows off the front of `rest`, which lies in the reply's buffer. NULL if they are
+ * malformed. */
+static struct reply_rows *take_reply_rows(const struct read_wire *wire,
+                                          const Millrace__FileReply *message, struct span *rest,
+                                          struct reply_buffer *buffer)
 {
     const struct program *program = wire->program;
-    struct parcel *parcel = ALLOC(struct parcel);
-    parcel->rows = message->rows;
-    parcel->column_count = program->field_count;
-    parcel->columns = ALLOC_ARRAY(struct column, parcel->column_count);
-    parcel->crate = crate;
-    crate->holders++;
-    bool ok = message->n_columns == parcel->column_count &&
-              parcel->rows <= PROTOCOL_READ_RECORDS_MAX && take_flaws(message, &parcel->flaws);
-    for (size_t i = 0; ok && i < parcel->column_count; i++)
-        ok = take_column(message->columns[i], &program->fields[i],
-                         transform_set_at(wire->transforms, i), parcel->rows - parcel->flaws.count,
-                         rest, &parcel->columns[i]);
+    struct reply_rows *reply_rows = ALLOC(struct reply_rows);
+    reply_rows->count = message->rows;
+    reply_rows->column_count = program->field_count;
+    reply_rows->columns = ALLOC_ARRAY(struct column, reply_rows->column_count);
+    reply_rows->buffer = buffer;
+    buffer->holders++;
+    bool ok = message->n_columns == reply_rows->column_count &&
+              reply_rows->count <= PROTOCOL_READ_RECORDS_MAX &&
+              take_flaws(message, &reply_rows->flaws);
+    for (size_t i = 0; ok && i < reply_rows->column_count; i++)
+        ok = take_column(
+            message->columns[i], &program->fields[i], transform_set_at(wire->transforms, i),
+            reply_rows->count - reply_rows->flaws.count, rest, &reply_rows->columns[i]);
     if (ok)
-        return parcel;
-    parcel_destroy(parcel);
+        return reply_rows;
+    reply_rows_destroy(reply_rows);
     return NULL;
 }
 
@@ -165,24 +168,25 @@ static enum read_outcome deliver(const struct read_wire *wire, const struct sent
     if (reply->n_files == 0 || reply->n_files > sent->count)
         return READ_FAILED;
     struct span rest = message->attachment;
-    struct crate *crate = crate_create(message->storage);
+    struct reply_buffer *buffer = reply_buffer_create(message->storage);
     message->storage = NULL;
     enum read_outcome outcome = READ_STALLED;
     for (; *answered < reply->n_files; ++*answered) {
         const Millrace__FileReply *file = reply->files[*answered];
-        struct parcel *parcel = file->rows ? take_parcel(wire, file, &rest, crate) : NULL;
-        if (file->rows && !parcel) {
+        struct reply_rows *reply_rows =
+            file->rows ? take_reply_rows(wire, file, &rest, buffer) : NULL;
+        if (file->rows && !reply_rows) {
             outcome = READ_FAILED;
             break;
         }
         fetch_on_reply(fetch, now_ms, sent->tags[*answered],
                        &(struct fetch_reply){.length = {file->counted, file->ended},
-                                             .parcel = parcel,
+                                             .reply_rows = reply_rows,
                                              .stalled = file->stalled,
                                              .breakage = *file->breakage ? file->breakage : NULL});
         outcome = file->stalled ? outcome : READ_PROGRESS;
     }
-    crate_release(crate);
+    reply_buffer_release(buffer);
     return outcome;
 }
 

@@ -1,4 +1,4 @@
-/* read_wire.h: carries the fetch's calls as Read RPCs, and gives it their replies as parcels. */
+/* read_wire.h: carries the fetch's calls as Read RPCs, and gives it the rows of their replies. */
 #pragma once
 
 #include "client/core/fetch.h"

@@ -3,7 +3,7 @@
  * Not thread-safe, except that one thread may wait on `rpc` meanwhile. */
 #pragma once
 
-#include "client/job_spec.h"
+#include "client/job/job_spec.h"
 #include "client/transport/read_wire.h"
 
 /* Callers may read these fields. */

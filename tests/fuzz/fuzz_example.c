@@ -4,8 +4,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "client/sample.h"
-#include "client/wanted.h"
+#include "client/job/field_spec.h"
+#include "client/job/sample.h"
 #include "common/array/row.h"
 #include "common/base/alloc.h"
 #include "common/format/decoder.h"

@@ -133,7 +133,7 @@ static void check_batch(const struct fetch_step *step, const struct millrace_bat
         ASSERT(ids[2 * i] == address->shard && ids[2 * i + 1] == address->record);
     }
     for (const struct row *row = step->rows; row < step->rows + step->count; row++)
-        ASSERT(!row->is_flawed || row->parcel->flaws.items[row->index].cause);
+        ASSERT(!row->is_flawed || row->reply_rows->flaws.items[row->index].cause);
 }
 
 /* As millrace_count, millrace_next and millrace_position do. False if it must wait. */

@@ -56,7 +56,7 @@ static enum status plan_a_run(struct plan *plan, uint32_t shard_count, struct er
     for (uint32_t asked = 0; (outcome = plan_next(plan, 3, false, &run)) == PLAN_BLOCKED; asked++) {
         struct plan_need needs[4];
         uint32_t shard = plan_blocking_shard(plan);
-        ASSERT(asked < shard_count && plan_scout(plan, 3, needs, COUNT_OF(needs)) > 0);
+        ASSERT(asked < shard_count && plan_probe_lengths(plan, 3, needs, COUNT_OF(needs)) > 0);
         if (plan_learn(plan, shard, (struct shard_length){shard_records(shard), true}, err) !=
             STATUS_OK)
             return error_status(err);

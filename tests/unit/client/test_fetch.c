@@ -141,20 +141,20 @@ static void rank_destroy(struct rank *rank)
 }
 
 /* Each row holds its own address. */
-static struct parcel *parcel_of(const struct fetch_request *call, size_t rows)
+static struct reply_rows *reply_rows_of(const struct fetch_request *call, size_t rows)
 {
     if (rows == 0)
         return NULL;
     struct record_address *data = ALLOC_ARRAY(struct record_address, rows);
     for (size_t i = 0; i < rows; i++)
         data[i] = (struct record_address){call->shard, call->records[i]};
-    struct parcel *parcel = ALLOC(struct parcel);
-    *parcel = (struct parcel){.rows = rows,
-                              .columns = ALLOC(struct column),
-                              .column_count = 1,
-                              .crate = crate_create(data)};
-    *parcel->columns = (struct column){DTYPE_UINT8, rows, sizeof *data, NULL, (uint8_t *)data};
-    return parcel;
+    struct reply_rows *reply_rows = ALLOC(struct reply_rows);
+    *reply_rows = (struct reply_rows){.count = rows,
+                                      .columns = ALLOC(struct column),
+                                      .column_count = 1,
+                                      .buffer = reply_buffer_create(data)};
+    *reply_rows->columns = (struct column){DTYPE_UINT8, rows, sizeof *data, NULL, (uint8_t *)data};
+    return reply_rows;
 }
 
 static void answer(struct rank *rank, const struct fetch_request *call)
@@ -173,7 +173,7 @@ static void answer(struct rank *rank, const struct fetch_request *call)
     else
         fetch_on_reply(rank->fetch, world->now_ms, call->tag,
                        &(struct fetch_reply){.length = {min_u64(reach, length), reach > length},
-                                             .parcel = parcel_of(call, rows)});
+                                             .reply_rows = reply_rows_of(call, rows)});
 }
 
 static void let_something_happen(struct rank *rank)
@@ -208,7 +208,7 @@ static void check_step(struct rank *rank, const struct fetch_step *step)
     for (uint32_t i = 0; i < step->count; i++) {
         const struct record_address *expected = &rank->world->epochs[rank->epoch][step->first + i];
         const struct record_address *got =
-            (const void *)column_row(step->rows[i].parcel->columns, step->rows[i].index).data;
+            (const void *)column_row(step->rows[i].reply_rows->columns, step->rows[i].index).data;
         check(rank, got->shard == expected->shard && got->record == expected->record);
     }
     rank->consumed += records;

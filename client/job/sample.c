@@ -1,4 +1,4 @@
-#include "client/sample.h"
+#include "client/job/sample.h"
 
 #include <search.h>
 #include <string.h>

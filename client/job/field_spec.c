@@ -1,4 +1,4 @@
-#include "client/wanted.h"
+#include "client/job/field_spec.h"
 
 #include <math.h>
 #include <string.h>
@@ -11,9 +11,9 @@ _Static_assert((int)MILLRACE_STRINGS == FIELD_STRINGS && (int)MILLRACE_UINT16 ==
                    MILLRACE_RANK_MAX == FIELD_RANK_MAX,
                "the public constants are the internal ones");
 
-struct field wanted_field(const struct wanted *wanted)
+struct field field_spec_field(const struct field_spec *spec)
 {
-    const struct millrace_field *asked = &wanted->asked;
+    const struct millrace_field *asked = &spec->asked;
     struct field field = {.feature = asked->feature,
                           .source = (enum field_source)asked->source,
                           .raw_dtype = (enum dtype)asked->raw_dtype,
@@ -44,7 +44,7 @@ static void copy_default(struct millrace_field *asked)
         memcpy(alloc_bytes(asked->default_bytes + 1), asked->default_value, asked->default_bytes);
 }
 
-struct wanted wanted_copy(const struct millrace_field *field)
+struct field_spec field_spec_copy(const struct millrace_field *field)
 {
     struct millrace_field asked = *field;
     if (!asked.feature && asked.source == MILLRACE_RECORD)
@@ -53,7 +53,7 @@ struct wanted wanted_copy(const struct millrace_field *field)
     asked.transform = asked.transform && *asked.transform ? alloc_string(asked.transform) : NULL;
     asked.divisor = asked.divisor == 0 ? 1 : asked.divisor;
     copy_default(&asked);
-    return (struct wanted){.asked = asked};
+    return (struct field_spec){.asked = asked};
 }
 
 static enum status follow_transform(struct millrace_field *asked, const struct transform *transform,
@@ -100,12 +100,12 @@ static enum status check_padding(const struct millrace_field *asked, const struc
     return STATUS_OK;
 }
 
-enum status wanted_settle(struct wanted *wanted, const struct transform *transform,
-                          struct error *err)
+enum status field_spec_settle(struct field_spec *spec, const struct transform *transform,
+                              struct error *err)
 {
-    struct millrace_field *asked = &wanted->asked;
-    const struct field field = wanted_field(wanted);
-    wanted->transform = transform;
+    struct millrace_field *asked = &spec->asked;
+    const struct field field = field_spec_field(spec);
+    spec->transform = transform;
     if (field.source == FIELD_OUTLINE)
         return error_set(err, STATUS_INVALID, "unknown source %d", (int)field.source);
     if (transform && follow_transform(asked, transform, err) != STATUS_OK)
@@ -115,9 +115,9 @@ enum status wanted_settle(struct wanted *wanted, const struct transform *transfo
     return check_padding(asked, &field, err);
 }
 
-void wanted_free(struct wanted *wanted)
+void field_spec_free(struct field_spec *spec)
 {
-    free((void *)wanted->asked.feature);
-    free((void *)wanted->asked.transform);
-    free((void *)wanted->asked.default_value);
+    free((void *)spec->asked.feature);
+    free((void *)spec->asked.transform);
+    free((void *)spec->asked.default_value);
 }

@@ -1,7 +1,7 @@
 /* job_spec.h: the caller's options, checked and copied. */
 #pragma once
 
-#include "client/wanted.h"
+#include "client/job/field_spec.h"
 #include "common/base/string_list.h"
 #include "common/net/address.h"
 #include "common/net/credentials.h"
@@ -24,7 +24,7 @@ struct job_spec {
     struct string_list patterns;
     struct order_settings order;
     struct program program;
-    struct wanted *wanted; /* beside the program's fields */
+    struct field_spec *field_specs; /* beside the program's fields */
     struct transform_set transforms;
     struct job_run run;
     struct listing_id listing; /* that of the options, or of the position */

@@ -1,4 +1,4 @@
-#include "client/job_spec.h"
+#include "client/job/job_spec.h"
 
 #include <string.h>
 
@@ -48,17 +48,17 @@ static enum status copy_fields(const struct millrace_options *given, struct job_
 {
     size_t count = given->field_count;
     struct field *fields = ALLOC_ARRAY(struct field, count);
-    spec->wanted = ALLOC_ARRAY(struct wanted, count);
+    spec->field_specs = ALLOC_ARRAY(struct field_spec, count);
     for (size_t i = 0; i < count; i++) {
-        spec->wanted[i] = wanted_copy(&given->fields[i]);
-        fields[i] = wanted_field(&spec->wanted[i]);
+        spec->field_specs[i] = field_spec_copy(&given->fields[i]);
+        fields[i] = field_spec_field(&spec->field_specs[i]);
     }
     spec->program = (struct program){fields, count, given->skip_corrupt, given->all_features};
     if (program_check(&spec->program, err) != STATUS_OK ||
         transform_set_parse(&spec->program, &spec->transforms, err) != STATUS_OK)
         return error_status(err);
     for (size_t i = 0; i < count; i++)
-        if (wanted_settle(&spec->wanted[i], transform_set_at(&spec->transforms, i), err) !=
+        if (field_spec_settle(&spec->field_specs[i], transform_set_at(&spec->transforms, i), err) !=
             STATUS_OK)
             return error_wrap(err, "feature '%s'", fields[i].feature);
     return STATUS_OK;
@@ -187,8 +187,8 @@ enum status job_spec_read_sample(const struct millrace_options *options, struct 
 void job_spec_free(struct job_spec *spec)
 {
     for (size_t i = 0; i < spec->program.field_count; i++)
-        wanted_free(&spec->wanted[i]);
-    free(spec->wanted);
+        field_spec_free(&spec->field_specs[i]);
+    free(spec->field_specs);
     free(spec->run.name);
     free((void *)spec->program.fields);
     transform_set_free(&spec->transforms);

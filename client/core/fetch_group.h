@@ -1,0 +1,60 @@
+/* fetch_group.h: a planned run of steps while its records are fetched. They are asked for sorted by
+ * shard and index, as files hold them, and read back in the order of the steps. Pure. */
+#pragma once
+
+#include "client/core/plan.h"
+#include "common/array/column.h"
+#include "common/base/list.h"
+#include "common/format/flaws.h"
+
+/* A reply's memory, which is freed with the last of its rows. */
+struct reply_buffer {
+    void *memory;
+    size_t holders;
+};
+
+/* The caller holds it. Takes over the memory. */
+struct reply_buffer *reply_buffer_create(void *memory);
+void reply_buffer_release(struct reply_buffer *buffer);
+
+/* The records of one request. Its columns own their offsets; their data lies in the reply's buffer.
+ */
+struct reply_rows {
+    struct reply_rows *next;
+    size_t count; /* the flawed ones included, which have no row in the columns */
+    struct column *columns;
+    size_t column_count;
+    struct flaws flaws;
+    struct reply_buffer *buffer;
+};
+
+void reply_rows_destroy(struct reply_rows *reply_rows);
+
+struct row {
+    const struct reply_rows *reply_rows;
+    uint32_t index; /* in its columns, or in its flaws */
+    bool is_flawed;
+};
+
+struct fetch_group {
+    struct list link;
+    struct plan_run run;
+
+    /* run.count of each. */
+    uint32_t *sorted;  /* indexes into run.addresses, by shard and then record */
+    uint64_t *records; /* beside `sorted` */
+    struct row *rows;  /* beside run.addresses */
+
+    size_t missing;
+    struct reply_rows *replies;
+    struct error *failure; /* or NULL */
+};
+
+/* Takes over the run's addresses. */
+struct fetch_group *fetch_group_create(const struct plan_run *run);
+void fetch_group_destroy(struct fetch_group *group);
+
+uint32_t fetch_group_shard(const struct fetch_group *group, size_t sorted_at);
+/* Takes over the rows, which are the sorted records from `sorted_at` on. */
+void fetch_group_deliver(struct fetch_group *group, size_t sorted_at,
+                         struct reply_rows *reply_rows);

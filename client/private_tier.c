@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "common/base/address.h"
 #include "common/base/alloc.h"
 #include "common/base/environment.h"
 #include "common/base/log.h"
@@ -17,7 +18,6 @@
 #include "common/base/sibling.h"
 #include "common/daemon/daemon_flags.h"
 #include "common/format/hdf5/signature.h"
-#include "common/net/address.h"
 #include "common/net/token_proof.h"
 #include "common/storage/data_argument.h"
 #include "common/storage/path.h"

@@ -19,7 +19,7 @@ struct wait {
 };
 
 /* How far the caller has got. */
-struct place {
+struct reader_progress {
     bool started;
     uint64_t epoch, consumed;
 };
@@ -43,7 +43,7 @@ struct millrace_reader {
     bool is_listed, is_one_file, said_counting;
     int joins; /* made so far, of the two */
     uint32_t said_waiting;
-    struct place place, place_before_step;
+    struct reader_progress progress, progress_before_step;
     struct fetch_step step; /* the last one given */
     bool can_put_back, is_put_back;
     struct wait paused; /* the wait that ran out of patience, for the next call to go on with */

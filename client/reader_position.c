@@ -8,8 +8,8 @@ static size_t find_position(struct millrace_reader *reader,
 {
     pthread_mutex_lock(&reader->lock);
     struct fetch *fetch = reader->session_is_broken ? reader->broken_fetch : reader->session->fetch;
-    size_t size =
-        plan_position(fetch_plan(fetch), reader->place.epoch, reader->place.consumed, position);
+    size_t size = plan_position(fetch_plan(fetch), reader->progress.epoch,
+                                reader->progress.consumed, position);
     pthread_mutex_unlock(&reader->lock);
     return size;
 }
@@ -21,7 +21,7 @@ size_t millrace_position(struct millrace_reader *reader,
     if (rpc_client_is_forked())
         return 0;
     reader->can_put_back = false; /* the walk that finds positions only goes forwards */
-    if (!reader->place.started) {
+    if (!reader->progress.started) {
         if (given->size)
             memcpy(position, given->data, given->size);
         return given->size;

@@ -154,10 +154,10 @@ enum millrace_status reader_join_if_due(struct millrace_reader *reader,
                                         struct millrace_error *error)
 {
     bool is_due = reader->run && !reader->sample && !reader->spec.options.joins_by_call &&
-                  reader->joins < (reader->place.started ? JOINS : 1);
+                  reader->joins < (reader->progress.started ? JOINS : 1);
     if (!is_due)
         return reader_await_listing(reader, error);
-    char *start = reader->place.started ? describe_start(&reader->spec) : NULL;
+    char *start = reader->progress.started ? describe_start(&reader->spec) : NULL;
     enum millrace_status status = join(reader, NULL, start, error);
     reader->joins += status == MILLRACE_OK;
     free(start);

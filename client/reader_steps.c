@@ -102,7 +102,7 @@ static enum millrace_status fetch_a_step(struct millrace_reader *reader,
     if (status == MILLRACE_END_OF_EPOCH && has_no_records(reader))
         status = refuse_no_records(reader, error);
     if (status == MILLRACE_OK) {
-        if (step->step == 0 && reader->place.started && reader->spec.run.rank == 0)
+        if (step->step == 0 && reader->progress.started && reader->spec.run.rank == 0)
             session_look_for_files(reader->session, clock_now_ms());
         reader->session->epoch = step->epoch;
         reader->session->step = step->step;
@@ -141,9 +141,9 @@ static enum millrace_status next_batch(struct millrace_reader *reader,
         warn_of_flaws(reader, step);
     }
     reader->can_put_back = status == MILLRACE_OK;
-    reader->place_before_step = reader->place;
-    reader->place =
-        (struct place){true, step->epoch + (status == MILLRACE_END_OF_EPOCH), step->consumed};
+    reader->progress_before_step = reader->progress;
+    reader->progress = (struct reader_progress){
+        true, step->epoch + (status == MILLRACE_END_OF_EPOCH), step->consumed};
     return status;
 }
 
@@ -161,7 +161,7 @@ bool millrace_put_back(struct millrace_reader *reader)
         return false;
     reader->can_put_back = false;
     reader->is_put_back = true;
-    reader->place = reader->place_before_step;
+    reader->progress = reader->progress_before_step;
     return true;
 }
 

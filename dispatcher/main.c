@@ -11,7 +11,7 @@
 #include "common/daemon/shutdown_port.h"
 #include "common/daemon/stop_guard.h"
 #include "common/storage/remote/retry.h"
-#include "dispatcher/rpc/service.h"
+#include "dispatcher/service.h"
 
 struct dispatcher {
     int64_t port;

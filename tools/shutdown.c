@@ -5,11 +5,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/base/address.h"
 #include "common/base/flags.h"
 #include "common/base/log.h"
 #include "common/daemon/shutdown_port.h"
 #include "common/daemon/tier_control.h"
-#include "common/net/address.h"
 #include "common/net/dial.h"
 #include "common/net/token_proof.h"
 #include "common/rpc/protocol.h"

@@ -5,10 +5,10 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "common/base/address.h"
 #include "common/base/log.h"
 #include "common/daemon/daemon_flags.h"
 #include "common/daemon/watch/status_json.h"
-#include "common/net/address.h"
 #include "common/rpc/protocol.h"
 #include "common/rpc/rpc_client.h"
 #include "tools/commands.h"

@@ -10,8 +10,8 @@
 #include "common/base/alloc.h"
 #include "common/base/minmax.h"
 #include "common/storage/file.h"
+#include "common/storage/location.h"
 #include "common/storage/output_file.h"
-#include "common/storage/place.h"
 
 enum {
     PIECE_BYTES = 16 << 20
@@ -67,7 +67,8 @@ static void remove_abandoned_drafts(const char *folder, const char *name)
 {
     struct string_list drafts = {0};
     struct error unused;
-    bool listed = place_list(folder, ".*.+([0-9])-+([0-9a-f]).tmp", &drafts, &unused) == STATUS_OK;
+    bool listed =
+        location_list(folder, ".*.+([0-9])-+([0-9a-f]).tmp", &drafts, &unused) == STATUS_OK;
     for (size_t i = 0; listed && i < drafts.count; i++) {
         char *path = alloc_format("%s/%s", folder, drafts.items[i]);
         if (is_abandoned(drafts.items[i], name))
@@ -113,7 +114,7 @@ enum status output_write_line(const char *folder, const char *name, const char *
                               struct error *err)
 {
     char *path = alloc_format("%s/%s", folder, name), *line = alloc_format("%s\n", text);
-    enum status st = place_write(path, (struct span){(uint8_t *)line, strlen(line)}, err);
+    enum status st = location_write(path, (struct span){(uint8_t *)line, strlen(line)}, err);
     free(line);
     free(path);
     return st;

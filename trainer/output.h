@@ -16,6 +16,6 @@ MUST_USE enum status output_prepare_file(const char *folder, const char *name, s
  */
 MUST_USE enum status output_digest(const char *place, uint64_t *digest, struct error *err);
 
-/* As place_write, for `text` and a newline. The folder may be remote. */
+/* As location_write, for `text` and a newline. The folder may be remote. */
 MUST_USE enum status output_write_line(const char *folder, const char *name, const char *text,
                                        struct error *err);

@@ -2,7 +2,7 @@
 
 #include "common/base/log.h"
 #include "common/base/minmax.h"
-#include "common/storage/place.h"
+#include "common/storage/location.h"
 #include "common/storage/stage.h"
 #include "trainer/model/layer_list.h"
 #include "trainer/ranks/all_reduce.h"
@@ -176,7 +176,7 @@ static enum status parse_places(struct settings *settings, struct error *err)
         {"weights", &settings->own_model.weights, false},
     };
     for (size_t i = 0; i < COUNT_OF(places); i++) {
-        if (place_parse(places[i].place, err) != STATUS_OK)
+        if (location_parse(places[i].place, err) != STATUS_OK)
             return error_wrap(err, "--%s", places[i].flag);
         if (places[i].is_folder && *places[i].place && !**places[i].place)
             return error_set(err, STATUS_INVALID, "--%s takes a folder or a URL, not ''",

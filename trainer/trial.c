@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "common/base/alloc.h"
+#include "common/storage/location.h"
 #include "common/storage/path.h"
-#include "common/storage/place.h"
 #include "trainer/hdf5_name.h"
 
 enum {
@@ -54,9 +54,9 @@ static const char *keep(struct trial *trial, char *text)
 /* An operand is a list, unless it is plainly the data itself. */
 static const char *as_data(struct trial *trial, const char *operand)
 {
-    bool is_local = !place_is_remote(operand);
+    bool is_local = !location_is_remote(operand);
     bool is_data = operand[0] == '@' || hdf5_name_is_usual(operand) ||
-                   (is_local && place_is_folder(operand)) ||
+                   (is_local && location_is_folder(operand)) ||
                    (strpbrk(operand, "*?[") && !(is_local && path_exists(operand)));
     return is_data ? operand : keep(trial, alloc_format("@%s", operand));
 }

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "common/rpc/rpc_server.h"
+#include "worker/health/self_check.h"
 #include "worker/read/engine.h"
-#include "worker/self_check.h"
 
 enum {
     READ_SERVICE_SLICE_MS = 250 /* after which a call returns what it has */

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "client/job/field_spec.h"
+#include "common/base/address.h"
 #include "common/base/string_list.h"
-#include "common/net/address.h"
 #include "common/net/credentials.h"
 #include "common/order/position.h"
 #include "common/program/program.h"

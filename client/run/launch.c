@@ -7,9 +7,9 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "common/base/address.h"
 #include "common/base/alloc.h"
 #include "common/base/minmax.h"
-#include "common/net/address.h"
 
 enum {
     IDS_MAX = 4,

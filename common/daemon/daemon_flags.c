@@ -2,12 +2,12 @@
 
 #include <inttypes.h>
 
+#include "common/base/address.h"
 #include "common/base/alloc.h"
 #include "common/base/log.h"
 #include "common/base/memory_limit.h"
 #include "common/base/minmax.h"
 #include "common/format/record_reader.h"
-#include "common/net/address.h"
 #include "common/net/this_host.h"
 
 enum {

@@ -6,8 +6,8 @@
 #include <stdbool.h>
 #include <uv.h>
 
+#include "common/base/address.h"
 #include "common/base/flags.h"
-#include "common/net/address.h"
 
 struct daemon_loop;
 

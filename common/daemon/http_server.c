@@ -3,10 +3,10 @@
 #include <errno.h>
 #include <string.h>
 
+#include "common/base/address.h"
 #include "common/base/alloc.h"
 #include "common/daemon/http_library.h"
 #include "common/daemon/listeners.h"
-#include "common/net/address.h"
 
 enum {
     CONNECTIONS_MAX = 256,

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/net/address.h"
+#include "common/base/address.h"
 #include "common/net/dial.h"
 
 void listeners_close(struct listeners *listeners)

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/base/address.h"
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
@@ -13,7 +14,6 @@
 #include "common/daemon/listeners.h"
 #include "common/daemon/notify.h"
 #include "common/daemon/shutdown_challenges.h"
-#include "common/net/address.h"
 #include "common/net/dial.h"
 
 enum {

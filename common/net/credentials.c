@@ -5,8 +5,8 @@
 #include <strings.h>
 #include <sys/stat.h>
 
+#include "common/base/address.h"
 #include "common/base/alloc.h"
-#include "common/net/address.h"
 #include "common/net/tls/pem.h"
 #include "common/storage/text_file.h"
 

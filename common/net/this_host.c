@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/net/address.h"
+#include "common/base/address.h"
 
 static bool is_our_name(const char *host)
 {

@@ -4,9 +4,9 @@
 
 #include <stdbool.h>
 
+#include "common/base/address.h"
 #include "common/base/error.h"
 #include "common/base/string_list.h"
-#include "common/net/address.h"
 
 /* By the host name, or else by its addresses. STATUS_NOT_FOUND if it does not resolve. */
 MUST_USE enum status this_host_is(const char *host, bool *is, struct error *err);

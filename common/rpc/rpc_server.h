@@ -3,8 +3,8 @@
  * exactly once, by its handler or later from any thread; that frees the call and its request. */
 #pragma once
 
+#include "common/base/address.h"
 #include "common/base/error.h"
-#include "common/net/address.h"
 #include "common/net/caller.h"
 #include "common/net/credentials.h"
 #include "common/rpc/rpc_message.h"

@@ -12,9 +12,9 @@
 #include "common/base/flags.h"
 #include "common/base/log.h"
 #include "common/storage/folder_lock.h"
+#include "common/storage/location.h"
 #include "common/storage/output_file.h"
 #include "common/storage/path.h"
-#include "common/storage/place.h"
 #include "common/storage/remote/remote.h"
 
 /* Unlike /tmp, it is on a disk and outlasts a reboot. */
@@ -39,7 +39,7 @@ static enum status choose_folder(struct stage *stage, const char *purpose, const
     const char *parent = staging_dir ? staging_dir : getenv("TMPDIR");
     if (!parent || !*parent)
         parent = USUAL_STAGING_DIR;
-    if (place_parse(&parent, err) != STATUS_OK || place_is_remote(parent))
+    if (location_parse(&parent, err) != STATUS_OK || location_is_remote(parent))
         return error_set(err, STATUS_INVALID, "--staging_dir takes a local folder");
     char *plain;
     if (output_file_make_folders(parent, err) != STATUS_OK ||
@@ -78,8 +78,8 @@ static enum status try_to_claim(struct stage *stage, struct error *err)
 static enum status probe(const char *folder, struct error *err)
 {
     char *url = path_join(folder, PROBE_FILE, strlen(PROBE_FILE));
-    enum status st = place_write(url, (struct span){(const uint8_t *)"\n", 1}, err);
-    if (st == STATUS_OK && place_remove(url, err) != STATUS_OK)
+    enum status st = location_write(url, (struct span){(const uint8_t *)"\n", 1}, err);
+    if (st == STATUS_OK && location_remove(url, err) != STATUS_OK)
         log_warning("%s", err->message);
     free(url);
     return st == STATUS_OK ? st : error_wrap(err, "cannot write in %s", folder);
@@ -101,7 +101,7 @@ enum status stage_open(const char *destination, const char *purpose, const char 
 {
     struct stage *stage = ALLOC(struct stage);
     stage->lock = -1;
-    if (place_is_remote(destination))
+    if (location_is_remote(destination))
         stage->url = alloc_string(destination);
     else
         stage->folder = alloc_string(destination);
@@ -149,5 +149,5 @@ enum status stage_send(const struct stage *stage, const char *const *names, stru
 
 enum status stage_clear(const struct stage *stage, struct error *err)
 {
-    return stage->url ? place_remove_matching(stage->folder, "!(.|..)", err) : STATUS_OK;
+    return stage->url ? location_remove_matching(stage->folder, "!(.|..)", err) : STATUS_OK;
 }

@@ -4,7 +4,7 @@
 
 #define NOBODY UINT32_MAX
 
-struct deal {
+struct assignment {
     uint32_t worker_count;
     size_t *loads;
     uint32_t *last_shard; /* so that no worker gets two lanes of one shard */
@@ -18,21 +18,22 @@ static int compare_keys(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-static void keep_homes(struct deal *deal, struct leases *leases, struct catalog_file *const *files,
-                       uint32_t shard_count, const uint64_t *keys)
+static void keep_homes(struct assignment *assignment, struct leases *leases,
+                       struct catalog_file *const *files, uint32_t shard_count,
+                       const uint64_t *keys)
 {
     size_t total = (size_t)shard_count * leases->lanes;
-    size_t share = total / deal->worker_count, extra = total % deal->worker_count;
+    size_t share = total / assignment->worker_count, extra = total % assignment->worker_count;
     for (size_t slot = 0; slot < total; slot++)
         leases->holders[slot] = NOBODY;
-    /* Lane by lane, so that what is left to deal is spread over the shards. */
+    /* Lane by lane, so that what is left to assign is spread over the shards. */
     for (size_t i = 0; i < total; i++) {
         size_t shard = i % shard_count, lane = i / shard_count;
         const uint64_t *home = lane < files[shard]->home_count
-                                   ? bsearch(&files[shard]->homes[lane], keys, deal->worker_count,
-                                             sizeof *keys, compare_keys)
+                                   ? bsearch(&files[shard]->homes[lane], keys,
+                                             assignment->worker_count, sizeof *keys, compare_keys)
                                    : NULL;
-        size_t *load = home ? &deal->loads[home - keys] : NULL;
+        size_t *load = home ? &assignment->loads[home - keys] : NULL;
         if (!load || *load > share || (*load == share && extra == 0))
             continue;
         extra -= *load == share;
@@ -42,40 +43,42 @@ static void keep_homes(struct deal *deal, struct leases *leases, struct catalog_
 }
 
 /* Goes round the workers for one with the least load that does not hold the shard yet. */
-static uint32_t least_loaded(struct deal *deal, uint32_t shard)
+static uint32_t least_loaded(struct assignment *assignment, uint32_t shard)
 {
-    for (size_t accepted = deal->least_load;; accepted++) {
+    for (size_t accepted = assignment->least_load;; accepted++) {
         bool any_so_light = false;
-        for (uint32_t tried = 0; tried < deal->worker_count; tried++) {
-            uint32_t worker = deal->next;
-            deal->next = (worker + 1) % deal->worker_count;
-            if (deal->loads[worker] > accepted)
+        for (uint32_t tried = 0; tried < assignment->worker_count; tried++) {
+            uint32_t worker = assignment->next;
+            assignment->next = (worker + 1) % assignment->worker_count;
+            if (assignment->loads[worker] > accepted)
                 continue;
             any_so_light = true;
-            if (deal->last_shard[worker] != shard) {
-                deal->loads[worker]++;
+            if (assignment->last_shard[worker] != shard) {
+                assignment->loads[worker]++;
                 return worker;
             }
         }
         if (!any_so_light)
-            deal->least_load = accepted + 1;
+            assignment->least_load = accepted + 1;
     }
 }
 
-static void fill_lanes(struct deal *deal, uint32_t shard, uint32_t *holders, uint32_t lanes)
+static void fill_lanes(struct assignment *assignment, uint32_t shard, uint32_t *holders,
+                       uint32_t lanes)
 {
     for (uint32_t lane = 0; lane < lanes; lane++)
         if (holders[lane] != NOBODY)
-            deal->last_shard[holders[lane]] = shard;
+            assignment->last_shard[holders[lane]] = shard;
     for (uint32_t lane = 0; lane < lanes; lane++) {
         if (holders[lane] == NOBODY)
-            holders[lane] = least_loaded(deal, shard);
-        deal->last_shard[holders[lane]] = shard;
+            holders[lane] = least_loaded(assignment, shard);
+        assignment->last_shard[holders[lane]] = shard;
     }
 }
 
-struct leases leases_deal(struct catalog_file *const *files, uint32_t shard_count,
-                          uint32_t open_shards, const uint64_t *worker_keys, uint32_t worker_count)
+struct leases leases_assign(struct catalog_file *const *files, uint32_t shard_count,
+                            uint32_t open_shards, const uint64_t *worker_keys,
+                            uint32_t worker_count)
 {
     if (worker_count == 0)
         return (struct leases){0};
@@ -83,22 +86,22 @@ struct leases leases_deal(struct catalog_file *const *files, uint32_t shard_coun
      * than made the reason for every shard to be inflated twice. */
     struct leases leases = {.lanes = worker_count > open_shards ? worker_count / open_shards : 1};
     leases.holders = ALLOC_ARRAY(uint32_t, (size_t)shard_count * leases.lanes);
-    struct deal deal = {.worker_count = worker_count,
-                        .loads = ALLOC_ARRAY(size_t, worker_count),
-                        .last_shard = ALLOC_ARRAY(uint32_t, worker_count)};
+    struct assignment assignment = {.worker_count = worker_count,
+                                    .loads = ALLOC_ARRAY(size_t, worker_count),
+                                    .last_shard = ALLOC_ARRAY(uint32_t, worker_count)};
     for (uint32_t worker = 0; worker < worker_count; worker++)
-        deal.last_shard[worker] = NOBODY;
+        assignment.last_shard[worker] = NOBODY;
 
-    keep_homes(&deal, &leases, files, shard_count, worker_keys);
+    keep_homes(&assignment, &leases, files, shard_count, worker_keys);
     for (uint32_t shard = 0; shard < shard_count; shard++) {
         uint32_t *holders = &leases.holders[(size_t)shard * leases.lanes];
         struct catalog_file *file = files[shard];
-        fill_lanes(&deal, shard, holders, leases.lanes);
+        fill_lanes(&assignment, shard, holders, leases.lanes);
         file->homes = alloc_resize(file->homes, leases.lanes, sizeof *file->homes);
         for (file->home_count = 0; file->home_count < leases.lanes; file->home_count++)
             file->homes[file->home_count] = worker_keys[holders[file->home_count]];
     }
-    free(deal.loads);
-    free(deal.last_shard);
+    free(assignment.loads);
+    free(assignment.last_shard);
     return leases;
 }

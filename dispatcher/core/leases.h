@@ -1,4 +1,4 @@
-/* leases.h: deals a job's shards to the live workers. Pure.
+/* leases.h: assigns a job's shards to the live workers. Pure.
  * The workers get even shares. Within that a shard stays with the
  * worker that had it last, for any job, so that caches stay warm. */
 #pragma once
@@ -14,5 +14,6 @@ struct leases {
 };
 
 /* `worker_keys` ascend. Records each file's new homes. The caller frees holders. */
-struct leases leases_deal(struct catalog_file *const *files, uint32_t shard_count,
-                          uint32_t open_shards, const uint64_t *worker_keys, uint32_t worker_count);
+struct leases leases_assign(struct catalog_file *const *files, uint32_t shard_count,
+                            uint32_t open_shards, const uint64_t *worker_keys,
+                            uint32_t worker_count);

@@ -53,44 +53,44 @@ static int compare_ids(const void *left, const void *right)
 
 /* Leases */
 
-static struct roster *current_roster(struct tier *tier)
+static struct worker_set *current_worker_set(struct tier *tier)
 {
-    if (tier->roster && tier->roster->version == tier->version)
-        return tier->roster;
-    roster_release(tier->roster);
-    tier->roster = roster_create(tier->version);
+    if (tier->worker_set && tier->worker_set->version == tier->version)
+        return tier->worker_set;
+    worker_set_release(tier->worker_set);
+    tier->worker_set = worker_set_create(tier->version);
     for (size_t i = 0; i < tier->worker_count; i++)
-        roster_add(tier->roster, tier->workers[i].report.address);
-    return tier->roster;
+        worker_set_add(tier->worker_set, tier->workers[i].report.address);
+    return tier->worker_set;
 }
 
 static int64_t news_gap_ms(const struct tier_job *job)
 {
-    uint64_t bytes = NEWS_CALL_BYTES + NEWS_WORKER_BYTES * job->roster->addresses.count +
+    uint64_t bytes = NEWS_CALL_BYTES + NEWS_WORKER_BYTES * job->worker_set->addresses.count +
                      sizeof(uint16_t) * job->shard_count * job->leases.lanes;
     return (int64_t)min_u64(bytes * job->reader_count / NEWS_BYTES_PER_MS, NEWS_GAP_MAX_MS);
 }
 
-static void deal_if_due(struct tier *tier, int64_t now_ms, struct tier_job *job)
+static void assign_if_due(struct tier *tier, int64_t now_ms, struct tier_job *job)
 {
-    if (job->reader_count == 0 || now_ms < job->deal_due_ms ||
-        (job->roster && job->roster->version == tier->version))
+    if (job->reader_count == 0 || now_ms < job->assign_due_ms ||
+        (job->worker_set && job->worker_set->version == tier->version))
         return;
-    roster_release(job->roster);
-    job->roster = roster_hold(current_roster(tier));
+    worker_set_release(job->worker_set);
+    job->worker_set = worker_set_hold(current_worker_set(tier));
     free(job->leases.holders);
     /* Also in file order, where sharing every file among all workers would only repeat work. */
     uint32_t open = (uint32_t)min_u64(job->order.cycle_length, job->shard_count);
-    job->leases = leases_deal(job->files, job->shard_count, open, job->roster->keys,
-                              (uint32_t)job->roster->addresses.count);
-    job->deal_due_ms = now_ms + news_gap_ms(job);
+    job->leases = leases_assign(job->files, job->shard_count, open, job->worker_set->keys,
+                                (uint32_t)job->worker_set->addresses.count);
+    job->assign_due_ms = now_ms + news_gap_ms(job);
     tier->actions.wake_readers = true;
 }
 
-static void deal_all_due(struct tier *tier, int64_t now_ms)
+static void assign_all_due(struct tier *tier, int64_t now_ms)
 {
     LIST_EACH (link, &tier->jobs)
-        deal_if_due(tier, now_ms, LIST_ITEM(link, struct tier_job, link));
+        assign_if_due(tier, now_ms, LIST_ITEM(link, struct tier_job, link));
 }
 
 /* Workers */
@@ -98,7 +98,7 @@ static void deal_all_due(struct tier *tier, int64_t now_ms)
 /* Sets *index to where the worker is, or would go. */
 static struct tier_worker *find_worker(const struct tier *tier, const char *address, size_t *index)
 {
-    uint64_t key = roster_key(address);
+    uint64_t key = worker_set_key(address);
     size_t low = 0, high = tier->worker_count;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
@@ -122,7 +122,7 @@ static struct tier_worker *add_worker(struct tier *tier, size_t index, const cha
                                sizeof *tier->workers);
     struct tier_worker *worker = &tier->workers[index];
     memmove(worker + 1, worker, (tier->worker_count++ - index) * sizeof *worker);
-    *worker = (struct tier_worker){.key = roster_key(address)};
+    *worker = (struct tier_worker){.key = worker_set_key(address)};
     worker->report.address = alloc_string(address);
     note(tier, "worker %s joined, making %zu", address, tier->worker_count);
     tier->version++;
@@ -197,7 +197,7 @@ enum status tier_worker_heartbeat(struct tier *tier, int64_t now_ms,
     note_trouble(tier, worker, report->trouble);
     worker->seen_ms = now_ms;
     if (!known)
-        deal_all_due(tier, now_ms);
+        assign_all_due(tier, now_ms);
     return STATUS_OK;
 }
 
@@ -209,7 +209,7 @@ void tier_worker_left(struct tier *tier, int64_t now_ms, const struct worker_rep
         count_work(tier, worker, report);
         remove_worker(tier, index, "left");
     }
-    deal_all_due(tier, now_ms);
+    assign_all_due(tier, now_ms);
 }
 
 void tier_file_counted(struct tier *tier, const struct manifest_file *file, uint64_t records)
@@ -247,7 +247,7 @@ const struct tier_job *tier_find_job(const struct tier *tier, uint64_t id)
 static void remove_job(struct tier *tier, struct tier_job *job)
 {
     tdelete(job, &tier->job_tree, compare_ids);
-    roster_release(job->roster);
+    worker_set_release(job->worker_set);
     for (uint32_t i = 0; i < job->shard_count; i++)
         catalog_release(tier->catalog, job->files[i]);
     list_remove(&job->link);
@@ -315,9 +315,9 @@ void tier_recall_leases(struct tier *tier, int64_t now_ms, uint64_t id, char *co
                         const struct leases *leases)
 {
     struct tier_job *job = find_job(tier, id);
-    if (!job || job->deal_due_ms > 0 || leases->lanes == 0)
+    if (!job || job->assign_due_ms > 0 || leases->lanes == 0)
         return;
-    job->deal_due_ms = now_ms + TIER_SETTLE_MS;
+    job->assign_due_ms = now_ms + TIER_SETTLE_MS;
     for (uint32_t shard = 0; shard < job->shard_count; shard++) {
         struct catalog_file *file = job->files[shard];
         if (file->home_count > 0)
@@ -325,7 +325,7 @@ void tier_recall_leases(struct tier *tier, int64_t now_ms, uint64_t id, char *co
         const uint32_t *holders = &leases->holders[(size_t)shard * leases->lanes];
         file->homes = alloc_resize(file->homes, leases->lanes, sizeof *file->homes);
         for (; file->home_count < leases->lanes; file->home_count++)
-            file->homes[file->home_count] = roster_key(workers[holders[file->home_count]]);
+            file->homes[file->home_count] = worker_set_key(workers[holders[file->home_count]]);
     }
 }
 
@@ -390,7 +390,7 @@ enum status tier_reader_heartbeat(struct tier *tier, int64_t now_ms,
     count_reading(tier, reader, report);
     reader->seen_ms = found->used_ms = now_ms;
     list_move_last(&tier->readers, &reader->by_age);
-    deal_if_due(tier, now_ms, found);
+    assign_if_due(tier, now_ms, found);
     *job = found;
     return STATUS_OK;
 }
@@ -428,7 +428,7 @@ void tier_tick(struct tier *tier, int64_t now_ms)
             remove_worker(tier, i, "fell silent");
     remove_silent_readers(tier, now_ms - TIER_READER_TTL_MS);
     remove_idle_jobs(tier, now_ms - TIER_IDLE_JOB_TTL_MS, SIZE_MAX);
-    deal_all_due(tier, now_ms);
+    assign_all_due(tier, now_ms);
 }
 
 void tier_excuse_silence(struct tier *tier, int64_t now_ms)
@@ -471,7 +471,7 @@ void tier_destroy(struct tier *tier)
         free(tier->workers[i].set_aside);
     }
     string_list_free(&tier->actions.notes);
-    roster_release(tier->roster);
+    worker_set_release(tier->worker_set);
     free(tier->workers);
     free(tier->stop_reason);
     free(tier);

@@ -10,7 +10,7 @@
 #include "common/order/order.h"
 #include "dispatcher/core/catalog.h"
 #include "dispatcher/core/leases.h"
-#include "dispatcher/core/roster.h"
+#include "dispatcher/core/worker_set.h"
 
 enum {
     TIER_WORKER_TTL_MS = 3000,
@@ -36,7 +36,7 @@ struct worker_report {
 };
 
 struct tier_worker {
-    uint64_t key; /* roster_key */
+    uint64_t key; /* worker set_key */
     struct worker_report report;
     struct meter meter;
     int64_t seen_ms;
@@ -65,9 +65,10 @@ struct tier_job {
     struct order_settings order;
     struct catalog_file **files;
     uint32_t shard_count;
-    struct roster *roster; /* whose version is that of the leases; NULL before the first deal */
+    struct worker_set
+        *worker_set; /* whose version is that of the leases; NULL before the first leases */
     struct leases leases;
-    int64_t deal_due_ms; /* no new leases before this */
+    int64_t assign_due_ms; /* no new leases before this */
     struct list link, readers;
     size_t reader_count;
     int64_t used_ms;
@@ -85,8 +86,8 @@ struct tier {
     struct catalog *catalog;
     struct tier_worker *workers; /* by key */
     size_t worker_count, worker_capacity;
-    uint64_t version;      /* of the set of workers */
-    struct roster *roster; /* made when it is first needed */
+    uint64_t version;              /* of the set of workers */
+    struct worker_set *worker_set; /* made when it is first needed */
     uint64_t lengths_version;
     struct list jobs, readers;
     size_t job_count, reader_count;

@@ -16,7 +16,7 @@ enum {
 
 struct length_saver {
     const char *state_dir;
-    struct keeper *keeper;
+    struct long_poll *long_poll;
     pthread_t thread;
     sem_t stop;
     uint64_t saved_version;
@@ -26,11 +26,11 @@ struct length_saver {
 static void save(struct length_saver *saver)
 {
     struct bytes snapshot = {0};
-    const struct tier *tier = keeper_lock(saver->keeper);
+    const struct tier *tier = long_poll_lock(saver->long_poll);
     uint64_t version = tier->lengths_version;
     if (version != saver->saved_version)
         length_store_encode(tier->catalog, &snapshot);
-    keeper_unlock(saver->keeper);
+    long_poll_unlock(saver->long_poll);
     if (snapshot.size == 0)
         return;
 
@@ -56,16 +56,16 @@ static void *run(void *argument)
     return NULL;
 }
 
-struct length_saver *length_saver_start(const char *state_dir, struct keeper *keeper)
+struct length_saver *length_saver_start(const char *state_dir, struct long_poll *long_poll)
 {
     struct error err;
-    if (length_store_load(state_dir, keeper_lock(keeper)->catalog, &err) != STATUS_OK)
+    if (length_store_load(state_dir, long_poll_lock(long_poll)->catalog, &err) != STATUS_OK)
         log_warning("%s; files will be counted again as needed", err.message);
-    keeper_unlock(keeper);
+    long_poll_unlock(long_poll);
 
     struct length_saver *saver = ALLOC(struct length_saver);
     saver->state_dir = state_dir;
-    saver->keeper = keeper;
+    saver->long_poll = long_poll;
     sem_init(&saver->stop, 0, 0);
     int failure = pthread_create(&saver->thread, NULL, run, saver);
     ASSERT(failure == 0);

@@ -2,11 +2,11 @@
  * full disk holds up nothing else. */
 #pragma once
 
-#include "dispatcher/rpc/keeper.h"
+#include "dispatcher/rpc/long_poll.h"
 
 struct length_saver;
 
-/* Loads what is there into the keeper's catalog. Borrows both. Trouble is only ever logged. */
-struct length_saver *length_saver_start(const char *state_dir, struct keeper *keeper);
+/* Loads what is there into the long poll's catalog. Borrows both. Trouble is only ever logged. */
+struct length_saver *length_saver_start(const char *state_dir, struct long_poll *long_poll);
 /* Saves once more. */
 void length_saver_stop(struct length_saver *saver);

@@ -30,7 +30,7 @@ struct scrub {
 };
 
 struct scrubber {
-    struct keeper *keeper;
+    struct long_poll *long_poll;
     const struct data_roots *roots;
     pthread_t thread;
 
@@ -72,10 +72,10 @@ static void read_range(struct scrub *scrub, const struct data_roots *roots)
 /* False once there is no more to do for the job. */
 static bool take_turn(const struct scrubber *scrubber, struct scrub *scrub)
 {
-    const struct tier_job *job = tier_find_job(keeper_lock(scrubber->keeper), scrub->job);
+    const struct tier_job *job = tier_find_job(long_poll_lock(scrubber->long_poll), scrub->job);
     int64_t began_ms = clock_now_ms();
     bool is_running = job && (job->reader_count > 0 || began_ms - job->used_ms < IDLE_MS);
-    keeper_unlock(scrubber->keeper);
+    long_poll_unlock(scrubber->long_poll);
     scrub->due_ms = began_ms + IDLE_MS;
     if (!is_running)
         return job;
@@ -123,10 +123,10 @@ static void *run(void *argument)
     return NULL;
 }
 
-struct scrubber *scrubber_start(struct keeper *keeper, const struct data_roots *roots)
+struct scrubber *scrubber_start(struct long_poll *long_poll, const struct data_roots *roots)
 {
     struct scrubber *scrubber = ALLOC(struct scrubber);
-    scrubber->keeper = keeper;
+    scrubber->long_poll = long_poll;
     scrubber->roots = roots;
     pthread_mutex_init(&scrubber->lock, NULL);
     pthread_cond_init(&scrubber->changed, NULL);

@@ -2,12 +2,12 @@
  * digest of every range is remembered before anybody touches one. Thread-safe. */
 #pragma once
 
-#include "dispatcher/rpc/keeper.h"
+#include "dispatcher/rpc/long_poll.h"
 
 struct scrubber;
 
 /* Borrows both. */
-struct scrubber *scrubber_start(struct keeper *keeper, const struct data_roots *roots);
+struct scrubber *scrubber_start(struct long_poll *long_poll, const struct data_roots *roots);
 void scrubber_stop(struct scrubber *scrubber);
 
 /* Reads while that job has readers. Adding it again does nothing. */

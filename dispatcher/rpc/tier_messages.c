@@ -29,9 +29,9 @@ struct rpc_packed *tier_messages_pack_job(const struct tier_job *job, const stru
 struct rpc_packed *tier_messages_pack_leases(const struct tier_job *job)
 {
     Millrace__Leases leases = MILLRACE__LEASES__INIT;
-    leases.version = job->roster->version;
-    leases.workers = job->roster->addresses.items;
-    leases.n_workers = job->roster->addresses.count;
+    leases.version = job->worker_set->version;
+    leases.workers = job->worker_set->addresses.items;
+    leases.n_workers = job->worker_set->addresses.count;
     leases.lanes = job->leases.lanes;
     leases.holders = job->leases.holders;
     leases.n_holders = (size_t)job->shard_count * job->leases.lanes;

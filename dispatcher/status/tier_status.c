@@ -5,7 +5,7 @@
 #include "common/base/alloc.h"
 #include "common/base/version.h"
 #include "common/rpc/protocol.h"
-#include "dispatcher/status/survey.h"
+#include "dispatcher/status/load_summary.h"
 #include "dispatcher/tensorflow/job_status.h"
 
 /* Each is a message, with room for those that it points to. */
@@ -108,15 +108,15 @@ static void describe_readers(Millrace__JobStatus *message, const struct tier_job
 
 static void describe_progress(Millrace__JobStatus *message, const struct tier_job *job)
 {
-    const struct job_survey survey = survey_job(job);
-    message->records_taken = survey.records;
-    message->wait_share = survey.greatest_wait;
-    message->mean_wait_share = survey.mean_wait;
-    if (survey.last) {
-        message->epoch = survey.last->epoch;
-        message->step = survey.last->step;
-        message->consumed = survey.last->consumed;
-        message->epoch_records = survey.last->epoch_records;
+    const struct job_load load = load_summary_of_job(job);
+    message->records_taken = load.records;
+    message->wait_share = load.greatest_wait;
+    message->mean_wait_share = load.mean_wait;
+    if (load.last) {
+        message->epoch = load.last->epoch;
+        message->step = load.last->step;
+        message->consumed = load.last->consumed;
+        message->epoch_records = load.last->epoch_records;
     }
 }
 
@@ -145,7 +145,7 @@ static void describe_job(struct job_status *status, const struct tier_job *job,
 static void count_leases(Millrace__WorkerStatus **workers, const struct tier *tier,
                          const struct tier_job *job)
 {
-    if (!job->roster || job->roster->version != tier->version || job->reader_count == 0)
+    if (!job->worker_set || job->worker_set->version != tier->version || job->reader_count == 0)
         return;
     for (size_t i = 0; i < (size_t)job->shard_count * job->leases.lanes; i++)
         workers[job->leases.holders[i]]->leases++;
@@ -153,14 +153,14 @@ static void count_leases(Millrace__WorkerStatus **workers, const struct tier *ti
 
 static void describe_whole(struct tier_status *status, const struct tier *tier)
 {
-    struct tier_survey survey = survey_tier(tier);
-    survey.facts.tf_clients = status->message.tf_client_count;
+    struct tier_load load = load_summary_of_tier(tier);
+    load.facts.tf_clients = status->message.tf_client_count;
     status->served = figures_worker_message(&tier->served);
-    status->served.cache_bytes = survey.cache_bytes;
-    status->served.window_bytes = survey.window_bytes;
+    status->served.cache_bytes = load.cache_bytes;
+    status->served.window_bytes = load.window_bytes;
     status->taken = figures_reader_message(&tier->taken);
-    status->rates = figures_rates_message(&survey.facts.load);
-    status->advice = advice_give(&survey.facts);
+    status->rates = figures_rates_message(&load.facts.load);
+    status->advice = advice_give(&load.facts);
     millrace__advice__init(&status->advice_message);
     status->advice_message.limit = (char *)advice_limit_name(status->advice.limit);
     status->advice_message.more_workers = status->advice.more_workers;
@@ -168,28 +168,28 @@ static void describe_whole(struct tier_status *status, const struct tier *tier)
 
     Millrace__StatusReply *message = &status->message;
     message->worker_count = tier->worker_count;
-    message->threads = survey.facts.load.threads;
+    message->threads = load.facts.load.threads;
     message->reader_count = tier->reader_count;
     message->served = &status->served;
     message->taken = &status->taken;
     message->rates = &status->rates;
-    message->records_taken = survey.records_taken;
-    message->wait_share = survey.greatest_wait;
+    message->records_taken = load.records_taken;
+    message->wait_share = load.greatest_wait;
     message->advice = &status->advice_message;
 }
 
-Millrace__StatusReply *tier_status_create(const struct tier *tier, const struct ledger *ledger,
-                                          int64_t uptime_ms, uint32_t most_listed,
-                                          const struct trend *trend)
+Millrace__StatusReply *tier_status_create(const struct tier *tier,
+                                          const struct job_table *job_table, int64_t uptime_ms,
+                                          uint32_t most_listed, const struct trend *trend)
 {
     struct tier_status *status = ALLOC(struct tier_status);
     Millrace__StatusReply *reply = &status->message;
     millrace__status_reply__init(reply);
     reply->version = MILLRACE_VERSION;
     reply->uptime_ms = (uint64_t)uptime_ms;
-    if (ledger) {
-        reply->tf_client_count = ledger->counts[ENTRY_CLIENT];
-        job_status_describe(ledger, reply);
+    if (job_table) {
+        reply->tf_client_count = job_table->counts[ENTRY_CLIENT];
+        job_status_describe(job_table, reply);
     }
     describe_whole(status, tier);
     reply->workers = protocol_message_list(tier->worker_count, sizeof(struct worker_status));
@@ -225,7 +225,6 @@ void tier_status_destroy(Millrace__StatusReply *status)
 
 struct trend_point tier_status_point(const struct tier *tier, int64_t uptime_ms)
 {
-    const struct tier_survey survey = survey_tier(tier);
-    return (struct trend_point){uptime_ms, survey.facts.load, survey.records_taken,
-                                survey.greatest_wait};
+    const struct tier_load load = load_summary_of_tier(tier);
+    return (struct trend_point){uptime_ms, load.facts.load, load.records_taken, load.greatest_wait};
 }

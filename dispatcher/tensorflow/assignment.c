@@ -7,17 +7,17 @@
 
 static struct tf_task *task_at(const struct list *link)
 {
-    return (struct tf_task *)LIST_ITEM(link, struct ledger_entry, link);
+    return (struct tf_task *)LIST_ITEM(link, struct job_table_entry, link);
 }
 
-static void warn_of_loss(struct ledger *ledger, const struct tf_task *task)
+static void warn_of_loss(struct job_table *job_table, const struct tf_task *task)
 {
     const struct tf_job *job = task->iteration->job;
     const char *outcome = job->terms.policy >= SHARDING_FILE ? "its share starts again elsewhere"
                           : job->terms.policy == SHARDING_DYNAMIC
                               ? "the rest of what it had taken is lost"
                               : "the rest of its copy is lost";
-    string_list_adopt(&ledger->warnings,
+    string_list_adopt(&job_table->warnings,
                       alloc_format("TensorFlow job %" PRId64 " lost the worker %s; %s",
                                    job->entry.id, task->address, outcome));
 }
@@ -46,8 +46,8 @@ static const struct tier_worker *willing_worker(const struct tf_iteration *itera
 /* A task whose worker has only fallen silent is kept, to go on if that comes back. Not so a share,
  * which must be finished, or a coordinated task, which all consumers must have or lack. Marks in
  * `is_busy` the workers that have a task, and returns how many tasks are listed. */
-static size_t review(struct ledger *ledger, struct tf_iteration *iteration, const struct tier *tier,
-                     bool *is_busy)
+static size_t review(struct job_table *job_table, struct tf_iteration *iteration,
+                     const struct tier *tier, bool *is_busy)
 {
     size_t listed = 0;
     LIST_EACH (link, &iteration->tasks) {
@@ -57,25 +57,25 @@ static size_t review(struct ledger *ledger, struct tf_iteration *iteration, cons
             worker && worker->report.incarnation == task->incarnation && !task->is_declined;
         if (task->is_listed && !is_alive && !task->is_done && !task->is_declined) {
             iteration->any_lost = true;
-            warn_of_loss(ledger, task);
+            warn_of_loss(job_table, task);
         }
         task->is_listed = is_alive;
         listed += is_alive;
         if (is_alive)
             is_busy[worker - tier->workers] = true;
         else if (iteration->shares == 0 && (worker || iteration->job->terms.consumers > 0))
-            ledger_remove_task(ledger, task);
+            job_table_remove_task(job_table, task);
     }
     return listed;
 }
 
-static size_t assign_shares(struct ledger *ledger, struct tf_iteration *iteration,
+static size_t assign_shares(struct job_table *job_table, struct tf_iteration *iteration,
                             const struct tier *tier)
 {
     size_t added = 0;
     if (iteration->shares == 0) {
         for (; added < tier->worker_count; added++)
-            ledger_add_task(ledger, iteration, &tier->workers[added].report)->share =
+            job_table_add_task(job_table, iteration, &tier->workers[added].report)->share =
                 iteration->shares++;
     }
     LIST_EACH (link, &iteration->tasks) {
@@ -85,14 +85,14 @@ static size_t assign_shares(struct ledger *ledger, struct tf_iteration *iteratio
         const struct tier_worker *heir = tier_find_worker(tier, lost->address);
         if (!heir || has_declined(iteration, heir))
             heir = willing_worker(iteration, tier, lost->share);
-        ledger_add_task(ledger, iteration, &heir->report)->share = lost->share;
-        ledger_remove_task(ledger, lost);
+        job_table_add_task(job_table, iteration, &heir->report)->share = lost->share;
+        job_table_remove_task(job_table, lost);
         added++;
     }
     return added;
 }
 
-void assignment_update(struct ledger *ledger, struct tf_iteration *iteration,
+void assignment_update(struct job_table *job_table, struct tf_iteration *iteration,
                        const struct tier *tier)
 {
     if (iteration->workers_version == tier->version)
@@ -100,30 +100,30 @@ void assignment_update(struct ledger *ledger, struct tf_iteration *iteration,
     iteration->workers_version = tier->version;
     const struct job_terms *terms = &iteration->job->terms;
     bool *is_busy = ALLOC_ARRAY(bool, tier->worker_count);
-    size_t listed = review(ledger, iteration, tier, is_busy);
+    size_t listed = review(job_table, iteration, tier, is_busy);
     const struct tier_worker *any = willing_worker(iteration, tier, 0);
     if (terms->policy >= SHARDING_FILE) {
-        listed += any ? assign_shares(ledger, iteration, tier) : 0;
+        listed += any ? assign_shares(job_table, iteration, tier) : 0;
     } else if (terms->consumers > 0 ? listed == 0
                                     : terms->policy == SHARDING_DYNAMIC || !iteration->any_done) {
         for (size_t i = 0; i < tier->worker_count; i++) {
             if (is_busy[i] || has_declined(iteration, &tier->workers[i]))
                 continue;
-            ledger_add_task(ledger, iteration, &tier->workers[i].report)->share =
+            job_table_add_task(job_table, iteration, &tier->workers[i].report)->share =
                 iteration->numbered++;
             listed++;
         }
     }
     /* A client with no task at all would wait for one. */
     if (listed == 0 && any) {
-        struct tf_task *task = ledger_add_task(ledger, iteration, &any->report);
+        struct tf_task *task = job_table_add_task(job_table, iteration, &any->report);
         task->is_empty = task->is_done = true;
     }
     free(is_busy);
 }
 
-enum status assignment_decline(struct ledger *ledger, struct tf_task *task, const struct tier *tier,
-                               struct error *err)
+enum status assignment_decline(struct job_table *job_table, struct tf_task *task,
+                               const struct tier *tier, struct error *err)
 {
     struct tf_iteration *iteration = task->iteration;
     const struct tier_worker *worker = tier_find_worker(tier, task->address);
@@ -139,7 +139,7 @@ enum status assignment_decline(struct ledger *ledger, struct tf_task *task, cons
         (struct decliner){task->incarnation, worker->recoveries};
     task->is_declined = true;
     iteration->workers_version = 0;
-    assignment_update(ledger, iteration, tier);
+    assignment_update(job_table, iteration, tier);
     return STATUS_OK;
 }
 
@@ -182,12 +182,12 @@ enum status assignment_claim(struct tf_task *task, uint64_t serial, uint32_t poi
     for (; iteration->point_count <= point; iteration->point_count++) {
         iteration->points =
             alloc_resize(iteration->points, iteration->point_count + 1, sizeof *iteration->points);
-        iteration->points[iteration->point_count] = (struct deal_point){0};
+        iteration->points[iteration->point_count] = (struct claim_counter){0};
     }
     /* A worker starts a pass only once it has seen the end of the one before. */
-    struct deal_point *at = &iteration->points[point];
+    struct claim_counter *at = &iteration->points[point];
     if (pass > at->pass)
-        *at = (struct deal_point){pass, 0};
+        *at = (struct claim_counter){pass, 0};
     task->claim_serial = serial;
     task->claim_first = at->next;
     task->claim_count = pass == at->pass ? count : 0;

@@ -1,15 +1,15 @@
 /* assignment.h: which workers serve an iteration, and which of its elements each gets. Pure. */
 #pragma once
 
-#include "dispatcher/tensorflow/ledger.h"
+#include "dispatcher/tensorflow/job_table.h"
 
 /* Brings the iteration's tasks into line with the workers that are alive. */
-void assignment_update(struct ledger *ledger, struct tf_iteration *iteration,
+void assignment_update(struct job_table *job_table, struct tf_iteration *iteration,
                        const struct tier *tier);
 
 /* Does without the worker of a task that has not begun, unless no other is left. It may free the
  * task. */
-MUST_USE enum status assignment_decline(struct ledger *ledger, struct tf_task *task,
+MUST_USE enum status assignment_decline(struct job_table *job_table, struct tf_task *task,
                                         const struct tier *tier, struct error *err);
 
 void assignment_note_done(struct tf_task *task);

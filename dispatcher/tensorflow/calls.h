@@ -10,12 +10,12 @@ enum {
 };
 
 struct tf_service {
-    struct keeper *keeper;
+    struct long_poll *long_poll;
     const struct data_roots *roots;
     atomic_int vettings;
 
     struct registry registry;
-    struct ledger ledger;
+    struct job_table job_table;
     struct list held;
     bool closed;
 };
@@ -23,7 +23,7 @@ struct tf_service {
 /* Each ends with a route that has no method. */
 extern const struct rpc_route dataset_calls[], client_calls[], worker_calls[];
 
-/* Logs the ledger's notes, and lets go of the keeper's lock. */
+/* Logs the job table's notes, and lets go of the long poll's lock. */
 void calls_unlock(struct tf_service *service);
 void calls_answer(struct rpc_call *call, enum status status, const ProtobufCMessage *reply,
                   const struct error *err);

@@ -48,14 +48,14 @@ static void on_open_job(void *context, struct rpc_call *call, const ProtobufCMes
     struct job_terms terms;
     struct registered *dataset;
     struct error err;
-    keeper_lock(service->keeper);
+    long_poll_lock(service->long_poll);
     enum status st = terms_of(request, &terms, &err);
     if (st == STATUS_OK)
         st = registry_find(&service->registry, request->dataset, &dataset, &err);
     if (st == STATUS_OK)
-        st =
-            ledger_open_job(&service->ledger, clock_now_ms(), *request->name ? request->name : NULL,
-                            dataset, &terms, &reply.value, &err);
+        st = job_table_open_job(&service->job_table, clock_now_ms(),
+                                *request->name ? request->name : NULL, dataset, &terms,
+                                &reply.value, &err);
     calls_unlock(service);
     calls_answer(call, st, &reply.base, &err);
 }
@@ -66,11 +66,12 @@ static void on_open_iteration(void *context, struct rpc_call *call, const Protob
     const Tfdata__IterationRequest *request = (const void *)body;
     Tfdata__Number reply = TFDATA__NUMBER__INIT;
     struct error err;
-    keeper_lock(service->keeper);
-    enum status st = ledger_join(&service->ledger, clock_now_ms(), request->job,
-                                 request->repetition, &reply.value, &err);
+    long_poll_lock(service->long_poll);
+    enum status st = job_table_join(&service->job_table, clock_now_ms(), request->job,
+                                    request->repetition, &reply.value, &err);
     if (st == STATUS_OK) {
-        const struct tf_client *client = ledger_find(&service->ledger, ENTRY_CLIENT, reply.value);
+        const struct tf_client *client =
+            job_table_find(&service->job_table, ENTRY_CLIENT, reply.value);
         rpc_call_audit(call, client->iteration->job->dataset->data);
     }
     calls_unlock(service);
@@ -91,7 +92,8 @@ void client_calls_release_held(struct tf_service *service, int64_t before_ms)
 {
     LIST_EACH (link, &service->held) {
         struct held_heartbeat *held = LIST_ITEM(link, struct held_heartbeat, link);
-        const struct tf_client *client = ledger_find(&service->ledger, ENTRY_CLIENT, held->client);
+        const struct tf_client *client =
+            job_table_find(&service->job_table, ENTRY_CLIENT, held->client);
         if (client && held->since_ms > before_ms && is_worth_holding(client))
             continue;
         if (client)
@@ -108,9 +110,9 @@ static enum status hear(struct tf_service *service, const struct tier *tier, int
 {
     if (tier_check_running(tier, err) != STATUS_OK)
         return err->status = STATUS_CHANGED; /* which the client raises; it would retry a stop */
-    if (ledger_heartbeat(&service->ledger, clock_now_ms(), id, client, err) != STATUS_OK)
+    if (job_table_heartbeat(&service->job_table, clock_now_ms(), id, client, err) != STATUS_OK)
         return error_status(err);
-    assignment_update(&service->ledger, (*client)->iteration, tier);
+    assignment_update(&service->job_table, (*client)->iteration, tier);
     return assignment_check((*client)->iteration, err);
 }
 
@@ -120,7 +122,7 @@ static void on_heartbeat(void *context, struct rpc_call *call, const ProtobufCMe
     int64_t id = ((const Tfdata__Number *)body)->value, now_ms = clock_now_ms();
     struct tf_client *client;
     struct error err;
-    struct tier *tier = keeper_lock(service->keeper);
+    struct tier *tier = long_poll_lock(service->long_poll);
     if (hear(service, tier, id, &client, &err) != STATUS_OK) {
         rpc_call_fail(call, &err);
     } else if (service->closed || !is_worth_holding(client)) {
@@ -139,9 +141,9 @@ static void on_heartbeat(void *context, struct rpc_call *call, const ProtobufCMe
 static void on_release(void *context, struct rpc_call *call, const ProtobufCMessage *body)
 {
     struct tf_service *service = context;
-    struct tier *tier = keeper_lock(service->keeper);
-    ledger_release(&service->ledger, clock_now_ms(), ((const Tfdata__Number *)body)->value);
-    if (service->ledger.counts[ENTRY_CLIENT] == 0)
+    struct tier *tier = long_poll_lock(service->long_poll);
+    job_table_release(&service->job_table, clock_now_ms(), ((const Tfdata__Number *)body)->value);
+    if (service->job_table.counts[ENTRY_CLIENT] == 0)
         tier_expect_no_call(tier);
     calls_unlock(service);
     tier_messages_reply_empty(call);
@@ -151,9 +153,9 @@ static void on_maybe_remove_task(void *context, struct rpc_call *call, const Pro
 {
     struct tf_service *service = context;
     Tfdata__RemovalReply reply = TFDATA__REMOVAL_REPLY__INIT;
-    keeper_lock(service->keeper);
+    long_poll_lock(service->long_poll);
     reply.removed =
-        !ledger_find(&service->ledger, ENTRY_TASK, ((const Tfdata__Number *)body)->value);
+        !job_table_find(&service->job_table, ENTRY_TASK, ((const Tfdata__Number *)body)->value);
     calls_unlock(service);
     rpc_call_reply(call, &reply.base);
 }

@@ -80,9 +80,9 @@ static void on_register(void *context, struct rpc_call *call, const ProtobufCMes
         rpc_call_fail(call, &err);
         return;
     }
-    keeper_lock(service->keeper);
+    long_poll_lock(service->long_poll);
     reply.id = *request->id ? alloc_string(request->id)
-                            : alloc_format("%" PRId64, ledger_new_id(&service->ledger));
+                            : alloc_format("%" PRId64, job_table_new_id(&service->job_table));
     dataset->id = alloc_string(reply.id);
     enum status st = registry_add(&service->registry, dataset, &err);
     calls_unlock(service);
@@ -100,7 +100,7 @@ static void on_get_metadata(void *context, struct rpc_call *call, const Protobuf
     metadata.compression = COMPRESSION_OFF;
     struct registered *dataset;
     struct error err;
-    keeper_lock(service->keeper);
+    long_poll_lock(service->long_poll);
     enum status st =
         registry_find(&service->registry, ((const Tfdata__DatasetId *)body)->id, &dataset, &err);
     if (st == STATUS_OK)

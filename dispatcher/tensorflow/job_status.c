@@ -12,7 +12,7 @@ static const char *const policy_names[] = {
 
 static const void *entry_at(const struct list *link)
 {
-    return LIST_ITEM(link, struct ledger_entry, link);
+    return LIST_ITEM(link, struct job_table_entry, link);
 }
 
 static int compare_to_job(const void *id, const void *message)
@@ -46,13 +46,13 @@ static void add_iteration(Millrace__TfJobStatus *message, const struct tf_iterat
     }
 }
 
-void job_status_describe(const struct ledger *ledger, Millrace__StatusReply *reply)
+void job_status_describe(const struct job_table *job_table, Millrace__StatusReply *reply)
 {
     reply->tf_jobs =
-        protocol_message_list(ledger->counts[ENTRY_JOB], sizeof(Millrace__TfJobStatus));
-    LIST_EACH (link, &ledger->entries[ENTRY_JOB])
+        protocol_message_list(job_table->counts[ENTRY_JOB], sizeof(Millrace__TfJobStatus));
+    LIST_EACH (link, &job_table->entries[ENTRY_JOB])
         describe_job(reply->tf_jobs[reply->n_tf_jobs++], entry_at(link));
-    LIST_EACH (link, &ledger->entries[ENTRY_ITERATION]) {
+    LIST_EACH (link, &job_table->entries[ENTRY_ITERATION]) {
         const struct tf_iteration *iteration = entry_at(link);
         /* Jobs stay in the order of their making, which is that of their ids. */
         Millrace__TfJobStatus **found = bsearch(&iteration->job->entry.id, reply->tf_jobs,

@@ -6,14 +6,14 @@
 
 void calls_unlock(struct tf_service *service)
 {
-    struct ledger *ledger = &service->ledger;
-    for (size_t i = 0; i < ledger->notes.count; i++)
-        log_info("%s", ledger->notes.items[i]);
-    for (size_t i = 0; i < ledger->warnings.count; i++)
-        log_warning("%s", ledger->warnings.items[i]);
-    string_list_free(&ledger->notes);
-    string_list_free(&ledger->warnings);
-    keeper_unlock(service->keeper);
+    struct job_table *job_table = &service->job_table;
+    for (size_t i = 0; i < job_table->notes.count; i++)
+        log_info("%s", job_table->notes.items[i]);
+    for (size_t i = 0; i < job_table->warnings.count; i++)
+        log_warning("%s", job_table->warnings.items[i]);
+    string_list_free(&job_table->notes);
+    string_list_free(&job_table->warnings);
+    long_poll_unlock(service->long_poll);
 }
 
 void calls_answer(struct rpc_call *call, enum status status, const ProtobufCMessage *reply,
@@ -25,14 +25,14 @@ void calls_answer(struct rpc_call *call, enum status status, const ProtobufCMess
         rpc_call_fail(call, err);
 }
 
-struct tf_service *tf_service_create(struct keeper *keeper, const struct data_roots *roots,
+struct tf_service *tf_service_create(struct long_poll *long_poll, const struct data_roots *roots,
                                      int64_t timeout_ms)
 {
     struct tf_service *service = ALLOC(struct tf_service);
-    service->keeper = keeper;
+    service->long_poll = long_poll;
     service->roots = roots;
     registry_init(&service->registry);
-    ledger_init(&service->ledger, timeout_ms, unique_id());
+    job_table_init(&service->job_table, timeout_ms, unique_id());
     list_init(&service->held);
     return service;
 }
@@ -41,7 +41,7 @@ void tf_service_destroy(struct tf_service *service)
 {
     if (!service)
         return;
-    ledger_free(&service->ledger);
+    job_table_free(&service->job_table);
     registry_free(&service->registry);
     free(service);
 }
@@ -61,20 +61,20 @@ void tf_service_routes(struct tf_service *service, struct rpc_route routes[TF_SE
 
 void tf_service_tick(struct tf_service *service)
 {
-    keeper_lock(service->keeper);
+    long_poll_lock(service->long_poll);
     client_calls_release_held(service, clock_now_ms() - CALLS_HOLD_MS);
-    ledger_tick(&service->ledger, clock_now_ms());
+    job_table_tick(&service->job_table, clock_now_ms());
     calls_unlock(service);
 }
 
-const struct ledger *tf_service_ledger(const struct tf_service *service)
+const struct job_table *tf_service_job_table(const struct tf_service *service)
 {
-    return &service->ledger;
+    return &service->job_table;
 }
 
 void tf_service_close(struct tf_service *service)
 {
-    keeper_lock(service->keeper);
+    long_poll_lock(service->long_poll);
     service->closed = true;
     client_calls_release_held(service, INT64_MAX);
     calls_unlock(service);

@@ -10,7 +10,7 @@
 static struct tf_task *task_for(struct tf_service *service, struct rpc_call *call, int64_t id,
                                 const uint64_t *incarnation)
 {
-    struct tf_task *task = ledger_find(&service->ledger, ENTRY_TASK, id);
+    struct tf_task *task = job_table_find(&service->job_table, ENTRY_TASK, id);
     if (task && (!incarnation || *incarnation == task->incarnation))
         return task;
     struct error err;
@@ -23,7 +23,7 @@ static void on_get_task(void *context, struct rpc_call *call, const ProtobufCMes
 {
     struct tf_service *service = context;
     const Millrace__TaskRequest *request = (const void *)body;
-    keeper_lock(service->keeper);
+    long_poll_lock(service->long_poll);
     const struct tf_task *task = task_for(service, call, request->task, &request->incarnation);
     if (task)
         task_list_reply_task(call, task);
@@ -34,7 +34,7 @@ static void on_get_graph(void *context, struct rpc_call *call, const ProtobufCMe
 {
     struct tf_service *service = context;
     const Millrace__TaskRequest *request = (const void *)body;
-    keeper_lock(service->keeper);
+    long_poll_lock(service->long_poll);
     const struct tf_task *task = task_for(service, call, request->task, &request->incarnation);
     if (task)
         rpc_call_reply_packed(call, task->iteration->job->dataset->graph);
@@ -47,10 +47,10 @@ static void on_decline_task(void *context, struct rpc_call *call, const Protobuf
     const Millrace__TaskRequest *request = (const void *)body;
     Millrace__Empty reply = MILLRACE__EMPTY__INIT;
     struct error err;
-    const struct tier *tier = keeper_lock(service->keeper);
+    const struct tier *tier = long_poll_lock(service->long_poll);
     struct tf_task *task = task_for(service, call, request->task, &request->incarnation);
     if (task)
-        calls_answer(call, assignment_decline(&service->ledger, task, tier, &err), &reply.base,
+        calls_answer(call, assignment_decline(&service->job_table, task, tier, &err), &reply.base,
                      &err);
     client_calls_release_held(service, INT64_MAX);
     calls_unlock(service);
@@ -62,7 +62,7 @@ static void on_claim(void *context, struct rpc_call *call, const ProtobufCMessag
     const Millrace__ClaimRequest *request = (const void *)body;
     Millrace__ClaimReply reply = MILLRACE__CLAIM_REPLY__INIT;
     struct error err;
-    keeper_lock(service->keeper);
+    long_poll_lock(service->long_poll);
     struct tf_task *task = task_for(service, call, request->task, NULL);
     if (task) {
         enum status st = assignment_claim(task, request->serial, request->point, request->pass,
@@ -81,11 +81,11 @@ static void on_review_tasks(void *context, struct rpc_call *call, const Protobuf
     Millrace__ReviewReply reply = MILLRACE__REVIEW_REPLY__INIT;
     size_t count = request->n_running + request->n_done;
     reply.unwanted = ALLOC_ARRAY(int64_t, count);
-    keeper_lock(service->keeper);
+    long_poll_lock(service->long_poll);
     for (size_t i = 0; i < count; i++) {
         bool is_done = i >= request->n_running;
         int64_t id = is_done ? request->done[i - request->n_running] : request->running[i];
-        struct tf_task *task = ledger_find(&service->ledger, ENTRY_TASK, id);
+        struct tf_task *task = job_table_find(&service->job_table, ENTRY_TASK, id);
         if (!task)
             reply.unwanted[reply.n_unwanted++] = id;
         else if (is_done)

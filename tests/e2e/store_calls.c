@@ -7,7 +7,7 @@
 
 #include "common/base/alloc.h"
 #include "common/storage/remote/remote.h"
-#include "common/storage/s3/endpoint.h"
+#include "common/storage/remote/s3/endpoint.h"
 
 static struct store_object examined;
 

@@ -4,7 +4,7 @@
 
 #include "common/base/alloc.h"
 #include "common/storage/fingerprint.h"
-#include "dispatcher/rpc/service.h"
+#include "dispatcher/service.h"
 #include "tests/sim/timeline.h"
 
 #define PATH_START "/data/part-"

@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-#include "common/net/address.h"
+#include "common/base/address.h"
 
 enum {
     HOST_LIST_HOSTS_MAX = 1024,

@@ -1,7 +1,7 @@
 /* unit_settings.h: what the systemd units' environment file says. Calls block. */
 #pragma once
 
-#include "common/net/address.h"
+#include "common/base/address.h"
 #include "tools/cluster/env_file.h"
 
 enum unit_setting {

@@ -11,9 +11,9 @@
 #include "common/format/idx.h"
 #include "common/format/record_writer.h"
 #include "common/format/wire.h"
+#include "common/storage/location.h"
 #include "common/storage/path.h"
 #include "common/storage/pattern.h"
-#include "common/storage/place.h"
 #include "common/storage/stage.h"
 #include "tools/commands.h"
 
@@ -141,7 +141,7 @@ static enum status open_inputs(struct conversion *job, struct error *err)
 static enum status check_output(const struct conversion *job, struct error *err)
 {
     struct string_list names = {0};
-    enum status st = place_list(job->output, "*", &names, err);
+    enum status st = location_list(job->output, "*", &names, err);
     bool warned = false;
     for (size_t i = 0; i < names.count && st == STATUS_OK; i++) {
         const char *name = names.items[i];
@@ -168,7 +168,7 @@ static enum status mark_unfinished(const struct conversion *job, struct error *e
     static const char text[] = "millrace convert has not finished writing these parts.\n";
     const char *name = job->names.items[job->parts - 1];
     char *place = path_join(job->output, name, strlen(name));
-    enum status st = place_write(place, (struct span){(const uint8_t *)text, strlen(text)}, err);
+    enum status st = location_write(place, (struct span){(const uint8_t *)text, strlen(text)}, err);
     free(place);
     return st;
 }
@@ -226,7 +226,7 @@ static enum status check_usage(struct conversion *job, struct error *err)
 {
     if (job->images_paths.count != job->labels_paths.count)
         return error_set(err, STATUS_INVALID, "give one --labels for each --images");
-    return place_parse(&job->output, err) == STATUS_OK ? STATUS_OK : error_wrap(err, "--output");
+    return location_parse(&job->output, err) == STATUS_OK ? STATUS_OK : error_wrap(err, "--output");
 }
 
 int command_convert(int argc, char **argv)

@@ -7,9 +7,9 @@
 #include "common/base/log.h"
 #include "common/format/shown.h"
 #include "tools/commands.h"
+#include "tools/files/data_stats.h"
 #include "tools/files/datasets.h"
 #include "tools/files/scan.h"
-#include "tools/files/survey.h"
 
 struct inspection {
     struct scan_options options;
@@ -17,16 +17,16 @@ struct inspection {
     int64_t cycle_length;
     bool json;
 
-    struct survey survey;
+    struct data_stats stats;
     json_t *files;
     uint64_t records, hdf5_records;
     size_t bad_files, filled_files;
 };
 
-static enum status note_record(void *survey, struct span payload, struct error *err)
+static enum status note_record(void *stats, struct span payload, struct error *err)
 {
     (void)err;
-    survey_add(survey, payload);
+    data_stats_add(stats, payload);
     return STATUS_OK;
 }
 
@@ -34,10 +34,10 @@ static void inspect_file(struct inspection *job, const struct manifest_file *fil
 {
     struct scan_result result = {0};
     struct error err;
-    survey_begin_file(&job->survey);
+    data_stats_begin_file(&job->stats);
     struct datasets *hdf5 = datasets_open(&job->options, file->path);
     bool sound = (hdf5 ? datasets_check(hdf5, &result.records, &err)
-                       : scan_file(&job->options, file->path, note_record, &job->survey, &result,
+                       : scan_file(&job->options, file->path, note_record, &job->stats, &result,
                                    &err)) == STATUS_OK;
     job->hdf5_records += hdf5 ? result.records : 0;
     job->records += result.records;
@@ -70,7 +70,7 @@ static void inspect_file(struct inspection *job, const struct manifest_file *fil
 }
 
 /* Such as "int64", "bytes|float" where records differ, or "none". The caller frees it. */
-static char *type_text(const struct survey_feature *feature)
+static char *type_text(const struct data_stats_feature *feature)
 {
     struct bytes text = {0};
     for (enum feature_kind kind = FEATURE_NONE; kind <= FEATURE_INT64; kind++) {
@@ -84,12 +84,12 @@ static char *type_text(const struct survey_feature *feature)
 }
 
 /* Values that are no images at all count too. */
-static uint64_t unreadable_images(const struct survey_feature *feature)
+static uint64_t unreadable_images(const struct data_stats_feature *feature)
 {
     return feature->strings - feature->images.count + feature->images.unreadable;
 }
 
-static json_t *formats_json(const struct survey_images *images)
+static json_t *formats_json(const struct data_stats_images *images)
 {
     json_t *names = json_array();
     for (unsigned format = 0; images->formats >> format; format++)
@@ -106,21 +106,21 @@ static json_t *shape_json(const uint32_t sizes[3])
 }
 
 /* NULL if it holds none. */
-static json_t *images_json(const struct survey_feature *feature)
+static json_t *images_json(const struct data_stats_feature *feature)
 {
-    const struct survey_images *images = &feature->images;
-    if (!survey_holds_images(feature))
+    const struct data_stats_images *images = &feature->images;
+    if (!data_stats_holds_images(feature))
         return NULL;
     return json_pack("{so so* so* sI}", "formats", formats_json(images), "min_shape",
                      shape_json(images->least), "max_shape", shape_json(images->most), "unreadable",
                      (json_int_t)unreadable_images(feature));
 }
 
-static json_t *features_json(const struct survey *survey, bool lists)
+static json_t *features_json(const struct data_stats *stats, bool lists)
 {
     json_t *all = json_array();
-    for (size_t i = 0; i < survey->count; i++) {
-        const struct survey_feature *feature = &survey->features[i];
+    for (size_t i = 0; i < stats->count; i++) {
+        const struct data_stats_feature *feature = &stats->features[i];
         if (feature->is_list != lists)
             continue;
         char *type = type_text(feature);
@@ -136,21 +136,21 @@ static json_t *features_json(const struct survey *survey, bool lists)
 
 static void print_json(const struct inspection *job)
 {
-    const struct survey *survey = &job->survey;
+    const struct data_stats *stats = &job->stats;
     json_t *report =
         json_pack("{sI sI sO so so sb}", "records", (json_int_t)job->records, "other_records",
-                  (json_int_t)survey->other_records, "files", job->files, "features",
-                  features_json(survey, false), "feature_lists", features_json(survey, true),
-                  "sorted_by_label", survey_sorted_by_label(survey));
+                  (json_int_t)stats->other_records, "files", job->files, "features",
+                  features_json(stats, false), "feature_lists", features_json(stats, true),
+                  "sorted_by_label", data_stats_sorted_by_label(stats));
     json_dumpf(report, stdout, 0);
     putchar('\n');
     json_decref(report);
 }
 
 /* Such as ", JPEG and PNG images of 333..500 x 500 x 1..3". */
-static void print_images(const struct survey_feature *feature)
+static void print_images(const struct data_stats_feature *feature)
 {
-    const struct survey_images *images = &feature->images;
+    const struct data_stats_images *images = &feature->images;
     const char *lead = ", ";
     for (unsigned format = 0; images->formats >> format; format++) {
         if (images->formats >> format & 1) {
@@ -169,14 +169,14 @@ static void print_images(const struct survey_feature *feature)
         printf(" (%" PRIu64 " with no readable header)", unreadable);
 }
 
-static void print_feature(const struct survey_feature *feature, uint64_t records)
+static void print_feature(const struct data_stats_feature *feature, uint64_t records)
 {
     char *name = shown_text(feature->name), *type = type_text(feature);
     printf("  %s: %s[%" PRIu64, name, type, feature->length_min);
     if (feature->length_max > feature->length_min)
         printf("..%" PRIu64, feature->length_max);
     fputs(feature->is_list ? " steps]" : "]", stdout);
-    if (survey_holds_images(feature))
+    if (data_stats_holds_images(feature))
         print_images(feature);
     if (feature->records < records)
         printf(", in only %" PRIu64 " of the records", feature->records);
@@ -187,26 +187,26 @@ static void print_feature(const struct survey_feature *feature, uint64_t records
 
 static void print_summary(const struct inspection *job, size_t files)
 {
-    const struct survey *survey = &job->survey;
+    const struct data_stats *stats = &job->stats;
     printf("\n%" PRIu64 " record%s in %zu file%s", job->records, job->records == 1 ? "" : "s",
            files, files == 1 ? "" : "s");
     if (job->bad_files)
         printf("; %zu FAILED", job->bad_files);
     putchar('\n');
-    if (survey->other_records)
-        printf("Records that are not tf.Examples: %" PRIu64 "\n", survey->other_records);
-    if (survey->count)
+    if (stats->other_records)
+        printf("Records that are not tf.Examples: %" PRIu64 "\n", stats->other_records);
+    if (stats->count)
         puts("Features:");
-    for (size_t i = 0; i < survey->count; i++)
-        print_feature(&survey->features[i], job->records - job->hdf5_records);
+    for (size_t i = 0; i < stats->count; i++)
+        print_feature(&stats->features[i], job->records - job->hdf5_records);
 }
 
 static void warn(const struct inspection *job)
 {
     fflush(stdout);
-    if (job->survey.features_left_out)
-        log_warning("only the first %d features are listed", SURVEY_FEATURES_MAX);
-    if (job->filled_files > (size_t)job->cycle_length && survey_sorted_by_label(&job->survey))
+    if (job->stats.features_left_out)
+        log_warning("only the first %d features are listed", DATA_STATS_FEATURES_MAX);
+    if (job->filled_files > (size_t)job->cycle_length && data_stats_sorted_by_label(&job->stats))
         log_warning("the records are sorted by label ('%s'), and a batch mixes only %" PRId64
                     " of the %zu files, so it will see few classes; train with --cycle_length %zu, "
                     "or shuffle the records when writing them",
@@ -222,7 +222,7 @@ static int inspect(struct inspection *job)
         log_error("%s", err.message);
         return EXIT_FAILURE;
     }
-    job->survey.label = shown_span(job->label_feature);
+    job->stats.label = shown_span(job->label_feature);
     job->files = json_array();
     if (!job->json)
         printf("%10s  %-11s  %s\n", "records", "compression", "file");
@@ -239,7 +239,7 @@ static int inspect(struct inspection *job)
         log_error("%s", err.message);
     }
     json_decref(job->files);
-    survey_free(&job->survey);
+    data_stats_free(&job->stats);
     manifest_free(&manifest);
     return job->bad_files || is_empty ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -8,7 +8,7 @@
 #include "common/base/alloc.h"
 #include "common/base/log.h"
 #include "common/format/image/encode.h"
-#include "common/storage/place.h"
+#include "common/storage/location.h"
 #include "tools/commands.h"
 #include "tools/preview/sheet.h"
 
@@ -139,7 +139,7 @@ static enum status write_sheet(const struct preview *preview, const struct millr
     if (st == STATUS_OK)
         st = image_encode_png(&sheet, &png, err);
     if (st == STATUS_OK)
-        st = place_write(preview->output, bytes_span(&png), err);
+        st = location_write(preview->output, bytes_span(&png), err);
     if (st == STATUS_OK)
         printf("%s: %u image%s of %ux%ux%u\n", preview->output, batch->count,
                batch->count == 1 ? "" : "s", job->shape.height, job->shape.width,
@@ -189,7 +189,7 @@ static enum status check_usage(struct preview *preview, struct error *err)
         string_list_add(&image->data, preview->operands.items[i]);
     if (!preview->service && (image->access.token_file || image->access.tls_ca))
         return error_set(err, STATUS_INVALID, "--token_file and the TLS flags go with --service");
-    if (place_parse(&preview->output, err) != STATUS_OK)
+    if (location_parse(&preview->output, err) != STATUS_OK)
         return error_wrap(err, "--output");
     /* What the transform and the divisor mean depends on the data, so they are applied later. */
     const char *transform = image->transform;

@@ -4,11 +4,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/base/address.h"
 #include "common/base/alloc.h"
 #include "common/base/bytes.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
-#include "common/net/address.h"
 #include "common/net/dial.h"
 #include "tools/sagemaker/stop_request.h"
 

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "common/base/address.h"
 #include "common/base/alloc.h"
-#include "common/net/address.h"
 
 static bool has(const struct string_list *hosts, const char *name)
 {

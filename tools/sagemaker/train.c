@@ -2,11 +2,11 @@
  * flags, and runs millrace-launch. */
 #include <inttypes.h>
 
+#include "common/base/address.h"
 #include "common/base/alloc.h"
 #include "common/base/flags.h"
 #include "common/base/log.h"
 #include "common/base/sibling.h"
-#include "common/net/address.h"
 #include "tools/commands.h"
 #include "tools/sagemaker/channels.h"
 #include "tools/sagemaker/fabric.h"

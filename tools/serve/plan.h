@@ -1,9 +1,9 @@
 /* plan.h: turns the command line of `millrace serve` into what this host must run. */
 #pragma once
 
+#include "common/base/address.h"
 #include "common/daemon/daemon_flags.h"
 #include "common/daemon/shutdown_port.h"
-#include "common/net/address.h"
 #include "common/net/cidr.h"
 #include "tools/serve/supervisor.h"
 

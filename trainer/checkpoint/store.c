@@ -6,8 +6,8 @@
 
 #include "common/base/alloc.h"
 #include "common/base/log.h"
+#include "common/storage/location.h"
 #include "common/storage/path.h"
-#include "common/storage/place.h"
 #include "trainer/output.h"
 
 #define NAME_LEAD "weights-"
@@ -38,7 +38,7 @@ static enum status read_file(const char *prefix, const char *suffix, struct byte
                              struct error *err)
 {
     char *path = alloc_format("%s%s", prefix, suffix);
-    enum status st = place_read(path, out, err);
+    enum status st = location_read(path, out, err);
     free(path);
     return st;
 }
@@ -78,7 +78,7 @@ static enum status list_prefixes(const char *folder, const char *suffix,
 {
     struct string_list names = {0};
     char *pattern = alloc_format(NAME_PATTERN "%s", suffix);
-    enum status st = place_list(folder, pattern, &names, err);
+    enum status st = location_list(folder, pattern, &names, err);
     if (names.count > 0)
         qsort(names.items, names.count, sizeof *names.items, compare_newest_first);
     for (size_t i = 0; i < names.count; i++)
@@ -97,7 +97,7 @@ enum status store_list(const char *folder, struct string_list *prefixes, struct 
 static bool has_index(const char *prefix)
 {
     char *index = alloc_format("%s" BUNDLE_INDEX_SUFFIX, prefix);
-    bool exists = place_exists(index);
+    bool exists = location_exists(index);
     free(index);
     return exists;
 }
@@ -149,7 +149,7 @@ enum status store_set_aside(const char *prefix, struct error *err)
     for (size_t i = 0; i < COUNT_OF(suffixes) && st == STATUS_OK; i++) {
         char *path = alloc_format("%s%s", prefix, suffixes[i]);
         char *aside = alloc_format("%s.damaged", path);
-        st = place_rename(path, aside, err);
+        st = location_rename(path, aside, err);
         free(aside);
         free(path);
     }
@@ -161,7 +161,7 @@ static enum status remove_checkpoint(const char *prefix, struct error *err)
     enum status st = STATUS_OK;
     for (size_t i = 0; i < COUNT_OF(suffixes) && st == STATUS_OK; i++) {
         char *path = alloc_format("%s%s", prefix, suffixes[i]);
-        st = place_remove(path, err);
+        st = location_remove(path, err);
         free(path);
     }
     return st;
@@ -189,7 +189,7 @@ static enum status write_file(const char *prefix, const char *suffix, const stru
                               struct error *err)
 {
     char *path = alloc_format("%s%s", prefix, suffix);
-    enum status st = place_write(path, bytes_span(content), err);
+    enum status st = location_write(path, bytes_span(content), err);
     free(path);
     return st;
 }
@@ -219,7 +219,7 @@ enum status store_save(const char *folder, const struct checkpoint *checkpoint, 
 
 enum status store_clear(const char *folder, struct error *err)
 {
-    if (place_remove_matching(folder, LATEST_FILE, err) != STATUS_OK)
+    if (location_remove_matching(folder, LATEST_FILE, err) != STATUS_OK)
         return error_status(err);
     return store_prune(folder, 0, err);
 }

@@ -6,7 +6,7 @@
 
 #include "common/base/alloc.h"
 #include "common/storage/file.h"
-#include "common/storage/place.h"
+#include "common/storage/location.h"
 #include "common/storage/text_file.h"
 #include "trainer/keras/graph.h"
 #include "trainer/keras/keras.h"
@@ -84,8 +84,8 @@ static enum status unzip(const char *path, const char *name, size_t mb_max, stru
     struct archive *zip = archive_read_new();
     ASSERT(zip);
     archive_read_support_format_zip(zip);
-    bool is_remote = place_is_remote(path);
-    enum status st = is_remote ? place_read(path, &whole, err) : STATUS_OK;
+    bool is_remote = location_is_remote(path);
+    enum status st = is_remote ? location_read(path, &whole, err) : STATUS_OK;
     if (st == STATUS_OK && (is_remote ? archive_read_open_memory(zip, whole.data, whole.size)
                                       : archive_read_open_filename(zip, path, PIECE_BYTES)))
         st = zip_failed(zip, err);
@@ -103,11 +103,11 @@ static enum status open_hdf5(const char *path, enum saved_kind kind, struct h5_f
 {
     if (kind == SAVED_OTHER)
         return error_set(err, STATUS_BAD_DATA, "it is neither a .keras file nor HDF5");
-    if (kind == SAVED_HDF5 && !place_is_remote(path))
+    if (kind == SAVED_HDF5 && !location_is_remote(path))
         return h5_file_open(path, out, err);
     struct bytes image = {0};
     enum status st = kind == SAVED_ZIP ? unzip(path, WEIGHTS_MEMBER, KERAS_FILE_MB_MAX, &image, err)
-                                       : place_read(path, &image, err);
+                                       : location_read(path, &image, err);
     if (st == STATUS_OK)
         st = h5_file_open_image(path, bytes_span(&image), out, err);
     bytes_free(&image);
@@ -117,7 +117,7 @@ static enum status open_hdf5(const char *path, enum saved_kind kind, struct h5_f
 enum status saved_open_weights(const char *path, struct h5_file **out, struct error *err)
 {
     enum saved_kind kind;
-    if (place_parse(&path, err) != STATUS_OK || sniff(path, &kind, err) != STATUS_OK)
+    if (location_parse(&path, err) != STATUS_OK || sniff(path, &kind, err) != STATUS_OK)
         return error_wrap(err, "weights");
     return open_hdf5(path, kind, out, err) == STATUS_OK ? STATUS_OK
                                                         : error_wrap(err, "weights %s", path);
@@ -201,7 +201,7 @@ static enum status parse_file(const char *path, enum saved_kind kind, json_t **r
 enum status keras_read_architecture(const char *path, char **architecture, bool *has_weights,
                                     struct error *err)
 {
-    if (place_parse(&path, err) != STATUS_OK)
+    if (location_parse(&path, err) != STATUS_OK)
         return error_status(err);
     /* What cannot be sniffed may be a pipe; if not, reading it as text says what is wrong. */
     enum saved_kind kind;

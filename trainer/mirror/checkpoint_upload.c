@@ -7,7 +7,7 @@
 
 #include "common/base/alloc.h"
 #include "common/base/log.h"
-#include "common/storage/place.h"
+#include "common/storage/location.h"
 #include "trainer/checkpoint/store.h"
 
 /* Both lists have the newest first. */
@@ -55,7 +55,7 @@ static enum status send_part(const struct checkpoint_upload *upload, const char 
                              const char *suffix, int fd, struct error *err)
 {
     char *url = alloc_format("%s/%s%s", upload->url, basename(prefix), suffix);
-    enum status st = place_upload(fd, url, err);
+    enum status st = location_upload(fd, url, err);
     free(url);
     return st;
 }

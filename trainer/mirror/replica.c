@@ -10,7 +10,7 @@
 #include "common/base/alloc.h"
 #include "common/base/log.h"
 #include "common/base/unique.h"
-#include "common/storage/place.h"
+#include "common/storage/location.h"
 #include "common/storage/stage.h"
 #include "trainer/mirror/checkpoint_upload.h"
 #include "trainer/output.h"
@@ -81,7 +81,7 @@ bool replica_is_lost(const struct replica *replica)
 static enum status copy_file(const char *from, const char *to, const char *name, struct error *err)
 {
     char *source = alloc_format("%s/%s", from, name), *target = alloc_format("%s/%s", to, name);
-    enum status st = place_copy(source, target, err);
+    enum status st = location_copy(source, target, err);
     free(target);
     free(source);
     return st;
@@ -90,7 +90,7 @@ static enum status copy_file(const char *from, const char *to, const char *name,
 static enum status read_writer(const char *folder, struct bytes *out, struct error *err)
 {
     char *place = alloc_format("%s/" WRITER_FILE, folder);
-    enum status st = place_read(place, out, err);
+    enum status st = location_read(place, out, err);
     free(place);
     return st;
 }
@@ -141,7 +141,7 @@ static json_t *take_stamp(const struct replica *replica, const char *name)
 static enum status send_changed(struct replica *replica, const char *pattern, struct error *err)
 {
     struct string_list names = {0};
-    enum status st = place_list(replica_folder(replica), pattern, &names, err);
+    enum status st = location_list(replica_folder(replica), pattern, &names, err);
     for (size_t i = 0; i < names.count && st == STATUS_OK; i++) {
         const char *name = names.items[i];
         json_t *stamp = take_stamp(replica, name);
@@ -199,7 +199,7 @@ enum status replica_finish(struct replica *replica, struct error *err)
 static bool has_local(const struct replica *replica, const char *name)
 {
     char *path = alloc_format("%s/%s", replica_folder(replica), name);
-    bool exists = place_exists(path);
+    bool exists = location_exists(path);
     free(path);
     return exists;
 }
@@ -210,12 +210,12 @@ static enum status set_aside(const struct replica *replica, struct error *err)
     const char *folder = replica_folder(replica);
     struct string_list names = {0};
     char *aside = alloc_format("%s.unsent-XXXXXX", folder);
-    enum status st = mkdtemp(aside) ? place_list(folder, "[!.]*", &names, err)
+    enum status st = mkdtemp(aside) ? location_list(folder, "[!.]*", &names, err)
                                     : error_from_errno(err, errno, "create the folder %s", aside);
     for (size_t i = 0; i < names.count && st == STATUS_OK; i++) {
         char *from = alloc_format("%s/%s", folder, names.items[i]);
         char *to = alloc_format("%s/%s", aside, names.items[i]);
-        st = place_rename(from, to, err);
+        st = location_rename(from, to, err);
         free(to);
         free(from);
     }
@@ -267,7 +267,7 @@ enum status replica_take_over(struct replica *replica, struct error *err)
 enum status replica_fetch_curves(struct replica *replica, struct error *err)
 {
     struct string_list names = {0};
-    enum status st = place_list(url_of(replica), EVENTS_PATTERN, &names, err);
+    enum status st = location_list(url_of(replica), EVENTS_PATTERN, &names, err);
     for (size_t i = 0; i < names.count && st == STATUS_OK; i++) {
         st = copy_file(url_of(replica), replica_folder(replica), names.items[i], err);
         json_object_set_new(replica->stamps, names.items[i], take_stamp(replica, names.items[i]));

@@ -13,8 +13,8 @@
 #include "common/base/minmax.h"
 #include "common/format/record_frame.h"
 #include "common/format/wire.h"
+#include "common/storage/location.h"
 #include "common/storage/path.h"
-#include "common/storage/place.h"
 
 enum {
     TIME_DIGITS = 10,
@@ -239,6 +239,6 @@ enum status events_flush(struct events *events, struct error *err)
 
 enum status events_remove(const char *folder, struct error *err)
 {
-    enum status st = place_remove_matching(folder, EVENTS_PATTERN, err);
+    enum status st = location_remove_matching(folder, EVENTS_PATTERN, err);
     return st == STATUS_NOT_FOUND ? STATUS_OK : st;
 }

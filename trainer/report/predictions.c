@@ -13,9 +13,9 @@
 #include "common/base/alloc.h"
 #include "common/base/log.h"
 #include "common/base/minmax.h"
+#include "common/storage/location.h"
 #include "common/storage/output_file.h"
 #include "common/storage/path.h"
-#include "common/storage/place.h"
 #include "common/storage/remote/remote.h"
 #include "common/storage/stage.h"
 #include "trainer/output.h"
@@ -188,8 +188,8 @@ enum status predictions_create(const char *path, const char *staging_dir,
                                       .target = find_target(path),
                                       .digest = XXH64_createState()};
     XXH64_reset(file->digest, 0);
-    if (!standard && (place_is_remote(path) ? open_url(file, staging_dir, err)
-                                            : open_path(file, err)) != STATUS_OK) {
+    if (!standard && (location_is_remote(path) ? open_url(file, staging_dir, err)
+                                               : open_path(file, err)) != STATUS_OK) {
         predictions_destroy(file);
         return error_status(err);
     }
@@ -220,11 +220,11 @@ static enum status keep_earlier(const struct predictions_file *file, struct erro
     if (st != STATUS_OK || digest == XXH64_digest(file->digest))
         return st == STATUS_NOT_FOUND ? STATUS_OK : st;
     char *backup = NULL;
-    for (unsigned number = 1; !backup || place_exists(backup); number++) {
+    for (unsigned number = 1; !backup || location_exists(backup); number++) {
         free(backup);
         backup = alloc_format("%s.~%u~", file->target, number);
     }
-    st = place_rename(file->target, backup, err);
+    st = location_rename(file->target, backup, err);
     if (st == STATUS_OK)
         log_info("kept the earlier predictions as %s", backup);
     free(backup);

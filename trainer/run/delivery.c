@@ -8,8 +8,8 @@
 #include "common/base/alloc.h"
 #include "common/base/log.h"
 #include "common/storage/folder_lock.h"
+#include "common/storage/location.h"
 #include "common/storage/path.h"
-#include "common/storage/place.h"
 #include "trainer/export/export.h"
 #include "trainer/output.h"
 #include "trainer/report/trial_history.h"
@@ -119,7 +119,7 @@ static enum status lock_export_dir(const struct delivery *delivery, int *lock, s
     const char *folder = delivery->export_dir;
     struct stat export, model;
     bool is_locked =
-        place_is_remote(folder) ||
+        location_is_remote(folder) ||
         (stat(folder, &export) == 0 && stat(delivery->settings->model_dir, &model) == 0 &&
          export.st_dev == model.st_dev && export.st_ino == model.st_ino);
     *lock = is_locked ? -1 : open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

@@ -7,8 +7,8 @@
 #include "common/base/alloc.h"
 #include "common/base/log.h"
 #include "common/storage/folder_lock.h"
+#include "common/storage/location.h"
 #include "common/storage/output_file.h"
-#include "common/storage/place.h"
 #include "trainer/checkpoint/store.h"
 #include "trainer/output.h"
 #include "trainer/report/events.h"
@@ -33,7 +33,7 @@ enum status model_dir_claim(const char *folder, int *lock, struct error *err)
 enum status model_dir_check_unused(const char *folder, struct error *err)
 {
     struct string_list names = {0};
-    enum status st = place_list(folder, "@(" HISTORY_FILE "|checkpoint)", &names, err);
+    enum status st = location_list(folder, "@(" HISTORY_FILE "|checkpoint)", &names, err);
     if (st == STATUS_OK && names.count > 0)
         st = error_set(err, STATUS_INVALID,
                        "%s has no checkpoint of ours, but another run's file '%s'", folder,
@@ -45,10 +45,10 @@ enum status model_dir_check_unused(const char *folder, struct error *err)
 enum status model_dir_tidy(const char *folder, bool fresh, struct error *err)
 {
     if (fresh && (store_clear(folder, err) != STATUS_OK ||
-                  place_remove_matching(folder, HISTORY_FILE, err) != STATUS_OK ||
+                  location_remove_matching(folder, HISTORY_FILE, err) != STATUS_OK ||
                   events_remove(folder, err) != STATUS_OK))
         return error_status(err);
-    return place_remove_matching(folder, "@(" DRAFT_PATTERN "|" RANK_FILE_PATTERN ")", err);
+    return location_remove_matching(folder, "@(" DRAFT_PATTERN "|" RANK_FILE_PATTERN ")", err);
 }
 
 static enum status write_rank_file(const char *folder, uint32_t local_rank, uint32_t rank,
@@ -74,7 +74,7 @@ enum status model_dir_write_rank_files(const char *folder, const struct ranks *r
 {
     uint32_t *local_ranks = ALLOC_ARRAY(uint32_t, ranks->size);
     ranks_share(ranks, &ranks->local_rank, sizeof *local_ranks, local_ranks);
-    if (ranks->rank != 0 && ranks->hosts > 1 && !place_is_remote(folder))
+    if (ranks->rank != 0 && ranks->hosts > 1 && !location_is_remote(folder))
         write_own_rank_file(folder, ranks);
     enum status st = STATUS_OK;
     for (uint32_t rank = 0; ranks->rank == 0 && rank < ranks->size && st == STATUS_OK; rank++) {

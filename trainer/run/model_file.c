@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "common/base/log.h"
-#include "common/storage/place.h"
+#include "common/storage/location.h"
 #include "trainer/checkpoint/store.h"
 #include "trainer/keras/keras.h"
 #include "trainer/recipe.h"
@@ -49,7 +49,7 @@ enum status model_file_recall(struct settings *settings, const struct ranks *ran
 {
     bool may_recall = ranks->rank == 0 && !settings->fresh &&
                       !flags_given(settings->flags, "layers") &&
-                      !place_is_remote(settings->model_dir);
+                      !location_is_remote(settings->model_dir);
     char *text = may_recall ? find_keras_recipe(settings->model_dir) : NULL;
     size_t size = text ? strlen(text) : 0;
     struct bytes shared = {(uint8_t *)text, size, size};

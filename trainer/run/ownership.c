@@ -5,8 +5,8 @@
 
 #include "common/base/alloc.h"
 #include "common/base/log.h"
+#include "common/storage/location.h"
 #include "common/storage/path.h"
-#include "common/storage/place.h"
 #include "trainer/output.h"
 
 #define FIRST_LINE "millrace exports 2"
@@ -27,7 +27,8 @@ static bool has(const struct string_list *lines, const char *line)
 static char *full_name(const char *place)
 {
     char *absolute = NULL;
-    if (place_is_remote(place) || path_absolute(place, &absolute, &(struct error){0}) != STATUS_OK)
+    if (location_is_remote(place) ||
+        path_absolute(place, &absolute, &(struct error){0}) != STATUS_OK)
         return alloc_string(place);
     char *resolved = path_resolve(absolute);
     free(absolute);
@@ -76,7 +77,7 @@ static enum status examine(struct ownership *ownership, const char *place, const
 {
     uint64_t digest;
     enum status st = output_digest(copy, &digest, err);
-    if (st == STATUS_DENIED && place_is_remote(place)) {
+    if (st == STATUS_DENIED && location_is_remote(place)) {
         log_warning("cannot tell whether another run has written there: %s", err->message);
         return STATUS_OK;
     }
@@ -95,7 +96,7 @@ static enum status read_lines(const char *model_dir, struct string_list *lines, 
 {
     struct bytes text = {0};
     char *place = alloc_format("%s/" OWNERSHIP_FILE, model_dir);
-    enum status st = place_read(place, &text, err);
+    enum status st = location_read(place, &text, err);
     bytes_append(&text, "", 1);
     for (char *rest = (char *)text.data, *line; st == STATUS_OK && (line = strsep(&rest, "\n"));)
         string_list_add(lines, line);
@@ -182,7 +183,7 @@ enum status ownership_begin(struct ownership *ownership, const char *folder, str
         if (st == STATUS_CHANGED)
             error_append(err, "; the same command then exports the weights that it has saved");
         /* A store that is down fails the upload, which leaves a local copy. */
-        if (st == STATUS_CHANGED || (st != STATUS_OK && !place_is_remote(place)))
+        if (st == STATUS_CHANGED || (st != STATUS_OK && !location_is_remote(place)))
             return st;
         if (st != STATUS_OK)
             break;

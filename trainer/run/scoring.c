@@ -6,7 +6,7 @@
 
 #include "common/base/alloc.h"
 #include "common/base/log.h"
-#include "common/storage/place.h"
+#include "common/storage/location.h"
 #include "common/storage/remote/remote.h"
 #include "trainer/checkpoint/store.h"
 #include "trainer/recipe.h"
@@ -26,7 +26,7 @@ struct scoring {
 static enum status explain_absence(const char *folder, struct error *err)
 {
     struct store_object object;
-    if (place_is_remote(folder) && remote_examine(folder, &object, err) != STATUS_OK)
+    if (location_is_remote(folder) && remote_examine(folder, &object, err) != STATUS_OK)
         return error_status(err);
     return error_set(err, STATUS_NOT_FOUND, "there is none in %s", folder);
 }
@@ -37,7 +37,7 @@ static enum status load(const struct settings *settings, struct checkpoint *chec
     struct string_list damaged = {0};
     const char *place = settings->checkpoint ? settings->checkpoint : settings->model_dir;
     char *prefix =
-        settings->checkpoint && !place_is_folder(place) ? store_trim_prefix(place) : NULL;
+        settings->checkpoint && !location_is_folder(place) ? store_trim_prefix(place) : NULL;
     enum status st = prefix ? store_load(prefix, checkpoint, err)
                             : store_load_newest(place, &prefix, checkpoint, &damaged, err);
     if (st == STATUS_OK && !prefix)

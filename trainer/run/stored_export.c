@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "common/base/alloc.h"
-#include "common/storage/place.h"
+#include "common/storage/location.h"
 #include "trainer/checkpoint/store.h"
 #include "trainer/export/export.h"
 #include "trainer/report/trial_history.h"
@@ -20,7 +20,7 @@ static enum status list_paths(const char *folder, const char *pattern, struct st
                               struct error *err)
 {
     struct string_list names = {0};
-    enum status st = place_list(folder, pattern, &names, err);
+    enum status st = location_list(folder, pattern, &names, err);
     for (size_t i = 0; i < names.count; i++)
         string_list_adopt(paths, alloc_format("%s/%s", folder, names.items[i]));
     string_list_free(&names);
@@ -83,7 +83,7 @@ static enum status try_each(struct ownership *ownership, const struct settings *
         mkdtemp(folder) ? STATUS_CHANGED : error_from_errno(err, errno, "create %s", folder);
     for (size_t i = 0; i < prefixes->count && st == STATUS_CHANGED; i++)
         st = try_checkpoint(ownership, settings, prefixes->items[i], folder, err);
-    if (place_remove_matching(folder, "[!.]*", &(struct error){0}) == STATUS_OK)
+    if (location_remove_matching(folder, "[!.]*", &(struct error){0}) == STATUS_OK)
         rmdir(folder);
     free(folder);
     return st;

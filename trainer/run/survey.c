@@ -10,10 +10,10 @@
 #include "common/format/data_set.h"
 #include "common/format/hdf5/library.h"
 #include "common/storage/data_argument.h"
+#include "common/storage/location.h"
 #include "common/storage/manifest.h"
 #include "common/storage/path.h"
 #include "common/storage/pattern.h"
-#include "common/storage/place.h"
 #include "trainer/hdf5_name.h"
 #include "trainer/run/feed.h"
 #include "trainer/run/file_group.h"
@@ -59,7 +59,7 @@ bool survey_suspects_hdf5(const char *data)
     if (data_argument_patterns(data, &patterns, &unused) == STATUS_OK) {
         const char *first = patterns.items[0];
         const struct pattern_visitor visitor = {admit_any, judge_first, &usual, true};
-        if (place_is_remote(first) || pattern_walk(first, &visitor, &unused) != STATUS_STOPPED)
+        if (location_is_remote(first) || pattern_walk(first, &visitor, &unused) != STATUS_STOPPED)
             usual = hdf5_name_is_usual(first);
     }
     string_list_free(&patterns);
@@ -149,7 +149,7 @@ enum status survey_list(struct survey *survey, const struct settings *settings, 
         st = data_argument_patterns(survey->data->items[i], &patterns, err);
     struct string_list visible = {0};
     for (size_t i = 0; i < patterns.count; i++) {
-        bool is_the_tiers = settings->service && place_is_remote(patterns.items[i]);
+        bool is_the_tiers = settings->service && location_is_remote(patterns.items[i]);
         string_list_add(is_the_tiers ? &survey->files : &visible, patterns.items[i]);
     }
     if (st == STATUS_OK) {

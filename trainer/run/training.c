@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "common/base/log.h"
-#include "common/storage/place.h"
+#include "common/storage/location.h"
 #include "trainer/checkpoint/store.h"
 #include "trainer/export/export.h"
 #include "trainer/recipe.h"
@@ -48,7 +48,7 @@ static enum status on_first_rank(struct training *training,
 static enum status claim_model_dir(struct training *training, struct error *err)
 {
     const struct settings *settings = training->rig.settings;
-    if (!place_is_remote(settings->model_dir))
+    if (!location_is_remote(settings->model_dir))
         return model_dir_claim(settings->model_dir, &training->lock, err);
     if (replica_open(settings->model_dir, settings->staging_dir, (size_t)settings->keep_checkpoints,
                      &training->replica, err) != STATUS_OK)

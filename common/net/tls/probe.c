@@ -7,8 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/base/address.h"
 #include "common/base/clock.h"
-#include "common/net/address.h"
 #include "common/net/dial.h"
 #include "common/net/tls/pem.h"
 #include "common/rpc/connection_limit.h"

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "common/storage/hdfs/hdfs.h"
-#include "common/storage/s3/s3.h"
+#include "common/storage/remote/hdfs/hdfs.h"
+#include "common/storage/remote/s3/s3.h"
 
 static const struct {
     const char *scheme;

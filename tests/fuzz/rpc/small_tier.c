@@ -11,7 +11,7 @@
 #include "common/format/wire.h"
 #include "common/storage/digest.h"
 #include "common/storage/output_file.h"
-#include "dispatcher/rpc/service.h"
+#include "dispatcher/service.h"
 #include "tests/fuzz/rpc/switchboard.h"
 #include "tests/fuzz/support/workspace.h"
 #include "tests/fuzz/support/zlib_oracle.h"

@@ -96,7 +96,7 @@ static void on_hang_up(void *context, const char *worker)
     (void)context, (void)worker;
 }
 
-static void deal_leases(struct rank *rank)
+static void assign_leases(struct rank *rank)
 {
     static char *const names[2 * WORKERS_MAX] = {"a", "b", "c", "d", "e", "f", "g", "h"};
     uint32_t holders[RANDOM_JOB_SHARDS_MAX * WORKERS_MAX];
@@ -128,7 +128,7 @@ static struct rank *rank_create(struct world *world, uint32_t batch_size, uint32
                                                         .send = on_send,
                                                         .hang_up = on_hang_up,
                                                         .context = rank});
-    deal_leases(rank);
+    assign_leases(rank);
     return rank;
 }
 
@@ -180,7 +180,7 @@ static void let_something_happen(struct rank *rank)
 {
     rank->world->now_ms += (int64_t)pick(rank, 40);
     if (pick(rank, 100) == 0)
-        deal_leases(rank);
+        assign_leases(rank);
     if (rank->call_count > 0) {
         size_t index = pick(rank, rank->call_count);
         struct fetch_request call = rank->calls[index];

@@ -1,4 +1,4 @@
-#include "common/net/address.h"
+#include "common/base/address.h"
 
 #include "tests/support/unit.h"
 

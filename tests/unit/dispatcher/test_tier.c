@@ -155,7 +155,7 @@ static void only_the_shards_that_must_move_do(void **state)
     assert_int_equal(homes_changed(job, homes), 6);
 }
 
-static void a_new_dispatcher_deals_as_the_last_did(void **state)
+static void a_new_dispatcher_assigns_as_the_last_did(void **state)
 {
     struct fixture *f = *state;
     static char *const workers[] = {"w2:1", "w0:1", "w1:1"};
@@ -165,13 +165,13 @@ static void a_new_dispatcher_deals_as_the_last_did(void **state)
     for (int worker = 0; worker < 3; worker++) {
         assert_ok(read_job(f, 1, job->id), &f->err);
         assert_ok(beat(f, worker, 1), &f->err);
-        assert_null(job->roster);
+        assert_null(job->worker_set);
     }
     tier_tick(f->tier, TIER_SETTLE_MS);
     assert_true(take_actions(f).wake_readers);
-    ASSERT(job->roster);
+    ASSERT(job->worker_set);
     for (size_t i = 0; i < COUNT_OF(holders); i++)
-        assert_string_equal(job->roster->addresses.items[job->leases.holders[i]],
+        assert_string_equal(job->worker_set->addresses.items[job->leases.holders[i]],
                             workers[holders[i]]);
 }
 
@@ -183,9 +183,9 @@ static void many_readers_hear_of_changes_in_batches(void **state)
         assert_ok(read_job(f, reader, job->id), &f->err);
     for (int worker = 0; worker < 3; worker++)
         assert_ok(beat(f, worker, 1), &f->err);
-    assert_int_equal(job->roster->addresses.count, 1);
+    assert_int_equal(job->worker_set->addresses.count, 1);
     tier_tick(f->tier, 1000);
-    assert_int_equal(job->roster->addresses.count, 3);
+    assert_int_equal(job->worker_set->addresses.count, 3);
 }
 
 static void a_job_is_its_files_and_order(void **state)
@@ -254,7 +254,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         tier_test(leases_stay_whole_and_even_as_workers_come_and_go),
         tier_test(only_the_shards_that_must_move_do),
-        tier_test(a_new_dispatcher_deals_as_the_last_did),
+        tier_test(a_new_dispatcher_assigns_as_the_last_did),
         tier_test(many_readers_hear_of_changes_in_batches),
         tier_test(a_job_is_its_files_and_order),
         tier_test(idle_jobs_make_way_and_busy_ones_have_a_limit),

@@ -1,4 +1,4 @@
-#include "common/storage/hdfs/name_nodes.h"
+#include "common/storage/remote/hdfs/name_nodes.h"
 
 #include "tests/support/scratch.h"
 

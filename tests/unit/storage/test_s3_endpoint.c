@@ -1,7 +1,7 @@
 /* AWS's own addresses are checked only here, where nothing opens a socket. */
 #include "common/base/alloc.h"
-#include "common/storage/s3/endpoint.h"
-#include "common/storage/s3/timestamp.h"
+#include "common/storage/remote/s3/endpoint.h"
+#include "common/storage/remote/s3/timestamp.h"
 #include "tests/support/scratch.h"
 
 static struct error err;

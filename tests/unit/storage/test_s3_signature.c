@@ -1,5 +1,5 @@
 /* The signatures are those of the examples in S3's manual. tests/interop compares with botocore. */
-#include "common/storage/s3/signature.h"
+#include "common/storage/remote/s3/signature.h"
 #include "tests/support/unit.h"
 
 #define BUCKET "https://examplebucket.s3.amazonaws.com"

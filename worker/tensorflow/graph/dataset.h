@@ -37,7 +37,7 @@ enum dataset_kind {
     DATASET_BATCH,
     DATASET_PADDED_BATCH, /* `tensors` has a shape for each part, and then a value for each */
     DATASET_UNBATCH,
-    DATASET_DEAL, /* those of its input's elements that the dispatcher gives this worker */
+    DATASET_DYNAMIC_SHARD, /* those of its input's elements that the dispatcher gives this worker */
     DATASET_KINDS
 };
 
@@ -78,7 +78,7 @@ struct dataset {
         struct {
             uint32_t point, claim_max;
             bool fills_cache;
-        } deal;
+        } dynamic_shard;
     } as;
 
     /* What lasts from one pass over it to the next. */

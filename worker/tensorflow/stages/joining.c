@@ -3,8 +3,8 @@
 #include "worker/tensorflow/stages/kinds.h"
 
 enum {
-    /* A worker's part of a dealt pass may be empty by chance, but not so often. */
-    EMPTY_DEALT_PASSES_MAX = 100
+    /* A worker's part of a dynamically sharded pass may be empty by chance, but not so often. */
+    EMPTY_SHARDED_PASSES_MAX = 100
 };
 
 struct repeating {
@@ -48,7 +48,7 @@ static enum status next_repeated(struct stage *stage, struct element **out, stru
             self->empty_passes++;
         if (stage->dataset->as.count >= 0
                 ? self->passes++ == stage->dataset->as.count
-                : self->empty_passes == (pipeline->claim ? EMPTY_DEALT_PASSES_MAX : 1))
+                : self->empty_passes == (pipeline->claim ? EMPTY_SHARDED_PASSES_MAX : 1))
             return STATUS_OK;
         self->gave_any = false;
         self->missed_before = pipeline->passes_missed;

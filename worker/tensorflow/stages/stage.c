@@ -28,7 +28,7 @@ static const struct stage_kind *const kinds[DATASET_KINDS] = {
     [DATASET_BATCH] = &batch_stage,
     [DATASET_PADDED_BATCH] = &padded_batch_stage,
     [DATASET_UNBATCH] = &unbatch_stage,
-    [DATASET_DEAL] = &deal_stage,
+    [DATASET_DYNAMIC_SHARD] = &dynamic_shard_stage,
 };
 
 void pipeline_free(struct pipeline *pipeline)

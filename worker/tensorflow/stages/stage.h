@@ -12,7 +12,7 @@ enum {
     STAGE_STACK_BYTES = 64 << 20, /* enough for that depth */
 };
 
-/* Places in one pass over a dealt dataset. With none, that pass is over. */
+/* Places in one pass over a dynamically sharded dataset. With none, that pass is over. */
 struct claim {
     uint64_t first, count;
 };
@@ -23,7 +23,7 @@ struct pipeline {
     struct engine *engine;
     uint64_t job;       /* to the engine's cache */
     size_t stack_bytes; /* if fewer than STAGE_STACK_BYTES, which then allows less depth */
-    /* For DATASET_DEAL. The seed is the same on every worker. */
+    /* For DATASET_DYNAMIC_SHARD. The seed is the same on every worker. */
     enum status (*claim)(void *context, uint32_t point, uint64_t pass, uint32_t count,
                          struct claim *out, struct error *err);
     void *context;

@@ -80,23 +80,24 @@ static bool repeats_for_ever(const struct dataset *dataset)
 
 /* A worker that joins late can leap over the passes of a repeat, but not through a shuffle of them.
  * Items that expand are too few for that to matter. */
-static bool is_dealt_whole(const struct dataset *dataset, bool expands)
+static bool is_sharded_whole(const struct dataset *dataset, bool expands)
 {
     if (dataset->kind == DATASET_SHUFFLE && !expands && repeats_for_ever(dataset))
         return false;
     return dataset->input_count == 0 || dataset->kind == DATASET_ZIP || is_cheap(dataset);
 }
 
-/* Deals above a source's shuffles and repeats, or the first worker's buffer would take every file.
- * A zip is dealt whole, since its inputs would not stay in line. */
+/* Shards above a source's shuffles and repeats, or the first worker's buffer would take every file.
+ * A zip is sharded whole, since its inputs would not stay in line. */
 // NOLINTNEXTLINE(misc-no-recursion): to DATASET_SIZE_MAX
-static enum status deal(struct sharding *sharding, const struct dataset *dataset, bool expands,
-                        struct dataset **out, struct error *err)
+static enum status shard_dynamically(struct sharding *sharding, const struct dataset *dataset,
+                                     bool expands, struct dataset **out, struct error *err)
 {
-    if (is_dealt_whole(dataset, expands)) {
+    if (is_sharded_whole(dataset, expands)) {
         const struct dataset recipe = {
-            .kind = DATASET_DEAL,
-            .as.deal = {.point = sharding->points++, .claim_max = expands ? 1 : ROWS_CLAIM_MAX}};
+            .kind = DATASET_DYNAMIC_SHARD,
+            .as.dynamic_shard = {.point = sharding->points++,
+                                 .claim_max = expands ? 1 : ROWS_CLAIM_MAX}};
         struct dataset *own = NULL;
         enum status st = copy(dataset, &own, err);
         if (st == STATUS_OK)
@@ -108,7 +109,7 @@ static enum status deal(struct sharding *sharding, const struct dataset *dataset
     enum status st = STATUS_OK;
     expands |= dataset->kind == DATASET_INTERLEAVE;
     for (size_t i = 0; i < dataset->input_count && st == STATUS_OK; i++)
-        st = deal(sharding, dataset->inputs[i], expands, &inputs[i], err);
+        st = shard_dynamically(sharding, dataset->inputs[i], expands, &inputs[i], err);
     if (st == STATUS_OK)
         st = dataset_create_over(dataset, inputs, out, err);
     release_all(inputs, dataset->input_count);
@@ -154,8 +155,8 @@ static void rewind_cached(struct dataset *dataset, bool is_cached)
 {
     if (is_cached)
         dataset->passes = 0;
-    if (dataset->kind == DATASET_DEAL)
-        dataset->as.deal.fills_cache = is_cached;
+    if (dataset->kind == DATASET_DYNAMIC_SHARD)
+        dataset->as.dynamic_shard.fills_cache = is_cached;
     for (size_t i = 0; i < dataset->input_count; i++)
         rewind_cached(dataset->inputs[i], is_cached || dataset->kind == DATASET_CACHE);
 }
@@ -167,7 +168,7 @@ enum status sharding_apply(enum sharding_policy policy, int64_t share, int64_t s
     struct dataset *part = NULL;
     enum status st = STATUS_OK;
     if (policy == SHARDING_DYNAMIC)
-        st = deal(&sharding, *dataset, false, &part, err);
+        st = shard_dynamically(&sharding, *dataset, false, &part, err);
     if (policy == SHARDING_FILE || policy == SHARDING_FILE_OR_DATA)
         st = shard_files(&sharding, *dataset, false, &part, err);
     if (policy == SHARDING_DATA || (policy == SHARDING_FILE_OR_DATA && st == STATUS_NOT_FOUND))

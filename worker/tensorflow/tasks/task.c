@@ -22,7 +22,7 @@ enum {
 struct running {
     const struct task_settings *settings;
     int64_t id;
-    struct outlet *outlet;
+    struct element_buffer *buffer;
     struct rpc_client *rpc;
     struct pipeline pipeline;
     struct file_access files;
@@ -171,7 +171,7 @@ static enum status make_reply(struct running *running, struct stage *stage,
     element_destroy(element);
     int64_t busy_ns = clock_now_ns() - running->claiming_ns - since_ns;
     engine_count_element(running->settings->engine, records, *bytes, busy_ns,
-                         min_i64(busy_ns, outlet_waited_ns(running->outlet)));
+                         min_i64(busy_ns, element_buffer_waited_ns(running->buffer)));
     return st;
 }
 
@@ -192,7 +192,7 @@ static enum status produce(struct running *running, struct stage *stage, struct 
         warned |= st != STATUS_OK;
         if (st == STATUS_UNAVAILABLE) /* the client would ask again, and miss what was lost */
             err->status = STATUS_LIMIT;
-        if (!outlet_put(running->outlet, reply, bytes, st == STATUS_OK ? NULL : err))
+        if (!element_buffer_put(running->buffer, reply, bytes, st == STATUS_OK ? NULL : err))
             return STATUS_OK;
     }
 }
@@ -216,12 +216,13 @@ static enum status run(struct running *running, struct graphs *graphs, const Mil
 
 static void serve(struct running *running, struct graphs *graphs, const Millrace__Task *task)
 {
-    enum turns_mode mode = task->consumers > 0         ? TURNS_COORDINATED
-                           : task->cross_trainer_cache ? TURNS_CACHED
-                                                       : TURNS_EACH_ONCE;
+    enum consumer_policy_mode mode = task->consumers > 0         ? POLICY_COORDINATED
+                                     : task->cross_trainer_cache ? POLICY_CACHED
+                                                                 : POLICY_EACH_ONCE;
     /* The cache shares large tensors, which count against the pipeline. */
-    outlet_open(running->outlet, mode, task->consumers,
-                min_u64(running->settings->cache_bytes, running->settings->pipeline_bytes / 2));
+    element_buffer_open(
+        running->buffer, mode, task->consumers,
+        min_u64(running->settings->cache_bytes, running->settings->pipeline_bytes / 2));
     struct error err;
     budget_begin(running->settings->pipeline_bytes, "that --pipeline_mb allows it");
     enum status st = task->is_empty ? STATUS_OK : run(running, graphs, task, &err);
@@ -231,17 +232,17 @@ static void serve(struct running *running, struct graphs *graphs, const Millrace
     if (st != STATUS_OK && st != STATUS_STOPPED)
         log_warning("a TensorFlow task failed: %s", err.message);
     if (st == STATUS_OK)
-        outlet_end(running->outlet);
+        element_buffer_end(running->buffer);
     else
-        outlet_close(running->outlet, &err);
+        element_buffer_close(running->buffer, &err);
 }
 
 bool task_run(const struct task_settings *settings, struct graphs *graphs, int64_t id,
-              struct caller caller, struct outlet *outlet, const atomic_bool *cancelled)
+              struct caller caller, struct element_buffer *buffer, const atomic_bool *cancelled)
 {
     struct running running = {.settings = settings,
                               .id = id,
-                              .outlet = outlet,
+                              .buffer = buffer,
                               .files.caller = caller,
                               .rpc = rpc_client_create(settings->credentials),
                               .pipeline.run.cancelled = cancelled};

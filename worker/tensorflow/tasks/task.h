@@ -1,10 +1,10 @@
-/* task.h: runs one task's pipeline into its outlet. */
+/* task.h: runs one task's pipeline into its element buffer. */
 #pragma once
 
 #include "common/rpc/rpc_client.h"
-#include "worker/self_check.h"
+#include "worker/health/self_check.h"
+#include "worker/tensorflow/tasks/element_buffer.h"
 #include "worker/tensorflow/tasks/graphs.h"
-#include "worker/tensorflow/tasks/outlet.h"
 
 /* What a worker's tasks share; all borrowed. */
 struct task_settings {
@@ -16,9 +16,9 @@ struct task_settings {
     size_t pipeline_bytes, cache_bytes, stack_bytes;
 };
 
-/* Returns at the pipeline's end, or once `cancelled` is set and the outlet closed. It needs a stack
- * of `stack_bytes`. False if the dispatcher did not give the task, which may be asked for
- * again, or took it back; the outlet has then given nothing. The files that it opens are logged as
- * the caller's. */
+/* Returns at the pipeline's end, or once `cancelled` is set and the element buffer closed. It needs
+ * a stack of `stack_bytes`. False if the dispatcher did not give the task, which may be asked for
+ * again, or took it back; the element buffer has then given nothing. The files that it opens are
+ * logged as the caller's. */
 bool task_run(const struct task_settings *settings, struct graphs *graphs, int64_t id,
-              struct caller caller, struct outlet *outlet, const atomic_bool *cancelled);
+              struct caller caller, struct element_buffer *buffer, const atomic_bool *cancelled);

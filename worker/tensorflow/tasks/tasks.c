@@ -26,7 +26,7 @@ struct task {
     struct tasks *owner;
     struct caller caller; /* the first to ask for it */
     struct list link;
-    struct outlet *outlet;
+    struct element_buffer *buffer;
     atomic_size_t holders;
     atomic_bool cancelled;
     bool is_done;
@@ -67,7 +67,7 @@ static void release(struct task *task)
 {
     if (--task->holders > 0)
         return;
-    outlet_destroy(task->outlet);
+    element_buffer_destroy(task->buffer);
     free(task);
 }
 
@@ -83,7 +83,7 @@ static void end_task(struct tasks *tasks, int64_t id, const struct error *cause)
     pthread_mutex_unlock(&tasks->lock);
     if (!task)
         return;
-    outlet_close(task->outlet, cause);
+    element_buffer_close(task->buffer, cause);
     task->cancelled = true;
     release(task);
 }
@@ -102,7 +102,7 @@ static void *run_task(void *argument)
     struct task *task = argument;
     struct tasks *tasks = task->owner;
     pthread_setname_np(pthread_self(), "pipeline");
-    if (!task_run(&tasks->settings, tasks->graphs, task->id, task->caller, task->outlet,
+    if (!task_run(&tasks->settings, tasks->graphs, task->id, task->caller, task->buffer,
                   &task->cancelled) &&
         !task->cancelled) {
         usleep(REFUSAL_PAUSE_MS * 1000);
@@ -134,9 +134,9 @@ static struct task *start_task(struct tasks *tasks, int64_t id, struct caller ca
 {
     struct task *task = ALLOC(struct task);
     *task = (struct task){.id = id, .owner = tasks, .caller = caller, .holders = 2};
-    task->outlet = outlet_create(on_done, task);
+    task->buffer = element_buffer_create(on_done, task);
     if (tasks->running == TASKS_RUNNING_MAX || !start_thread(task)) {
-        outlet_destroy(task->outlet);
+        element_buffer_destroy(task->buffer);
         free(task);
         return NULL;
     }
@@ -178,7 +178,7 @@ static void on_get_element(void *context, struct rpc_call *call, const ProtobufC
     size_t running = tasks->running;
     pthread_mutex_unlock(&tasks->lock);
     if (task) {
-        outlet_ask(task->outlet, call, request, is_current);
+        element_buffer_ask(task->buffer, call, request, is_current);
         release(task);
         return;
     }

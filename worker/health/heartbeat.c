@@ -1,0 +1,241 @@
+#include "worker/health/heartbeat.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/base/alloc.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/base/minmax.h"
+#include "common/base/unique.h"
+#include "common/rpc/rpc_client.h"
+#include "worker/health/monitor.h"
+
+enum {
+    CALL_TIMEOUT_MS = PROTOCOL_WORKER_HOLD_MS + 4000,
+    FAREWELL_TIMEOUT_MS = 250,
+    /* Daemons are usually started together, so the first retries come quickly. */
+    RETRY_FIRST_MS = 4,
+    RETRY_MAX_MS = 500,
+    QUIET_START_MS = 1000,
+    POLL_MS = 100,
+    NAP_MS = 20,
+    LENGTHS_MAX = 1 << 16,
+};
+
+/* The plain heartbeat is held by the dispatcher, so news goes in a call of its own. */
+enum beat {
+    BEAT_PLAIN,
+    BEAT_NEWS,
+    BEAT_FAREWELL,
+};
+
+struct length_note {
+    Millrace__FileLength message;
+    Millrace__File file;
+};
+
+struct heartbeat {
+    struct heartbeat_settings settings;
+    uint64_t incarnation;
+    struct rpc_client *rpc;
+    atomic_bool stopping; /* apart from the thread's own flags, which gcc reads as one word */
+    pthread_t thread;
+
+    bool beating, joined, told_to_exit;
+    int64_t next_beat_ms, retry_ms, next_news_ms, started_ms;
+    struct error last_trouble;
+
+    pthread_mutex_t lock;
+    struct length_note *notes;
+    size_t note_count, note_capacity;
+    char trouble[ERROR_MESSAGE_BYTES];
+    bool trouble_is_news;
+};
+
+struct heartbeat *heartbeat_create(const struct credentials *credentials)
+{
+    struct heartbeat *heartbeat = ALLOC(struct heartbeat);
+    pthread_mutex_init(&heartbeat->lock, NULL);
+    heartbeat->incarnation = unique_id();
+    heartbeat->started_ms = clock_now_ms();
+    heartbeat->rpc = rpc_client_create(credentials);
+    return heartbeat;
+}
+
+static void forget_notes(struct heartbeat *heartbeat)
+{
+    while (heartbeat->note_count > 0)
+        free(heartbeat->notes[--heartbeat->note_count].file.path);
+}
+
+void heartbeat_destroy(struct heartbeat *heartbeat)
+{
+    if (!heartbeat)
+        return;
+    rpc_client_destroy(heartbeat->rpc);
+    forget_notes(heartbeat);
+    free(heartbeat->notes);
+    pthread_mutex_destroy(&heartbeat->lock);
+    free(heartbeat);
+}
+
+void heartbeat_note_length(struct heartbeat *heartbeat, const struct manifest_file *file,
+                           uint64_t records)
+{
+    pthread_mutex_lock(&heartbeat->lock);
+    if (heartbeat->note_count < LENGTHS_MAX) {
+        heartbeat->notes = alloc_grow(heartbeat->notes, &heartbeat->note_capacity,
+                                      heartbeat->note_count + 1, sizeof *heartbeat->notes);
+        struct length_note *note = &heartbeat->notes[heartbeat->note_count++];
+        millrace__file_length__init(&note->message);
+        note->message.records = records;
+        note->file = protocol_file_message(file);
+        note->file.path = alloc_string(file->path);
+    }
+    pthread_mutex_unlock(&heartbeat->lock);
+}
+
+void heartbeat_note_trouble(struct heartbeat *heartbeat, const char *cause)
+{
+    pthread_mutex_lock(&heartbeat->lock);
+    heartbeat->trouble_is_news |= strcmp(heartbeat->trouble, cause) != 0;
+    snprintf(heartbeat->trouble, sizeof heartbeat->trouble, "%s", cause);
+    pthread_mutex_unlock(&heartbeat->lock);
+}
+
+/* Lengths that go down with a failed call are not sent again: they only save counting. */
+static void send_beat(struct heartbeat *heartbeat, enum beat beat)
+{
+    Millrace__WorkerCounters counters = monitor_counters(heartbeat->settings.engine);
+    Millrace__WorkerHeartbeatRequest request = MILLRACE__WORKER_HEARTBEAT_REQUEST__INIT;
+    request.host = heartbeat->settings.advertised.host;
+    request.port = (uint32_t)heartbeat->settings.advertised.port;
+    request.incarnation = heartbeat->incarnation;
+    request.uptime_ms = clock_now_ms() - heartbeat->started_ms;
+    request.threads = heartbeat->settings.threads;
+    request.counters = &counters;
+    request.hold = beat == BEAT_PLAIN && heartbeat->joined;
+    request.leaving = beat == BEAT_FAREWELL;
+
+    pthread_mutex_lock(&heartbeat->lock);
+    request.n_lengths = heartbeat->joined ? heartbeat->note_count : 0;
+    request.lengths = ALLOC_ARRAY(Millrace__FileLength *, request.n_lengths);
+    for (size_t i = 0; i < request.n_lengths; i++) {
+        request.lengths[i] = &heartbeat->notes[i].message;
+        request.lengths[i]->file = &heartbeat->notes[i].file;
+    }
+    request.trouble = heartbeat->trouble;
+    if (beat != BEAT_NEWS || request.n_lengths > 0 || heartbeat->trouble_is_news)
+        rpc_client_start(heartbeat->rpc, heartbeat->settings.dispatcher, &protocol_worker_heartbeat,
+                         &request.base, request.leaving ? FAREWELL_TIMEOUT_MS : CALL_TIMEOUT_MS,
+                         beat);
+    heartbeat->trouble_is_news = false;
+    if (heartbeat->joined)
+        forget_notes(heartbeat);
+    pthread_mutex_unlock(&heartbeat->lock);
+    free(request.lengths);
+}
+
+static void on_answer(struct heartbeat *heartbeat)
+{
+    if (!heartbeat->joined)
+        log_info("joined the dispatcher at %s", heartbeat->settings.dispatcher);
+    heartbeat->joined = true;
+    heartbeat->retry_ms = 0;
+    heartbeat->last_trouble.message[0] = '\0';
+}
+
+static void on_trouble(struct heartbeat *heartbeat, const struct error *trouble)
+{
+    int64_t now_ms = clock_now_ms();
+    if (now_ms - heartbeat->started_ms >= QUIET_START_MS &&
+        strcmp(trouble->message, heartbeat->last_trouble.message) != 0) {
+        log_warning("waiting for the dispatcher at %s: %s", heartbeat->settings.dispatcher,
+                    trouble->message);
+        heartbeat->last_trouble = *trouble;
+    }
+    heartbeat->joined = false;
+    heartbeat->retry_ms = min_i64(heartbeat->retry_ms * 3 / 2 + RETRY_FIRST_MS, RETRY_MAX_MS);
+    heartbeat->next_beat_ms = now_ms + heartbeat->retry_ms;
+}
+
+static void on_result(struct heartbeat *heartbeat, const struct rpc_result *result)
+{
+    if (result->error.status == STATUS_STOPPED) {
+        log_info("stopping: %s", result->error.message);
+        heartbeat->told_to_exit = true;
+        heartbeat->settings.on_exit(heartbeat->settings.context, false);
+    } else if (result->error.status == STATUS_UNTRUSTED) {
+        log_error("join the dispatcher at %s: %s", heartbeat->settings.dispatcher,
+                  result->error.message);
+        heartbeat->told_to_exit = true;
+        heartbeat->settings.on_exit(heartbeat->settings.context, true);
+    } else if (result->tag == BEAT_PLAIN) {
+        heartbeat->beating = false;
+        if (result->error.status == STATUS_OK)
+            on_answer(heartbeat);
+        else
+            on_trouble(heartbeat, &result->error);
+    }
+}
+
+static void take_leave(struct heartbeat *heartbeat)
+{
+    send_beat(heartbeat, BEAT_FAREWELL);
+    struct rpc_result result;
+    while (rpc_client_wait(heartbeat->rpc, FAREWELL_TIMEOUT_MS, &result)) {
+        rpc_message_free(&result.reply);
+        if (result.tag == BEAT_FAREWELL)
+            break;
+    }
+}
+
+static void *run(void *argument)
+{
+    struct heartbeat *heartbeat = argument;
+    while (!heartbeat->stopping && !heartbeat->told_to_exit) {
+        int64_t now_ms = clock_now_ms();
+        if (!heartbeat->beating && now_ms >= heartbeat->next_beat_ms) {
+            send_beat(heartbeat, BEAT_PLAIN);
+            heartbeat->beating = true;
+        } else if (now_ms >= heartbeat->next_news_ms) {
+            send_beat(heartbeat, BEAT_NEWS);
+            heartbeat->next_news_ms = now_ms + POLL_MS;
+        }
+        /* A thread that waits inside gRPC is woken for the server's events too. */
+        int64_t wait_ms =
+            heartbeat->beating ? NAP_MS : min_i64(NAP_MS, heartbeat->next_beat_ms - now_ms);
+        struct rpc_result result;
+        if (rpc_client_wait(heartbeat->rpc, 0, &result)) {
+            on_result(heartbeat, &result);
+            rpc_message_free(&result.reply);
+        } else if (wait_ms > 0) {
+            usleep((useconds_t)wait_ms * 1000);
+        }
+    }
+    if ((heartbeat->joined || heartbeat->beating) && !heartbeat->told_to_exit)
+        take_leave(heartbeat);
+    return NULL;
+}
+
+uint64_t heartbeat_incarnation(const struct heartbeat *heartbeat)
+{
+    return heartbeat->incarnation;
+}
+
+void heartbeat_start(struct heartbeat *heartbeat, const struct heartbeat_settings *settings)
+{
+    heartbeat->settings = *settings;
+    int failure = pthread_create(&heartbeat->thread, NULL, run, heartbeat);
+    ASSERT(failure == 0);
+}
+
+void heartbeat_stop(struct heartbeat *heartbeat)
+{
+    heartbeat->stopping = true;
+    pthread_join(heartbeat->thread, NULL);
+}

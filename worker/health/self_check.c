@@ -1,0 +1,136 @@
+#include "worker/health/self_check.h"
+
+#include <pthread.h>
+
+#include "common/base/alloc.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/base/minmax.h"
+
+enum {
+    PAUSE_MS = 1000,
+    PAUSE_TIMES_WORK = 10, /* so that hashing a large file takes little of a core */
+    PAUSE_MAX_MS = 30000,
+};
+
+struct self_check {
+    struct engine *engine;
+    struct heartbeat *heartbeat;
+    pthread_t thread;
+
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    bool stopping;
+    /* While the file has a path, these are the thread's. */
+    struct manifest_file file;
+    uint64_t offset;
+    struct error cause;
+};
+
+static bool is_gone_for_all(const struct self_check *check)
+{
+    const struct originals *originals = engine_originals(check->engine);
+    struct original original;
+    struct error err;
+    return originals->ask(originals->context, &check->file, check->offset, ENGINE_PROBE_BYTES,
+                          &original, &err) == STATUS_CHANGED;
+}
+
+/* False if the worker is stopping. */
+static bool pause_after(struct self_check *check, int64_t began_ms)
+{
+    int64_t now_ms = clock_now_ms();
+    int64_t until_ms =
+        now_ms + min_i64(PAUSE_MS + PAUSE_TIMES_WORK * (now_ms - began_ms), PAUSE_MAX_MS);
+    const struct timespec until = {until_ms / 1000, until_ms % 1000 * 1000000};
+    pthread_mutex_lock(&check->lock);
+    while (!check->stopping &&
+           pthread_cond_clockwait(&check->changed, &check->lock, CLOCK_MONOTONIC, &until) == 0)
+        continue;
+    bool goes_on = !check->stopping;
+    pthread_mutex_unlock(&check->lock);
+    return goes_on;
+}
+
+static void follow_file(struct self_check *check)
+{
+    if (is_gone_for_all(check))
+        return;
+    log_warning("set aside: %s", check->cause.message);
+    int64_t began_ms = clock_now_ms();
+    do {
+        heartbeat_note_trouble(check->heartbeat, check->cause.message);
+        if (!pause_after(check, began_ms))
+            return;
+        began_ms = clock_now_ms();
+    } while (engine_probe(check->engine, &check->file, check->offset, &check->cause) != STATUS_OK &&
+             !is_gone_for_all(check));
+    log_info("no longer set aside");
+    heartbeat_note_trouble(check->heartbeat, "");
+}
+
+static void *run(void *argument)
+{
+    struct self_check *check = argument;
+    pthread_mutex_lock(&check->lock);
+    while (!check->stopping) {
+        if (!check->file.path) {
+            pthread_cond_wait(&check->changed, &check->lock);
+            continue;
+        }
+        pthread_mutex_unlock(&check->lock);
+        follow_file(check);
+        pthread_mutex_lock(&check->lock);
+        free(check->file.path);
+        check->file.path = NULL;
+    }
+    pthread_mutex_unlock(&check->lock);
+    return NULL;
+}
+
+struct self_check *self_check_start(struct engine *engine, struct heartbeat *heartbeat)
+{
+    struct self_check *check = ALLOC(struct self_check);
+    check->engine = engine;
+    check->heartbeat = heartbeat;
+    pthread_mutex_init(&check->lock, NULL);
+    pthread_cond_init(&check->changed, NULL);
+    int failure = pthread_create(&check->thread, NULL, run, check);
+    ASSERT(failure == 0);
+    return check;
+}
+
+void self_check_stop(struct self_check *check)
+{
+    pthread_mutex_lock(&check->lock);
+    check->stopping = true;
+    pthread_cond_signal(&check->changed);
+    pthread_mutex_unlock(&check->lock);
+    pthread_join(check->thread, NULL);
+    pthread_cond_destroy(&check->changed);
+    pthread_mutex_destroy(&check->lock);
+    free(check->file.path);
+    free(check);
+}
+
+/* Damage and limits are the file's, and a probe would not meet them. */
+static bool may_be_own(enum status status)
+{
+    return status == STATUS_NOT_FOUND || status == STATUS_DENIED || status == STATUS_CHANGED ||
+           status == STATUS_IO || status == STATUS_UNAVAILABLE;
+}
+
+void self_check_note_failure(struct self_check *check, const struct manifest_file *file,
+                             uint64_t offset, const struct error *cause)
+{
+    if (!check || !may_be_own(cause->status))
+        return;
+    pthread_mutex_lock(&check->lock);
+    if (!check->file.path) {
+        check->file = (struct manifest_file){alloc_string(file->path), file->info};
+        check->offset = offset - offset % PROTOCOL_DIGEST_ALIGNMENT;
+        check->cause = *cause;
+        pthread_cond_signal(&check->changed);
+    }
+    pthread_mutex_unlock(&check->lock);
+}

@@ -81,7 +81,7 @@ endif
 # It links no library, so that it builds on a bare GPU machine.
 GPU_CHECK := $(BUILD)/tests/gpu/gpu_check
 $(GPU_CHECK): $(call c_objects,$(call sources,tests/gpu) $(call sources,trainer/backend) \
-		trainer/device.c $(wildcard trainer/model/*.c) \
+		trainer/settings/device.c $(wildcard trainer/model/*.c) \
 		$(CUDA_BASE) common/base/cpu.c common/base/cgroup.c \
 		tests/support/backend_suite.c tests/support/graphs.c tests/support/trial.c)
 	$(call link)

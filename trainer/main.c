@@ -7,12 +7,12 @@
 #include "common/base/heap.h"
 #include "common/base/log.h"
 #include "trainer/ranks/launcher.h"
+#include "trainer/ranks/stop.h"
 #include "trainer/ranks/tasks.h"
-#include "trainer/run/agreement.h"
-#include "trainer/run/model_file.h"
 #include "trainer/run/scoring.h"
 #include "trainer/run/training.h"
-#include "trainer/stop.h"
+#include "trainer/setup/agreement.h"
+#include "trainer/setup/model_file.h"
 
 /* Rank 0 speaks for the job. The others only warn, under their own names. */
 static void name_this_rank(const struct ranks *ranks)

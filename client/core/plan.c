@@ -16,7 +16,7 @@ enum {
 enum seek {
     SEEK_NONE,
     SEEK_STEP,
-    SEEK_OFFSET,
+    SEEK_PLACE,
 };
 
 struct plan {
@@ -135,9 +135,9 @@ static void start_epoch(struct plan *plan, uint64_t epoch)
     order_start_epoch(plan->planner, epoch);
 }
 
-static enum order_stop skip_to(struct plan *plan, struct order *walk, uint64_t offset)
+static enum order_stop skip_to(struct plan *plan, struct order *walk, uint64_t place)
 {
-    return order_skip(walk, &plan->known, offset - min_u64(offset, order_state(walk)->consumed));
+    return order_skip(walk, &plan->known, place - min_u64(place, order_state(walk)->consumed));
 }
 
 /* The planner stands at the start. */
@@ -171,7 +171,7 @@ enum status plan_start_at_position(struct plan *plan, const struct position *pos
         return error_set(err, STATUS_INVALID, "the position is malformed");
     if (!position->has_cursors) {
         start_epoch(plan, state->epoch);
-        plan->seek = SEEK_OFFSET;
+        plan->seek = SEEK_PLACE;
         plan->seek_to = state->consumed;
         return STATUS_OK;
     }
@@ -203,7 +203,7 @@ static uint64_t seek_target(const struct plan *plan)
 
 static bool seek(struct plan *plan)
 {
-    uint64_t offset = plan->seek == SEEK_STEP ? seek_target(plan) - 1 : plan->seek_to;
+    uint64_t place = plan->seek == SEEK_STEP ? seek_target(plan) - 1 : plan->seek_to;
     enum order_stop stop = skip_to(plan, plan->known_end, seek_target(plan));
     if (stop == ORDER_BLOCKED)
         return false;
@@ -211,10 +211,10 @@ static bool seek(struct plan *plan)
     if (plan->seek == SEEK_STEP && stop == ORDER_END_OF_EPOCH && total > 0) {
         uint64_t steps_per_epoch = (total + plan->step_records - 1) / plan->step_records;
         start_epoch(plan, plan->seek_to / steps_per_epoch);
-        offset = records_of_steps(plan, plan->seek_to % steps_per_epoch);
-        skip_to(plan, plan->known_end, offset);
+        place = records_of_steps(plan, plan->seek_to % steps_per_epoch);
+        skip_to(plan, plan->known_end, place);
     }
-    skip_to(plan, plan->planner, offset);
+    skip_to(plan, plan->planner, place);
     note_start(plan);
     return true;
 }

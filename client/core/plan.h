@@ -16,7 +16,7 @@ struct plan_settings {
 /* Consecutive steps of one epoch; none, if all that is left of it is its end. */
 struct plan_run {
     uint64_t epoch;
-    uint64_t first, records; /* offsets in the epoch, over all ranks */
+    uint64_t first, records; /* places in the epoch, over all ranks */
     bool ends_epoch;
     struct record_address *addresses; /* this rank's, in order; the caller frees them */
     size_t count;
@@ -69,6 +69,6 @@ uint64_t plan_epoch(const struct plan *plan);
  * that they can be asked for together. The blocking one is always among them. */
 size_t plan_probe_lengths(struct plan *plan, uint64_t steps, struct plan_need *needs, size_t most);
 
-/* For an offset that has been planned, and is not before the last one asked for. */
+/* For a place that has been planned, and is not before the last one asked for. */
 size_t plan_position(struct plan *plan, uint64_t epoch, uint64_t consumed,
                      uint8_t out[POSITION_BYTES_MAX]);

@@ -18,22 +18,22 @@ enum method {
     METHOD_COUNT
 };
 
-enum step_kind {
-    STEP_ARRIVED,
-    STEP_SENT,
-    STEP_CLOSED,
-    STEP_COUNT
+enum tag_kind {
+    TAG_ARRIVED,
+    TAG_SENT,
+    TAG_CLOSED,
+    TAG_COUNT
 };
 
 /* A completion tag. */
-struct step {
+struct tag {
     struct probe *probe;
-    enum step_kind kind;
+    enum tag_kind kind;
 };
 
-/* One call. It is freed once none of its steps is pending. */
+/* One call. It is freed once none of its tags is pending. */
 struct probe {
-    struct step steps[STEP_COUNT];
+    struct tag tags[TAG_COUNT];
     int pending;
     enum method method;
     grpc_call *call;
@@ -88,12 +88,12 @@ static void expect_probe(struct health *health, enum method method)
     probe->method = method;
     probe->pending = 1;
     list_init(&probe->watching);
-    for (enum step_kind kind = 0; kind < STEP_COUNT; kind++)
-        probe->steps[kind] = (struct step){probe, kind};
+    for (enum tag_kind kind = 0; kind < TAG_COUNT; kind++)
+        probe->tags[kind] = (struct tag){probe, kind};
     grpc_call_error refused = grpc_server_request_registered_call(
         health->server, health->registered[method], &probe->call, &probe->deadline, &probe->headers,
         health->reads_requests ? &probe->request : NULL, health->queue, health->queue,
-        &probe->steps[STEP_ARRIVED]);
+        &probe->tags[TAG_ARRIVED]);
     ASSERT(refused == GRPC_CALL_OK);
 }
 
@@ -107,11 +107,11 @@ static void probe_free(struct probe *probe)
     free(probe);
 }
 
-static void begin(struct probe *probe, enum step_kind kind, const grpc_op *ops, size_t count)
+static void begin(struct probe *probe, enum tag_kind kind, const grpc_op *ops, size_t count)
 {
     probe->pending++;
     grpc_call_error refused =
-        grpc_call_start_batch(probe->call, ops, count, &probe->steps[kind], NULL);
+        grpc_call_start_batch(probe->call, ops, count, &probe->tags[kind], NULL);
     ASSERT(refused == GRPC_CALL_OK);
 }
 
@@ -134,7 +134,7 @@ static void answer(struct probe *probe, serving_status status, const grpc_status
         ops[count++] = (grpc_op){.op = GRPC_OP_SEND_STATUS_FROM_SERVER,
                                  .data.send_status_from_server.status = *end};
     probe->answered = probe->sending = true;
-    begin(probe, STEP_SENT, ops, count);
+    begin(probe, TAG_SENT, ops, count);
 }
 
 static void finish(struct probe *probe, serving_status status, grpc_status_code code)
@@ -163,7 +163,7 @@ static void on_arrival(struct health *health, struct probe *probe)
 {
     if (!health->stopping)
         expect_probe(health, probe->method);
-    begin(probe, STEP_CLOSED,
+    begin(probe, TAG_CLOSED,
           &(grpc_op){.op = GRPC_OP_RECV_CLOSE_ON_SERVER,
                      .data.recv_close_on_server = {&probe->cancelled}},
           1);
@@ -201,12 +201,12 @@ static void tell_if_stopping(struct health *health, struct probe *probe)
         finish(probe, SERVING_STATUS(NOT_SERVING), GRPC_STATUS_OK);
 }
 
-static void on_step(struct health *health, const struct step *step, bool succeeded)
+static void on_tag(struct health *health, const struct tag *tag, bool succeeded)
 {
-    struct probe *probe = step->probe;
-    if (step->kind == STEP_ARRIVED && succeeded) {
+    struct probe *probe = tag->probe;
+    if (tag->kind == TAG_ARRIVED && succeeded) {
         on_arrival(health, probe);
-    } else if (step->kind == STEP_SENT && succeeded) {
+    } else if (tag->kind == TAG_SENT && succeeded) {
         probe->sending = false;
         tell_if_stopping(health, probe);
     } else {
@@ -224,7 +224,7 @@ static void *run(void *argument)
         if (event.type != GRPC_OP_COMPLETE)
             return NULL;
         pthread_mutex_lock(&health->lock);
-        on_step(health, event.tag, event.success);
+        on_tag(health, event.tag, event.success);
         pthread_mutex_unlock(&health->lock);
     }
 }

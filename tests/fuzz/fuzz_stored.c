@@ -12,7 +12,7 @@
 #include "tests/fuzz/target.h"
 #include "trainer/backend/plain/plain.h"
 #include "trainer/checkpoint/store.h"
-#include "trainer/recipe.h"
+#include "trainer/settings/recipe.h"
 
 enum kind {
     KIND_FILES,    /* the index, and then the data */

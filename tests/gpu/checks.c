@@ -8,8 +8,8 @@
 #include "tests/support/backend_suite.h"
 #include "tests/support/graph_words.h"
 #include "trainer/backend/self_check.h"
-#include "trainer/device.h"
 #include "trainer/model/layer_list.h"
+#include "trainer/settings/device.h"
 
 enum {
     BATCH = 64,

@@ -8,8 +8,8 @@
 #include "common/base/log.h"
 #include "tests/gpu/checks.h"
 #include "trainer/backend/cuda_loader.h"
-#include "trainer/device.h"
 #include "trainer/model/layer_list.h"
+#include "trainer/settings/device.h"
 
 enum {
     BURST_STEPS = 500,

@@ -8,7 +8,7 @@
 #include "common/base/log.h"
 #include "common/storage/location.h"
 #include "common/storage/path.h"
-#include "trainer/output.h"
+#include "trainer/report/output.h"
 
 #define NAME_LEAD "weights-"
 #define STEP_LEAD "-step-"
@@ -51,11 +51,11 @@ enum status store_load(const char *prefix, struct checkpoint *checkpoint, struct
     return checkpoint_decode(checkpoint, prefix, err);
 }
 
-static void parse_name(const char *name, uint64_t place[2])
+static void parse_name(const char *name, uint64_t numbers[2])
 {
     char *end;
-    place[0] = strtoull(name + strlen(NAME_LEAD), &end, 10);
-    place[1] = *end == STEP_LEAD[0] ? strtoull(end + strlen(STEP_LEAD), NULL, 10) : 0;
+    numbers[0] = strtoull(name + strlen(NAME_LEAD), &end, 10);
+    numbers[1] = *end == STEP_LEAD[0] ? strtoull(end + strlen(STEP_LEAD), NULL, 10) : 0;
 }
 
 int store_compare(const char *a, const char *b)

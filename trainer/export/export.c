@@ -25,7 +25,7 @@ struct source {
     const struct model *model;
     const char *architecture;
     const float *parameters;
-    struct outline *outline;
+    struct export_graph *export_graph;
 };
 
 /* By format. */
@@ -41,7 +41,7 @@ enum status export_check(const struct model *model, struct error *err)
     size_t limit =
         model_is_simple(model) ? SAVED_MODEL_PARAMETERS_MAX : SAVED_MODEL_GRAPH_PARAMETERS_MAX;
     if (model->parameter_count <= limit)
-        return outline_check(model, err);
+        return export_graph_check(model, err);
     return error_set(err, STATUS_LIMIT,
                      "the model is too large to export: it has %zu parameters, and %s is limited "
                      "to 2 GiB, or %zu parameters",
@@ -52,9 +52,9 @@ static enum status write_format(enum format format, const struct source *source,
                                 struct output_file *file, struct error *err)
 {
     if (format == FORMAT_SAVED_MODEL)
-        return saved_model_write(source->outline, file, err);
+        return saved_model_write(source->export_graph, file, err);
     if (format == FORMAT_KERAS)
-        return keras_file_write(source->outline, file, err);
+        return keras_file_write(source->export_graph, file, err);
     return keras_weights_write_original(source->architecture, source->model, source->parameters,
                                         file, err);
 }
@@ -78,7 +78,8 @@ enum status export_write(const char *folder, const struct model *model, const ch
     if (export_check(model, err) != STATUS_OK || output_file_make_folders(folder, err) != STATUS_OK)
         return error_status(err);
 
-    struct source source = {model, architecture, parameters, outline_create(model, parameters)};
+    struct source source = {model, architecture, parameters,
+                            export_graph_create(model, parameters)};
     const char *const *names = export_file_names(architecture);
     struct output_file *files[FORMAT_COUNT] = {0};
     enum status st = STATUS_OK;
@@ -89,7 +90,7 @@ enum status export_write(const char *folder, const struct model *model, const ch
             st = output_file_commit(files[format], err);
         output_file_destroy(files[format]);
     }
-    outline_destroy(source.outline);
+    export_graph_destroy(source.export_graph);
     return st;
 }
 

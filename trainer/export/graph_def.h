@@ -3,7 +3,7 @@
 
 #include "common/array/dtype.h"
 #include "common/base/bytes.h"
-#include "trainer/export/outline.h"
+#include "trainer/export/export_graph.h"
 
 /* A map's entry whose value is a message, still open. */
 struct graph_def_entry {

@@ -28,15 +28,16 @@ static json_t *describe_stage(const struct stage *stage)
                     keras_layers_configure(stage));
 }
 
-static json_t *describe_sequential(const struct outline *outline)
+static json_t *describe_sequential(const struct export_graph *export_graph)
 {
     json_t *layers = json_array();
-    for (size_t i = 0; i < outline->count; i++)
-        json_array_append_new(layers, describe_stage(&outline->stages[i]));
+    for (size_t i = 0; i < export_graph->count; i++)
+        json_array_append_new(layers, describe_stage(&export_graph->stages[i]));
     json_t *model =
         describe("keras", "Sequential", MODEL_NAME, json_pack("{s:o}", "layers", layers));
-    json_object_set_new(model, "build_config",
-                        json_pack("{s:o}", "input_shape", keras_layers_shape(outline->stages, 0)));
+    json_object_set_new(
+        model, "build_config",
+        json_pack("{s:o}", "input_shape", keras_layers_shape(export_graph->stages, 0)));
     return model;
 }
 
@@ -53,54 +54,54 @@ static json_t *describe_tensor(const struct stage *stage)
                      refer_to(stage));
 }
 
-static json_t *describe_calls(const struct outline *outline, const struct layer *layer)
+static json_t *describe_calls(const struct export_graph *export_graph, const struct layer *layer)
 {
     if (layer->source_count == 0)
         return json_array();
     json_t *tensors = json_array();
     for (size_t i = 0; i < layer->source_count; i++)
-        json_array_append_new(tensors, describe_tensor(&outline->stages[layer->sources[i]]));
+        json_array_append_new(tensors, describe_tensor(&export_graph->stages[layer->sources[i]]));
     json_t *arguments = layer->source_count == 1 ? tensors : json_pack("[o]", tensors);
     return json_pack("[{s:o, s:{}}]", "args", arguments, "kwargs");
 }
 
 /* Keras would expect to be called with a list of one, if it were given one here. */
-static json_t *refer_to_inputs(const struct outline *outline)
+static json_t *refer_to_inputs(const struct export_graph *export_graph)
 {
-    if (outline->input_count == 1)
-        return refer_to(outline->stages);
+    if (export_graph->input_count == 1)
+        return refer_to(export_graph->stages);
     json_t *inputs = json_array();
-    for (size_t i = 0; i < outline->input_count; i++)
-        json_array_append_new(inputs, refer_to(&outline->stages[i]));
+    for (size_t i = 0; i < export_graph->input_count; i++)
+        json_array_append_new(inputs, refer_to(&export_graph->stages[i]));
     return inputs;
 }
 
-static json_t *describe_functional(const struct outline *outline)
+static json_t *describe_functional(const struct export_graph *export_graph)
 {
     json_t *layers = json_array();
-    for (size_t i = 0; i < outline->count; i++) {
-        const struct stage *stage = &outline->stages[i];
+    for (size_t i = 0; i < export_graph->count; i++) {
+        const struct stage *stage = &export_graph->stages[i];
         json_t *layer = describe_stage(stage);
         json_object_set_new(layer, "name", json_string(stage->name));
-        json_object_set_new(layer, "inbound_nodes", describe_calls(outline, &stage->layer));
+        json_object_set_new(layer, "inbound_nodes", describe_calls(export_graph, &stage->layer));
         json_array_append_new(layers, layer);
     }
-    json_t *config =
-        json_pack("{s:o, s:o, s:o}", "layers", layers, "input_layers", refer_to_inputs(outline),
-                  "output_layers", refer_to(&outline->stages[outline->count - 1]));
+    json_t *config = json_pack("{s:o, s:o, s:o}", "layers", layers, "input_layers",
+                               refer_to_inputs(export_graph), "output_layers",
+                               refer_to(&export_graph->stages[export_graph->count - 1]));
     json_object_set_new(config, "name", json_string(MODEL_NAME));
     return json_pack("{s:s, s:s, s:o, s:s}", "module", "keras.src.models.functional", "class_name",
                      "Functional", "config", config, "registered_name", "Functional");
 }
 
-static json_t *describe_model(const struct outline *outline)
+static json_t *describe_model(const struct export_graph *export_graph)
 {
-    for (size_t i = 1; i < outline->count; i++) {
-        const struct layer *layer = &outline->stages[i].layer;
+    for (size_t i = 1; i < export_graph->count; i++) {
+        const struct layer *layer = &export_graph->stages[i].layer;
         if (layer->source_count != 1 || layer->sources[0] != i - 1)
-            return describe_functional(outline);
+            return describe_functional(export_graph);
     }
-    return describe_sequential(outline);
+    return describe_sequential(export_graph);
 }
 
 static void pack(struct packer *packer, const char *name, const void *data, size_t size)
@@ -118,17 +119,17 @@ static void pack_json(struct packer *packer, const char *name, json_t *taken)
     json_decref(taken);
 }
 
-enum status keras_file_write(const struct outline *outline, struct output_file *file,
+enum status keras_file_write(const struct export_graph *export_graph, struct output_file *file,
                              struct error *err)
 {
     struct bytes weights = {0};
-    enum status st = keras_weights_encode(outline, &weights, err);
+    enum status st = keras_weights_encode(export_graph, &weights, err);
     if (st == STATUS_OK) {
         struct packer *packer = packer_start(PACKER_ZIP, file);
         pack_json(packer, "metadata.json",
                   json_pack("{s:s, s:s}", "keras_version", "3.0.0", "millrace_version",
                             MILLRACE_VERSION));
-        pack_json(packer, "config.json", describe_model(outline));
+        pack_json(packer, "config.json", describe_model(export_graph));
         pack(packer, "model.weights.h5", weights.data, weights.size);
         st = packer_finish(packer, err);
     } else {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/storage/output_file.h"
-#include "trainer/export/outline.h"
+#include "trainer/export/export_graph.h"
 
-MUST_USE enum status keras_file_write(const struct outline *outline, struct output_file *file,
-                                      struct error *err);
+MUST_USE enum status keras_file_write(const struct export_graph *export_graph,
+                                      struct output_file *file, struct error *err);

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "trainer/export/outline.h"
+#include "trainer/export/export_graph.h"
 
 /* All but the name and the type. The caller owns the object. */
 json_t *keras_layers_configure(const struct stage *stage);

@@ -11,20 +11,20 @@
 
 /* Keras numbers the layers of a class in the order of `model.layers`: those furthest from the
  * output first, and otherwise as a depth-first walk from the output meets them. */
-struct place {
+struct sort_key {
     size_t depth, visit; /* visits count from 1 */
 };
 
-static void walk(const struct outline *outline, struct place *places)
+static void walk(const struct export_graph *export_graph, struct sort_key *sort_keys)
 {
-    size_t *pending = ALLOC_ARRAY(size_t, outline->count * LAYER_SOURCES_MAX), count = 0;
-    pending[count++] = outline->count - 1;
+    size_t *pending = ALLOC_ARRAY(size_t, export_graph->count * LAYER_SOURCES_MAX), count = 0;
+    pending[count++] = export_graph->count - 1;
     for (size_t visits = 0; count > 0;) {
         size_t index = pending[--count];
-        if (places[index].visit)
+        if (sort_keys[index].visit)
             continue;
-        places[index].visit = ++visits;
-        const struct layer *layer = &outline->stages[index].layer;
+        sort_keys[index].visit = ++visits;
+        const struct layer *layer = &export_graph->stages[index].layer;
         for (size_t i = layer->source_count; i-- > 0;)
             pending[count++] = layer->sources[i];
     }
@@ -32,29 +32,30 @@ static void walk(const struct outline *outline, struct place *places)
 }
 
 /* By stage. The caller frees them. */
-static struct place *find_places(const struct outline *outline)
+static struct sort_key *find_places(const struct export_graph *export_graph)
 {
-    struct place *places = ALLOC_ARRAY(struct place, outline->count);
-    for (size_t index = outline->count; index-- > 0;) {
-        const struct layer *layer = &outline->stages[index].layer;
+    struct sort_key *sort_keys = ALLOC_ARRAY(struct sort_key, export_graph->count);
+    for (size_t index = export_graph->count; index-- > 0;) {
+        const struct layer *layer = &export_graph->stages[index].layer;
         for (size_t i = 0; i < layer->source_count; i++) {
-            struct place *source = &places[layer->sources[i]];
-            source->depth = max_u64(source->depth, places[index].depth + 1);
+            struct sort_key *source = &sort_keys[layer->sources[i]];
+            source->depth = max_u64(source->depth, sort_keys[index].depth + 1);
         }
     }
-    walk(outline, places);
-    return places;
+    walk(export_graph, sort_keys);
+    return sort_keys;
 }
 
-static size_t count_earlier(const struct outline *outline, const struct place *places, size_t index)
+static size_t count_earlier(const struct export_graph *export_graph,
+                            const struct sort_key *sort_keys, size_t index)
 {
-    const char *class = stage_class(&outline->stages[index]).key;
-    struct place own = places[index];
+    const char *class = stage_class(&export_graph->stages[index]).key;
+    struct sort_key own = sort_keys[index];
     size_t earlier = 0;
-    for (size_t i = 0; i < outline->count; i++)
-        if (strcmp(stage_class(&outline->stages[i]).key, class) == 0)
-            earlier += places[i].depth == own.depth ? places[i].visit < own.visit
-                                                    : places[i].depth > own.depth;
+    for (size_t i = 0; i < export_graph->count; i++)
+        if (strcmp(stage_class(&export_graph->stages[i]).key, class) == 0)
+            earlier += sort_keys[i].depth == own.depth ? sort_keys[i].visit < own.visit
+                                                       : sort_keys[i].depth > own.depth;
     return earlier;
 }
 
@@ -71,14 +72,14 @@ static void put_stage(struct weights_file *file, const struct stage *stage, size
     }
 }
 
-enum status keras_weights_encode(const struct outline *outline, struct bytes *out,
+enum status keras_weights_encode(const struct export_graph *export_graph, struct bytes *out,
                                  struct error *err)
 {
     struct weights_file *file = weights_file_start();
-    struct place *places = find_places(outline);
-    for (size_t i = 0; i < outline->count; i++)
-        put_stage(file, &outline->stages[i], count_earlier(outline, places, i));
-    free(places);
+    struct sort_key *sort_keys = find_places(export_graph);
+    for (size_t i = 0; i < export_graph->count; i++)
+        put_stage(file, &export_graph->stages[i], count_earlier(export_graph, sort_keys, i));
+    free(sort_keys);
     return weights_file_finish(file, out, err);
 }
 

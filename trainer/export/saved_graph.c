@@ -273,14 +273,14 @@ static void add_stage(struct graph *graph, const struct stage *stage)
     add_activation(graph);
 }
 
-void saved_graph_put(struct bytes *out, const struct outline *outline)
+void saved_graph_put(struct bytes *out, const struct export_graph *export_graph)
 {
-    struct graph graph = {.out = out, .results = ALLOC_ARRAY(struct name, outline->count)};
-    for (size_t i = 0; i < outline->count; i++) {
-        add_stage(&graph, &outline->stages[i]);
+    struct graph graph = {.out = out, .results = ALLOC_ARRAY(struct name, export_graph->count)};
+    for (size_t i = 0; i < export_graph->count; i++) {
+        add_stage(&graph, &export_graph->stages[i]);
         graph.results[i] = graph.last;
     }
-    size_t output = graph_def_begin_node(out, outline->output_name, "Identity");
+    size_t output = graph_def_begin_node(out, export_graph->output_name, "Identity");
     graph_def_put_input(out, graph.last.text);
     graph_def_set_type(out, "T", DTYPE_FLOAT32);
     wire_end(out, output);

@@ -1,9 +1,9 @@
-/* saved_graph.h: an outline as TensorFlow's ops, for inference. */
+/* saved_graph.h: an export graph as TensorFlow's ops, for inference. */
 #pragma once
 
 #include "common/base/bytes.h"
-#include "trainer/export/outline.h"
+#include "trainer/export/export_graph.h"
 
 /* Appends a GraphDef's nodes. An input's is named with its stage's key, and the output's with the
- * outline's `output_name`. Users' names are not used, as a node's may hold few characters. */
-void saved_graph_put(struct bytes *out, const struct outline *outline);
+ * export graph's `output_name`. Users' names are not used, as a node's may hold few characters. */
+void saved_graph_put(struct bytes *out, const struct export_graph *export_graph);

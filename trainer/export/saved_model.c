@@ -34,21 +34,21 @@ static void put_tensor_info(struct bytes *out, uint32_t field, const char *name,
     graph_def_end_entry(out, entry);
 }
 
-static void put_signature(struct bytes *out, const struct outline *outline)
+static void put_signature(struct bytes *out, const struct export_graph *export_graph)
 {
     struct graph_def_entry entry =
         graph_def_begin_entry(out, META_GRAPH_SIGNATURE, "serving_default");
-    for (size_t i = 0; i < outline->input_count; i++) {
-        const struct stage *input = &outline->stages[i];
+    for (size_t i = 0; i < export_graph->input_count; i++) {
+        const struct stage *input = &export_graph->stages[i];
         put_tensor_info(out, SIGNATURE_INPUT, input->name, input->key, input);
     }
-    put_tensor_info(out, SIGNATURE_OUTPUT, outline->output_name, outline->output_name,
-                    &outline->stages[outline->count - 1]);
+    put_tensor_info(out, SIGNATURE_OUTPUT, export_graph->output_name, export_graph->output_name,
+                    &export_graph->stages[export_graph->count - 1]);
     wire_put_string(out, SIGNATURE_METHOD, "tensorflow/serving/predict");
     graph_def_end_entry(out, entry);
 }
 
-enum status saved_model_write(const struct outline *outline, struct output_file *file,
+enum status saved_model_write(const struct export_graph *export_graph, struct output_file *file,
                               struct error *err)
 {
     struct bytes out = {0};
@@ -58,9 +58,9 @@ enum status saved_model_write(const struct outline *outline, struct output_file 
     wire_put_string(&out, INFO_TAG, "serve");
     wire_end(&out, info);
     size_t graph = wire_begin(&out, META_GRAPH_GRAPH);
-    saved_graph_put(&out, outline);
+    saved_graph_put(&out, export_graph);
     wire_end(&out, graph);
-    put_signature(&out, outline);
+    put_signature(&out, export_graph);
     wire_end(&out, meta_graph);
 
     ASSERT(out.size <= INT32_MAX);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/storage/output_file.h"
-#include "trainer/export/outline.h"
+#include "trainer/export/export_graph.h"
 
 enum {
     /* A protobuf message must be under 2 GiB. The ops of the largest simple model take under 1 MiB
@@ -12,5 +12,5 @@ enum {
     SAVED_MODEL_GRAPH_PARAMETERS_MAX = ((1U << 31) - (4U << 20)) / sizeof(float),
 };
 
-MUST_USE enum status saved_model_write(const struct outline *outline, struct output_file *file,
-                                       struct error *err);
+MUST_USE enum status saved_model_write(const struct export_graph *export_graph,
+                                       struct output_file *file, struct error *err);

@@ -47,17 +47,17 @@ void stage_names_key(const struct stage *stage, size_t earlier, char *key, size_
     number(key, size, stage_class(stage).key, earlier);
 }
 
-static void assign_keys(struct outline *outline)
+static void assign_keys(struct export_graph *export_graph)
 {
-    for (size_t i = 0; i < outline->count; i++) {
-        struct stage *stage = &outline->stages[i];
+    for (size_t i = 0; i < export_graph->count; i++) {
+        struct stage *stage = &export_graph->stages[i];
         size_t earlier = 0;
-        for (const struct stage *other = outline->stages; other < stage; other++)
+        for (const struct stage *other = export_graph->stages; other < stage; other++)
             earlier += strcmp(stage_class(other).key, stage_class(stage).key) == 0;
         stage_names_key(stage, earlier, stage->key, sizeof stage->key);
     }
-    struct stage *first = &outline->stages[0];
-    if (outline->input_count == 1 && !first->layer.name[0])
+    struct stage *first = &export_graph->stages[0];
+    if (export_graph->input_count == 1 && !first->layer.name[0])
         snprintf(first->key, sizeof first->key, LONE_INPUT_NAME);
 }
 
@@ -81,17 +81,17 @@ static void claim_name(json_t *taken, struct stage *stage, const char *stem)
 }
 
 /* Names that need no change are claimed first, so that none of them is lost to one of ours. */
-void stage_names_assign(struct outline *outline)
+void stage_names_assign(struct export_graph *export_graph)
 {
-    assign_keys(outline);
+    assign_keys(export_graph);
     json_t *taken = json_object();
-    struct stage *end = outline->stages + outline->count;
-    for (struct stage *stage = outline->stages; stage < end; stage++) {
+    struct stage *end = export_graph->stages + export_graph->count;
+    for (struct stage *stage = export_graph->stages; stage < end; stage++) {
         make_fit(stage->layer.name);
         if (stage->layer.name[0] && !json_object_get(taken, stage->layer.name))
             claim_name(taken, stage, stage->layer.name);
     }
-    for (struct stage *stage = outline->stages; stage < end; stage++)
+    for (struct stage *stage = export_graph->stages; stage < end; stage++)
         if (!stage->name[0])
             claim_name(taken, stage, stage->layer.name[0] ? stage->layer.name : stage->key);
     json_decref(taken);

@@ -1,7 +1,7 @@
-/* stage_names.h: what the stages of an outline are called. */
+/* stage_names.h: what the stages of an export graph are called. */
 #pragma once
 
-#include "trainer/export/outline.h"
+#include "trainer/export/export_graph.h"
 
 struct stage_class {
     const char *name;
@@ -13,4 +13,4 @@ struct stage_class stage_class(const struct stage *stage);
 /* The key of a stage that has `earlier` ones of its class before it. */
 void stage_names_key(const struct stage *stage, size_t earlier, char *key, size_t size);
 /* Fills each stage's `key` and `name`. */
-void stage_names_assign(struct outline *outline);
+void stage_names_assign(struct export_graph *export_graph);

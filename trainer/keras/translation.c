@@ -115,12 +115,13 @@ static enum status find_axis(struct builder *builder, int axis, size_t rank, siz
     return STATUS_OK;
 }
 
-static enum status choose_layout(struct builder *builder, const struct step *step, size_t *layout)
+static enum status choose_layout(struct builder *builder, const struct layer_spec *spec,
+                                 size_t *layout)
 {
     struct held first = source_of(builder, 0)->held;
     size_t rank = rank_of(builder, first);
     *layout = first.layout;
-    switch (step->layer.kind) {
+    switch (spec->layer.kind) {
     case LAYER_CONV:
     case LAYER_DEPTHWISE:
     case LAYER_MAX_POOL:
@@ -129,30 +130,30 @@ static enum status choose_layout(struct builder *builder, const struct step *ste
         if (rank != SHAPE_AXES)
             return error_set(builder->err, STATUS_INVALID,
                              "it needs 3 axes after the batch's, and its input has %zu", rank);
-        *layout = step->channels_first ? CHANNELS_FIRST : AS_IN_KERAS;
+        *layout = spec->channels_first ? CHANNELS_FIRST : AS_IN_KERAS;
         break;
     case LAYER_FLATTEN: /* with channels first, Keras itself moves them last */
-        *layout = step->channels_first ? SHAPE_AXES - rank : AS_IN_KERAS;
+        *layout = spec->channels_first ? SHAPE_AXES - rank : AS_IN_KERAS;
         break;
     case LAYER_DENSE:
     case LAYER_RESHAPE:
         *layout = AS_IN_KERAS;
         break;
     case LAYER_BATCH_NORM:
-        return find_axis(builder, step->axis, rank, layout);
+        return find_axis(builder, spec->axis, rank, layout);
     default:
         break;
     }
     return STATUS_OK;
 }
 
-static enum status gather_sources(struct builder *builder, const struct step *step,
+static enum status gather_sources(struct builder *builder, const struct layer_spec *spec,
                                   struct layer *layer, struct held *held)
 {
     size_t count = builder->translation->graph.calls[builder->at].source_count, layout;
     if (count > 1 && layer->kind != LAYER_ADD && layer->kind != LAYER_CONCATENATE)
         return error_set(builder->err, STATUS_INVALID, "it takes one input, and has %zu", count);
-    if (choose_layout(builder, step, &layout) != STATUS_OK ||
+    if (choose_layout(builder, spec, &layout) != STATUS_OK ||
         fetch(builder, 0, layout, held) != STATUS_OK)
         return error_status(builder->err);
     layer->sources[layer->source_count++] = (uint16_t)held->value;
@@ -167,24 +168,24 @@ static enum status gather_sources(struct builder *builder, const struct step *st
     return STATUS_OK;
 }
 
-static struct shape reshaped(const struct step *step, struct shape in)
+static struct shape reshaped(const struct layer_spec *spec, struct shape in)
 {
     size_t sizes[SHAPE_AXES] = {0}, rest = shape_size(in);
-    for (size_t i = 0; i < step->rank; i++)
-        rest /= step->sizes[i] ? step->sizes[i] : 1;
-    for (size_t i = 0; i < step->rank; i++)
-        sizes[i] = step->sizes[i] ? step->sizes[i] : rest ? rest : 1;
-    return shape_of_sizes(sizes, step->rank);
+    for (size_t i = 0; i < spec->rank; i++)
+        rest /= spec->sizes[i] ? spec->sizes[i] : 1;
+    for (size_t i = 0; i < spec->rank; i++)
+        sizes[i] = spec->sizes[i] ? spec->sizes[i] : rest ? rest : 1;
+    return shape_of_sizes(sizes, spec->rank);
 }
 
 /* Fills in what depends on the input. */
-static enum status fit(struct builder *builder, const struct step *step, struct layer *layer,
+static enum status fit(struct builder *builder, const struct layer_spec *spec, struct layer *layer,
                        struct held *held)
 {
     struct shape in = model_value_shape(builder->model, held->value);
-    if (step->same_padding)
+    if (spec->same_padding)
         layer->padding = layer_same_padding(layer, in);
-    if (step->is_global) {
+    if (spec->is_global) {
         layer->window_height = in.height;
         layer->window_width = in.width;
     }
@@ -192,12 +193,12 @@ static enum status fit(struct builder *builder, const struct step *step, struct 
         layer->kind = LAYER_CONV;
         layer->window_height = layer->window_width = 1;
     } else if (layer->kind == LAYER_RESHAPE) {
-        layer->output = reshaped(step, in);
-        layer->rank = step->rank;
+        layer->output = reshaped(spec, in);
+        layer->rank = spec->rank;
     } else if (layer->kind == LAYER_FLATTEN) {
         held->layout = AS_IN_KERAS;
     } else if (layer->kind == LAYER_CONCATENATE) {
-        if (find_axis(builder, step->axis, rank_of(builder, *held), &layer->axis) != STATUS_OK)
+        if (find_axis(builder, spec->axis, rank_of(builder, *held), &layer->axis) != STATUS_OK)
             return error_status(builder->err);
         layer->axis = place_of(layer->axis, held->layout);
     }
@@ -237,34 +238,34 @@ static void choose_name(const struct builder *builder, char name[LAYER_NAME_BYTE
     memcpy(name, chosen, sizeof chosen);
 }
 
-static enum status add_activation(struct builder *builder, const struct step *step,
+static enum status add_activation(struct builder *builder, const struct layer_spec *spec,
                                   struct held *held)
 {
-    struct layer layer = {LAYER_ACTIVATION, .activation = step->activation, .alpha = step->alpha};
+    struct layer layer = {LAYER_ACTIVATION, .activation = spec->activation, .alpha = spec->alpha};
     struct layer *layers = builder->model->layers;
     size_t layout = held->layout;
-    if (step->activation == ACTIVATION_LINEAR)
+    if (spec->activation == ACTIVATION_LINEAR)
         return STATUS_OK;
-    if (step->activation == ACTIVATION_RELU && !held->is_shared && held->value > 0 &&
+    if (spec->activation == ACTIVATION_RELU && !held->is_shared && held->value > 0 &&
         translation_may_fold(&layers[held->value - 1])) {
         layers[held->value - 1].activation = ACTIVATION_RELU;
         return STATUS_OK;
     }
-    if (step->activation == ACTIVATION_SOFTMAX &&
-        (find_axis(builder, step->softmax_axis, rank_of(builder, *held), &layout) != STATUS_OK ||
+    if (spec->activation == ACTIVATION_SOFTMAX &&
+        (find_axis(builder, spec->softmax_axis, rank_of(builder, *held), &layout) != STATUS_OK ||
          arrange(builder, layout, held) != STATUS_OK))
         return error_status(builder->err);
     /* Keras 2's has a slope of 1/5, and Keras 3's of 1/6. */
-    if (step->activation == ACTIVATION_HARD_SIGMOID && !builder->translation->graph.is_keras_3 &&
+    if (spec->activation == ACTIVATION_HARD_SIGMOID && !builder->translation->graph.is_keras_3 &&
         emit(builder, (struct layer){LAYER_RESCALE, .scale = 1.2F}, held) != STATUS_OK)
         return error_status(builder->err);
-    if (step->layer.kind == LAYER_ACTIVATION)
+    if (spec->layer.kind == LAYER_ACTIVATION)
         choose_name(builder, layer.name);
     return emit(builder, layer, held);
 }
 
-static enum status add_layer(struct builder *builder, const struct step *step, struct layer layer,
-                             struct held *held)
+static enum status add_layer(struct builder *builder, const struct layer_spec *spec,
+                             struct layer layer, struct held *held)
 {
     choose_name(builder, layer.name);
     if (emit(builder, layer, held) != STATUS_OK)
@@ -272,28 +273,30 @@ static enum status add_layer(struct builder *builder, const struct step *step, s
     builder->translation->layers[builder->at] = held->value - 1;
     struct layer *added = &builder->model->layers[held->value - 1];
     for (enum weight_role role = 0; role < WEIGHT_ROLES; role++)
-        added->fills[role] = initializer_fill(step->initializers[role], added, role);
-    if (!step->is_global || step->keeps_axes)
+        added->fills[role] = initializer_fill(spec->initializers[role], added, role);
+    if (!spec->is_global || spec->keeps_axes)
         return STATUS_OK;
     held->layout = AS_IN_KERAS;
     return emit(builder, (struct layer){.kind = LAYER_FLATTEN}, held);
 }
 
-static enum status add_step(struct builder *builder, const struct step *step, struct held *held)
+static enum status add_spec(struct builder *builder, const struct layer_spec *spec,
+                            struct held *held)
 {
-    struct layer layer = step->layer;
-    if (gather_sources(builder, step, &layer, held) != STATUS_OK ||
-        fit(builder, step, &layer, held) != STATUS_OK ||
+    struct layer layer = spec->layer;
+    if (gather_sources(builder, spec, &layer, held) != STATUS_OK ||
+        fit(builder, spec, &layer, held) != STATUS_OK ||
         (!does_nothing(builder, &layer, *held) &&
-         add_layer(builder, step, layer, held) != STATUS_OK))
+         add_layer(builder, spec, layer, held) != STATUS_OK))
         return error_status(builder->err);
-    return add_activation(builder, step, held);
+    return add_activation(builder, spec, held);
 }
 
-static enum status add_input(struct builder *builder, const struct step *step, struct held *held)
+static enum status add_input(struct builder *builder, const struct layer_spec *spec,
+                             struct held *held)
 {
     struct model *model = builder->model;
-    struct shape shape = shape_of_sizes(step->sizes, step->rank);
+    struct shape shape = shape_of_sizes(spec->sizes, spec->rank);
     size_t first = builder->at ? shape_size(model->input) : 0;
     *held = (struct held){.layout = AS_IN_KERAS};
     if ((double)shape.height * (double)shape.width * (double)shape.channels + (double)first >
@@ -302,13 +305,13 @@ static enum status add_input(struct builder *builder, const struct step *step, s
                          MODEL_LAYER_VALUES_MAX);
     if (builder->translation->graph.input_count == 1) {
         model->input = shape;
-        model->input_rank = step->rank;
+        model->input_rank = spec->rank;
         choose_name(builder, model->input_name);
         return STATUS_OK;
     }
     model->input = (struct shape){1, 1, first + shape_size(shape)};
     model->input_rank = 1;
-    struct layer layer = {LAYER_INPUT, .output = shape, .rank = step->rank, .first_value = first};
+    struct layer layer = {LAYER_INPUT, .output = shape, .rank = spec->rank, .first_value = first};
     choose_name(builder, layer.name);
     if (emit(builder, layer, held) != STATUS_OK)
         return error_status(builder->err);
@@ -323,9 +326,9 @@ static enum status add_calls(struct builder *builder)
     const struct keras_graph *graph = &builder->translation->graph;
     for (; builder->at < graph->count; builder->at++) {
         const struct call *call = &graph->calls[builder->at];
-        const struct step *step = &builder->translation->steps[builder->at];
+        const struct layer_spec *spec = &builder->translation->specs[builder->at];
         struct held *held = &builder->results[builder->at].held;
-        if ((call->layer ? add_step : add_input)(builder, step, held) != STATUS_OK)
+        if ((call->layer ? add_spec : add_input)(builder, spec, held) != STATUS_OK)
             return error_wrap(builder->err, "layer '%s'", call->name);
         held->is_shared |= call->readers > 1;
     }
@@ -346,7 +349,7 @@ enum status translation_make(const char *architecture, struct translation *trans
     memset(model, 0, sizeof *model);
     if (keras_graph_read(architecture, &translation->graph, &refusals, err) != STATUS_OK)
         return error_status(err);
-    translation->steps = steps_read(&translation->graph, &refusals);
+    translation->specs = layer_specs_read(&translation->graph, &refusals);
     if (refusals_report(&refusals, err) != STATUS_OK)
         return error_status(err);
 
@@ -363,6 +366,6 @@ enum status translation_make(const char *architecture, struct translation *trans
 void translation_free(struct translation *translation)
 {
     keras_graph_free(&translation->graph);
-    free(translation->steps);
+    free(translation->specs);
     free(translation->layers);
 }

@@ -1,12 +1,12 @@
 /* translation.h: a Keras architecture, and the layers that it became. */
 #pragma once
 
-#include "trainer/keras/step.h"
+#include "trainer/keras/layer_spec.h"
 
 struct translation {
     struct keras_graph graph;
-    struct step *steps; /* for each call */
-    size_t *layers;     /* for each call that has weights, the layer that holds them */
+    struct layer_spec *specs; /* for each call */
+    size_t *layers;           /* for each call that has weights, the layer that holds them */
 };
 
 /* Adds the layers to an empty model, and leaves it to be finished. Free the translation whatever

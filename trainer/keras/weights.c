@@ -12,7 +12,7 @@
 /* A layer that has weights. */
 struct holder {
     const struct call *call;
-    const struct step *step;
+    const struct layer_spec *spec;
     const struct layer *layer;
 };
 
@@ -29,7 +29,7 @@ static struct h5_shape tensor_shape(const struct holder *holder, enum weight_rol
     const struct layer *layer = holder->layer;
     if (role != WEIGHT_KERNEL || layer->kind == LAYER_BATCH_NORM)
         return (struct h5_shape){{layer->output.channels}, 1};
-    if (holder->step->layer.kind == LAYER_DENSE)
+    if (holder->spec->layer.kind == LAYER_DENSE)
         return (struct h5_shape){{layer->input.channels, layer->units}, 2};
     return (struct h5_shape){
         {layer->window_height, layer->window_width, layer->input.channels, layer->units}, 4};
@@ -58,7 +58,7 @@ static char *group_of(const struct holder *holder, const char *list_name)
     for (size_t depth = 0; depth < address->depth; depth++) {
         const json_t *list = address->lists[depth];
         const char *class = object_class(json_array_get(list, address->places[depth]));
-        const char *name = depth + 1 == address->depth        ? holder->step->weights_name
+        const char *name = depth + 1 == address->depth        ? holder->spec->weights_name
                            : strcmp(class, "Sequential") == 0 ? "sequential"
                                                               : "functional";
         size_t earlier = 0;
@@ -154,7 +154,7 @@ static enum status load_listing(struct loader *loader, struct listing *listing, 
         for (const struct holder *holder = first; holder < loader->holders + *next; holder++)
             for (enum weight_role role = 0; role < WEIGHT_ROLES; role++)
                 if (layer_weights(holder->layer, role).count > 0 &&
-                    (holder->step->trainable && role < WEIGHT_MEAN) == trained &&
+                    (holder->spec->trainable && role < WEIGHT_MEAN) == trained &&
                     load_listed(loader, holder, role, listing) != STATUS_OK)
                     return error_status(loader->err);
     if (listing->used < listing->names.count)
@@ -224,11 +224,11 @@ static void list_holders(const struct translation *translation, const struct mod
 {
     loader->holders = ALLOC_ARRAY(struct holder, translation->graph.count);
     for (size_t i = 0; i < translation->graph.count; i++) {
-        if (!translation->steps[i].weights_name)
+        if (!translation->specs[i].weights_name)
             continue;
         ASSERT(translation->layers[i] < model->layer_count);
         loader->holders[loader->count++] =
-            (struct holder){&translation->graph.calls[i], &translation->steps[i],
+            (struct holder){&translation->graph.calls[i], &translation->specs[i],
                             &model->layers[translation->layers[i]]};
     }
     qsort(loader->holders, loader->count, sizeof(struct holder), compare_holders);

@@ -7,11 +7,11 @@
 #include "trainer/modes/note.h"
 #include "trainer/modes/rules.h"
 #include "trainer/ranks/post.h"
+#include "trainer/ranks/stop.h"
 #include "trainer/report/progress.h"
-#include "trainer/stop.h"
 
 struct master {
-    const struct rig *rig;
+    const struct rank_context *context;
     float *weights, *sum;
     float *incoming; /* with --synchronous */
 
@@ -42,7 +42,7 @@ static void answer(const struct master *master, uint32_t rank)
 
 static void receive_sum(const struct master *master)
 {
-    size_t count = master->rig->settings->model.buffer_floats;
+    size_t count = master->context->settings->model.buffer_floats;
     post_receive_floats(master->waiting[0], master->sum, count);
     for (size_t next = 1; next < master->waiting_count; next++) {
         post_receive_floats(master->waiting[next], master->incoming, count);
@@ -55,12 +55,12 @@ static void send_weights(const struct master *master)
 {
     for (size_t i = 0; i < master->waiting_count; i++)
         post_send_floats(master->waiting[i], master->weights,
-                         master->rig->settings->model.buffer_floats);
+                         master->context->settings->model.buffer_floats);
 }
 
 static enum status descend(const struct master *master, struct error *err)
 {
-    struct backend *backend = master->rig->backend;
+    struct backend *backend = master->context->backend;
     downpour_gradients(backend->config.model, master->weights, master->waiting_count, master->sum);
     if (backend_write(backend, BUFFER_GRADIENTS, master->sum, err) != STATUS_OK ||
         backend_update(backend, err) != STATUS_OK)
@@ -71,7 +71,7 @@ static enum status descend(const struct master *master, struct error *err)
 /* The workers get weights even after a failure, since they are waiting for them. */
 static enum status exchange(const struct master *master, struct error *err)
 {
-    const struct settings *settings = master->rig->settings;
+    const struct settings *settings = master->context->settings;
     receive_sum(master);
     if (settings->mode.mode == MODE_DOWNPOUR) {
         enum status st = descend(master, err);
@@ -86,7 +86,7 @@ static enum status exchange(const struct master *master, struct error *err)
 
 static enum status serve_waiting(struct master *master, struct error *err)
 {
-    bool more_to_come = master->rig->settings->mode.synchronous && !master->stopping &&
+    bool more_to_come = master->context->settings->mode.synchronous && !master->stopping &&
                         master->waiting_count < master->active;
     if (master->waiting_count == 0 || more_to_come)
         return STATUS_OK;
@@ -133,7 +133,7 @@ static enum status show_progress(struct master *master, const struct note *note,
 /* This rank's reason to stop, if it has one now. */
 static enum status review(struct master *master, const struct note *note, struct error *err)
 {
-    bool elastic = master->rig->settings->mode.mode == MODE_ELASTIC;
+    bool elastic = master->context->settings->mode.mode == MODE_ELASTIC;
     if (!isfinite(note->tally.metrics.loss))
         return error_set(err, STATUS_BAD_DATA,
                          "the loss is no longer finite; lower %s, or check that the data is finite "
@@ -165,14 +165,14 @@ static enum status take_note(struct master *master, struct error *err)
     return error_status(err);
 }
 
-enum status master_serve(const struct rig *rig, float *weights, struct master_report *report,
-                         struct error *err)
+enum status master_serve(const struct rank_context *context, float *weights,
+                         struct master_report *report, struct error *err)
 {
-    size_t workers = rig->ranks->size - 1, floats = rig->settings->model.buffer_floats;
+    size_t workers = context->ranks->size - 1, floats = context->settings->model.buffer_floats;
     struct master master = {
-        .rig = rig,
+        .context = context,
         .sum = ALLOC_ARRAY(float, floats),
-        .incoming = rig->settings->mode.synchronous ? ALLOC_ARRAY(float, floats) : NULL,
+        .incoming = context->settings->mode.synchronous ? ALLOC_ARRAY(float, floats) : NULL,
         .workers = workers,
         .active = workers,
         .notes = ALLOC_ARRAY(struct note, workers),

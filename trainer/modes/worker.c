@@ -9,7 +9,7 @@
 #define QUIET_SECONDS_MAX 0.2
 
 struct worker {
-    const struct rig *rig;
+    const struct rank_context *context;
     struct feed *feed;
     float *weights; /* as of the last exchange */
     float *spare;
@@ -23,7 +23,7 @@ struct worker {
 static enum status ask(struct worker *worker, enum note_kind kind, struct error *err)
 {
     struct note *note = &worker->note;
-    if (backend_read_metrics(worker->rig->backend, &note->tally.metrics, err) != STATUS_OK)
+    if (backend_read_metrics(worker->context->backend, &note->tally.metrics, err) != STATUS_OK)
         return error_status(err);
     note->kind = kind;
     note->total_is_exact = feed_estimate(worker->feed, &note->total);
@@ -40,7 +40,7 @@ static enum status ask(struct worker *worker, enum note_kind kind, struct error 
 
 static void swap(struct worker *worker, const float *mine, float *masters)
 {
-    size_t count = worker->rig->settings->model.buffer_floats;
+    size_t count = worker->context->settings->model.buffer_floats;
     double began_s = clock_now_seconds();
     post_send_floats(MASTER_RANK, mine, count);
     post_receive_floats(MASTER_RANK, masters, count);
@@ -49,15 +49,15 @@ static void swap(struct worker *worker, const float *mine, float *masters)
 
 static enum status exchange(struct worker *worker, struct error *err)
 {
-    const struct rig *rig = worker->rig;
-    const struct mode_settings *mode = &rig->settings->mode;
-    const struct model *model = &rig->settings->model;
+    const struct rank_context *context = worker->context;
+    const struct mode_settings *mode = &context->settings->mode;
+    const struct model *model = &context->settings->model;
     bool elastic = mode->mode == MODE_ELASTIC;
     float *mine = elastic ? worker->weights : worker->spare;
     float *masters = elastic ? worker->spare : worker->weights;
 
     /* All that takes time or can fail comes first: once asked, the master waits for this rank. */
-    if (backend_read(rig->backend, BUFFER_PARAMETERS, mine, err) != STATUS_OK)
+    if (backend_read(context->backend, BUFFER_PARAMETERS, mine, err) != STATUS_OK)
         return error_status(err);
     if (!elastic)
         downpour_update(model, worker->weights, mine);
@@ -68,10 +68,10 @@ static enum status exchange(struct worker *worker, struct error *err)
 
     swap(worker, mine, masters);
     if (elastic)
-        elastic_pull(model, elastic_share(mode->elastic_force, rig->ranks->size - 1), masters, 1,
-                     mine);
+        elastic_pull(model, elastic_share(mode->elastic_force, context->ranks->size - 1), masters,
+                     1, mine);
     worker->unsent_steps = 0;
-    return backend_write(rig->backend, BUFFER_PARAMETERS, worker->weights, err);
+    return backend_write(context->backend, BUFFER_PARAMETERS, worker->weights, err);
 }
 
 static enum status step(struct worker *worker, struct batch batch, struct error *err)
@@ -80,10 +80,10 @@ static enum status step(struct worker *worker, struct batch batch, struct error 
     if (batch.count == 0)
         return STATUS_OK;
     batch.global_count = batch.count;
-    if (backend_run(worker->rig->backend, PASS_TRAIN, &batch, err) != STATUS_OK)
+    if (backend_run(worker->context->backend, PASS_TRAIN, &batch, err) != STATUS_OK)
         return error_status(err);
     worker->note.steps++;
-    if (++worker->unsent_steps == (uint64_t)worker->rig->settings->mode.sync_every)
+    if (++worker->unsent_steps == (uint64_t)worker->context->settings->mode.sync_every)
         return exchange(worker, err);
     bool overdue = clock_now_seconds() - worker->spoke_s > QUIET_SECONDS_MAX;
     return overdue ? ask(worker, NOTE_PROGRESS, err) : STATUS_OK;
@@ -91,7 +91,7 @@ static enum status step(struct worker *worker, struct batch batch, struct error 
 
 static enum status train(struct worker *worker, struct error *err)
 {
-    struct backend *backend = worker->rig->backend;
+    struct backend *backend = worker->context->backend;
     if (backend_write(backend, BUFFER_PARAMETERS, worker->weights, err) != STATUS_OK ||
         backend_write_metrics(backend, &(struct metrics){0}, err) != STATUS_OK)
         return error_status(err);
@@ -109,12 +109,12 @@ static enum status train(struct worker *worker, struct error *err)
     return STATUS_OK;
 }
 
-enum status worker_train(const struct rig *rig, struct feed *feed, float *weights,
+enum status worker_train(const struct rank_context *context, struct feed *feed, float *weights,
                          struct error *err)
 {
-    struct worker worker = {.rig = rig,
+    struct worker worker = {.context = context,
                             .feed = feed,
-                            .spare = ALLOC_ARRAY(float, rig->settings->model.buffer_floats),
+                            .spare = ALLOC_ARRAY(float, context->settings->model.buffer_floats),
                             .spoke_s = clock_now_seconds()};
     worker.weights = weights;
     enum status st = train(&worker, err);

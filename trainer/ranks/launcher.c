@@ -13,8 +13,8 @@
 #include "common/base/log.h"
 #include "common/storage/path.h"
 #include "trainer/ranks/relay.h"
+#include "trainer/ranks/stop.h"
 #include "trainer/ranks/tasks.h"
-#include "trainer/stop.h"
 
 enum {
     EXIT_BY_SIGNAL = 128, /* plus its number: how mpirun reports a rank that was killed */

@@ -3,7 +3,7 @@
 #include <limits.h>
 
 #include "common/base/error.h"
-#include "trainer/ranks/doze.h"
+#include "trainer/ranks/mpi_wait.h"
 
 /* Tag 0 is ranks_gather's. */
 enum {
@@ -26,7 +26,7 @@ static uint32_t receive_note(int from, void *note, size_t size, int64_t spin_us)
 {
     MPI_Request request;
     MPI_Irecv(note, mpi_count(size), MPI_BYTE, from, TAG_NOTE, MPI_COMM_WORLD, &request);
-    doze_until_done(request, spin_us);
+    mpi_wait_until_done(request, spin_us);
     MPI_Status status;
     MPI_Wait(&request, &status);
     return (uint32_t)status.MPI_SOURCE;
@@ -34,7 +34,7 @@ static uint32_t receive_note(int from, void *note, size_t size, int64_t spin_us)
 
 void post_receive_note(uint32_t from, void *note, size_t size)
 {
-    receive_note((int)from, note, size, DOZE_AFTER_A_STEP_US);
+    receive_note((int)from, note, size, SLEEP_AFTER_A_STEP_US);
 }
 
 uint32_t post_receive_any_note(void *note, size_t size)

@@ -7,7 +7,7 @@
 #include "common/base/log.h"
 #include "common/base/minmax.h"
 #include "trainer/ranks/cores.h"
-#include "trainer/ranks/doze.h"
+#include "trainer/ranks/mpi_wait.h"
 #include "trainer/ranks/tasks.h"
 #include "trainer/ranks/watchdog.h"
 
@@ -56,7 +56,7 @@ static void split_by_host(MPI_Comm *host)
         MPI_Comm_dup(MPI_COMM_SELF, host);
 }
 
-static void survey_hosts(struct ranks *ranks)
+static void find_hosts(struct ranks *ranks)
 {
     MPI_Comm *host = &ranks->mpi->host;
     split_by_host(host);
@@ -89,7 +89,7 @@ enum status ranks_join(double timeout_s, struct ranks *ranks, struct error *err)
     locate(MPI_COMM_WORLD, &ranks->rank, &ranks->size);
     if (!on_any_rank(cores_binding_was_asked_for()))
         cores_unbind();
-    survey_hosts(ranks);
+    find_hosts(ranks);
     if (ranks->size == 1 && tasks_check_alone(err) != STATUS_OK)
         return error_status(err);
     if (threading < MPI_THREAD_MULTIPLE)
@@ -102,7 +102,7 @@ static void find_maxima(int64_t *values, size_t count)
     MPI_Request request;
     MPI_Iallreduce(MPI_IN_PLACE, values, (int)count, MPI_INT64_T, MPI_MAX, MPI_COMM_WORLD,
                    &request);
-    doze_until_done(request, DOZE_AFTER_A_STEP_US);
+    mpi_wait_until_done(request, SLEEP_AFTER_A_STEP_US);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 

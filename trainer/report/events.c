@@ -45,31 +45,32 @@ struct events {
 };
 
 /* What a folder holds already. */
-struct survey {
+struct event_files {
     struct string_list our_paths;
     uint64_t latest_time; /* in any event file's name */
 };
 
-static void note_name(struct survey *survey, const char *folder, const char *name)
+static void note_name(struct event_files *files, const char *folder, const char *name)
 {
     if (strncmp(name, EVENTS_NAME_START, strlen(EVENTS_NAME_START)) != 0)
         return;
     const char *digits = name + strlen(EVENTS_NAME_START);
     if (strspn(digits, "0123456789") != TIME_DIGITS)
         return;
-    survey->latest_time = max_u64(survey->latest_time, strtoull(digits, NULL, 10));
+    files->latest_time = max_u64(files->latest_time, strtoull(digits, NULL, 10));
     if (strcmp(digits + TIME_DIGITS, EVENTS_NAME_END) == 0)
-        string_list_adopt(&survey->our_paths, path_join(folder, name, strlen(name)));
+        string_list_adopt(&files->our_paths, path_join(folder, name, strlen(name)));
 }
 
-static enum status survey_folder(const char *folder, struct survey *survey, struct error *err)
+static enum status list_event_files(const char *folder, struct event_files *files,
+                                    struct error *err)
 {
     DIR *listing = opendir(folder);
     if (!listing)
         return errno == ENOENT ? STATUS_OK : error_from_errno(err, errno, "list %s", folder);
     struct dirent *entry;
     for (errno = 0; (entry = readdir(listing)); errno = 0)
-        note_name(survey, folder, entry->d_name);
+        note_name(files, folder, entry->d_name);
     int failure = errno;
     closedir(listing);
     return failure ? error_from_errno(err, failure, "list %s", folder) : STATUS_OK;
@@ -152,15 +153,15 @@ static void add_opening(struct events *events, uint64_t first_step)
 static enum status create_file(struct events *events, const char *folder, uint64_t first_step,
                                struct error *err)
 {
-    struct survey survey = {0};
-    enum status st = survey_folder(folder, &survey, err);
-    for (size_t i = 0; i < survey.our_paths.count && st == STATUS_OK; i++)
-        st = cut_points_after(survey.our_paths.items[i], first_step, err);
-    string_list_free(&survey.our_paths);
+    struct event_files files = {0};
+    enum status st = list_event_files(folder, &files, err);
+    for (size_t i = 0; i < files.our_paths.count && st == STATUS_OK; i++)
+        st = cut_points_after(files.our_paths.items[i], first_step, err);
+    string_list_free(&files.our_paths);
     if (st != STATUS_OK)
         return st;
 
-    uint64_t seconds = max_u64((uint64_t)time(NULL), survey.latest_time + 1);
+    uint64_t seconds = max_u64((uint64_t)time(NULL), files.latest_time + 1);
     events->path = alloc_format("%s/" EVENTS_NAME_START "%0*" PRIu64 EVENTS_NAME_END, folder,
                                 TIME_DIGITS, seconds);
     events->fd = open(events->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);

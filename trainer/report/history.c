@@ -3,7 +3,7 @@
 #include <jansson.h>
 
 #include "common/base/alloc.h"
-#include "trainer/output.h"
+#include "trainer/report/output.h"
 
 void history_add(struct history *history, const struct epoch_result *result)
 {

@@ -18,7 +18,7 @@
 #include "common/storage/path.h"
 #include "common/storage/remote/remote.h"
 #include "common/storage/stage.h"
-#include "trainer/output.h"
+#include "trainer/report/output.h"
 
 #define LINE_START "{\"record\": "
 

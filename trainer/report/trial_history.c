@@ -4,8 +4,8 @@
 
 #include "common/base/alloc.h"
 #include "common/base/log.h"
-#include "trainer/output.h"
-#include "trainer/recipe.h"
+#include "trainer/report/output.h"
+#include "trainer/settings/recipe.h"
 
 enum status trial_history_prepare(const struct settings *settings, struct error *err)
 {

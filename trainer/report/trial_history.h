@@ -3,7 +3,7 @@
 #pragma once
 
 #include "trainer/report/history.h"
-#include "trainer/settings.h"
+#include "trainer/settings/settings.h"
 
 /* Shows, before training, that the file can be written. */
 MUST_USE enum status trial_history_prepare(const struct settings *settings, struct error *err);

@@ -11,7 +11,7 @@
 #include "common/storage/location.h"
 #include "common/storage/path.h"
 #include "trainer/export/export.h"
-#include "trainer/output.h"
+#include "trainer/report/output.h"
 #include "trainer/report/trial_history.h"
 #include "trainer/run/stored_export.h"
 
@@ -24,15 +24,16 @@ static const char *const *export_names(const struct settings *settings)
     return export_file_names(settings->own_model.architecture);
 }
 
-static enum status prepare(struct delivery *delivery, const char *flag, const char *place,
+static enum status prepare(struct delivery *delivery, const char *flag, const char *location,
                            const char *const *names, struct stage **stage, struct error *err)
 {
-    enum status st = stage_open(place, flag, delivery->settings->staging_dir, stage, err);
+    enum status st = stage_open(location, flag, delivery->settings->staging_dir, stage, err);
     if (st == STATUS_OK)
         st = output_prepare_folder(stage_folder(*stage), err);
     for (; *names && st == STATUS_OK; names++) {
         const char *folder = stage_folder(*stage);
-        string_list_adopt(&delivery->ownership.places, path_join(place, *names, strlen(*names)));
+        string_list_adopt(&delivery->ownership.locations,
+                          path_join(location, *names, strlen(*names)));
         string_list_adopt(&delivery->local_files, path_join(folder, *names, strlen(*names)));
         st = output_prepare_file(folder, *names, err);
     }
@@ -50,7 +51,7 @@ static enum status open_at(struct delivery *delivery, const struct settings *set
                                           tarball_names, &delivery->tarball, err) != STATUS_OK))
         return error_status(err);
     if (settings->trial.history_file) {
-        string_list_add(&delivery->ownership.places, settings->trial.history_file);
+        string_list_add(&delivery->ownership.locations, settings->trial.history_file);
         string_list_add(&delivery->local_files, settings->trial.history_file);
     }
     struct ownership *ownership = &delivery->ownership;
@@ -158,8 +159,8 @@ enum status delivery_send(const struct delivery *delivery, enum status so_far, s
         return so_far;
     if (stage_send(delivery->tarball, tarball_names, &later) != STATUS_OK)
         return error_join(err, so_far, &later);
-    char *place = path_join(settings->output_path, TARBALL_FILE, strlen(TARBALL_FILE));
-    log_info("wrote %s", place);
-    free(place);
+    char *location = path_join(settings->output_path, TARBALL_FILE, strlen(TARBALL_FILE));
+    log_info("wrote %s", location);
+    free(location);
     return so_far;
 }

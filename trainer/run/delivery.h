@@ -4,9 +4,9 @@
 
 #include "common/base/string_list.h"
 #include "common/storage/stage.h"
+#include "trainer/model_dir/ownership.h"
 #include "trainer/report/history.h"
-#include "trainer/run/ownership.h"
-#include "trainer/settings.h"
+#include "trainer/settings/settings.h"
 
 struct delivery {
     const struct settings *settings;
@@ -14,7 +14,7 @@ struct delivery {
     struct stage *export;
     struct stage *tarball; /* or NULL */
     struct ownership ownership;
-    struct string_list local_files; /* the ownership's places, or their staged copies */
+    struct string_list local_files; /* the ownership's locations, or their staged copies */
 };
 
 /* Shows, before training, that the files can be delivered, and replace no other run's. Close it

@@ -6,26 +6,26 @@
 #include "common/base/log.h"
 #include "trainer/checkpoint/store.h"
 #include "trainer/modes/early_stopping.h"
-#include "trainer/modes/star.h"
+#include "trainer/modes/param_server.h"
 #include "trainer/run/epoch_feeds.h"
-#include "trainer/run/sweep.h"
+#include "trainer/run/epoch_pass.h"
 
 struct epoch {
     char title[64];
-    struct sweep training;
+    struct epoch_pass training;
     uint64_t saved_steps; /* those that a checkpoint already has */
 };
 
 static enum status save(struct loop *loop, struct epoch *epoch, struct error *err)
 {
     epoch->saved_steps = loop->state.steps;
-    return loop->saver ? saver_start(loop->saver, loop->rig->backend, &loop->state, err)
+    return loop->saver ? saver_start(loop->saver, loop->context->backend, &loop->state, err)
                        : STATUS_OK;
 }
 
 static enum status save_mid_epoch(struct loop *loop, struct epoch *epoch, struct error *err)
 {
-    if (sweep_update_tally(&epoch->training, err) != STATUS_OK)
+    if (epoch_pass_update_tally(&epoch->training, err) != STATUS_OK)
         return error_status(err);
     loop->state.partial = epoch->training.tally;
     return save(loop, epoch, err);
@@ -42,7 +42,7 @@ static enum status check_writers(const struct loop *loop, struct error *err)
 static enum status after_step(struct loop *loop, struct epoch *epoch, struct error *err)
 {
     struct run_state *state = &loop->state;
-    uint64_t every = (uint64_t)loop->rig->settings->checkpoint_steps;
+    uint64_t every = (uint64_t)loop->context->settings->checkpoint_steps;
     if (every > 0 && state->steps % every == 0 && save_mid_epoch(loop, epoch, err) != STATUS_OK)
         return error_status(err);
     if (loop->journal && epoch->training.just_tallied &&
@@ -61,7 +61,7 @@ static enum status train(struct loop *loop, struct epoch *epoch, struct error *e
 {
     for (enum status mine = STATUS_OK;; mine = after_step(loop, epoch, err)) {
         const struct batch *batch;
-        enum status st = sweep_step(&epoch->training, mine, &batch, err);
+        enum status st = epoch_pass_step(&epoch->training, mine, &batch, err);
         if (batch) {
             loop->state.steps++;
             note_position(loop);
@@ -73,14 +73,14 @@ static enum status train(struct loop *loop, struct epoch *epoch, struct error *e
 
 static enum status validate(const struct loop *loop, struct tally *tally, struct error *err)
 {
-    struct sweep sweep;
+    struct epoch_pass epoch_pass;
     const struct batch *batch;
-    enum status st =
-        sweep_begin(&sweep, loop->rig, loop->validation, PASS_EVALUATE, "validation", tally, err);
-    while (st == STATUS_OK && (st = sweep_step(&sweep, STATUS_OK, &batch, err)) == STATUS_OK &&
-           batch)
+    enum status st = epoch_pass_begin(&epoch_pass, loop->context, loop->validation, PASS_EVALUATE,
+                                      "validation", tally, err);
+    while (st == STATUS_OK &&
+           (st = epoch_pass_step(&epoch_pass, STATUS_OK, &batch, err)) == STATUS_OK && batch)
         continue;
-    *tally = sweep.tally;
+    *tally = epoch_pass.tally;
     return st;
 }
 
@@ -91,7 +91,7 @@ static void save_on_the_way_out(struct loop *loop, struct epoch *epoch, bool pas
     if (loop->state.steps == epoch->saved_steps)
         return;
     /* Every rank takes part in this, and only rank 0 in the rest. */
-    if (!pass_ended && sweep_update_tally(&epoch->training, &err) != STATUS_OK)
+    if (!pass_ended && epoch_pass_update_tally(&epoch->training, &err) != STATUS_OK)
         return;
     if (!loop->saver || !saver_settle(loop->saver) || epoch->training.tally.metrics.examples == 0)
         return;
@@ -119,13 +119,13 @@ static enum status finish_epoch(struct loop *loop, struct epoch *epoch,
         *err = unsaved;
         st = unsaved.status;
     }
-    return ranks_agree(loop->rig->ranks, st, err);
+    return ranks_agree(loop->context->ranks, st, err);
 }
 
 static enum status run_epoch_in_step(struct loop *loop, struct epoch *epoch, struct error *err)
 {
-    if (sweep_begin(&epoch->training, loop->rig, loop->training, PASS_TRAIN, epoch->title,
-                    &loop->state.partial, err) != STATUS_OK)
+    if (epoch_pass_begin(&epoch->training, loop->context, loop->training, PASS_TRAIN, epoch->title,
+                         &loop->state.partial, err) != STATUS_OK)
         return error_status(err);
 
     enum status st = train(loop, epoch, err);
@@ -147,18 +147,18 @@ static enum status hear_master(void *context, const struct master_report *report
     return check_writers(loop, err);
 }
 
-static enum status run_epoch_with_master(struct loop *loop, struct star *star, struct epoch *epoch,
-                                         struct error *err)
+static enum status run_epoch_with_master(struct loop *loop, struct param_server *server,
+                                         struct epoch *epoch, struct error *err)
 {
     struct master_report report = {.title = epoch->title,
                                    .steps = loop->state.steps,
                                    .tally = loop->state.partial,
                                    .listener = hear_master,
                                    .context = loop};
-    enum status st = star_train(star, loop->training, &report, &loop->state, err);
+    enum status st = param_server_train(server, loop->training, &report, &loop->state, err);
     struct epoch_result result = {.training = report.tally,
                                   .workers = report.workers,
-                                  .worker_count = loop->saver ? loop->rig->ranks->size - 1 : 0};
+                                  .worker_count = loop->saver ? loop->context->ranks->size - 1 : 0};
     if (st == STATUS_OK && loop->validation)
         st = validate(loop, &result.validation, err);
     if (st == STATUS_OK)
@@ -168,24 +168,24 @@ static enum status run_epoch_with_master(struct loop *loop, struct star *star, s
     return st;
 }
 
-static enum status run_epoch(struct loop *loop, struct star *star, struct error *err)
+static enum status run_epoch(struct loop *loop, struct param_server *server, struct error *err)
 {
     struct epoch epoch = {.saved_steps = loop->state.steps};
     snprintf(epoch.title, sizeof epoch.title, "epoch %zu/%" PRId64, loop->state.history.count + 1,
-             loop->rig->settings->epochs);
-    return rig_has_master(loop->rig) ? run_epoch_with_master(loop, star, &epoch, err)
-                                     : run_epoch_in_step(loop, &epoch, err);
+             loop->context->settings->epochs);
+    return rank_context_has_master(loop->context) ? run_epoch_with_master(loop, server, &epoch, err)
+                                                  : run_epoch_in_step(loop, &epoch, err);
 }
 
 static bool has_epochs_left(const struct loop *loop)
 {
-    return loop->state.history.count < (uint64_t)loop->rig->settings->epochs;
+    return loop->state.history.count < (uint64_t)loop->context->settings->epochs;
 }
 
 bool loop_is_finished(const struct loop *loop)
 {
     return !has_epochs_left(loop) ||
-           early_stopping_is_due(&loop->state.history, loop->rig->settings->mode.patience);
+           early_stopping_is_due(&loop->state.history, loop->context->settings->mode.patience);
 }
 
 static void announce_early_stop(const struct history *history)
@@ -197,18 +197,18 @@ static void announce_early_stop(const struct history *history)
 
 enum status loop_run(struct loop *loop, struct error *err)
 {
-    struct star star = {.rig = loop->rig};
+    struct param_server server = {.context = loop->context};
     enum status st = STATUS_OK;
     while (st == STATUS_OK && !loop_is_finished(loop)) {
-        st = run_epoch(loop, &star, err);
-        if (st == STATUS_OK && loop->rig->settings->refresh_files && !loop_is_finished(loop))
+        st = run_epoch(loop, &server, err);
+        if (st == STATUS_OK && loop->context->settings->refresh_files && !loop_is_finished(loop))
             st = epoch_feeds_open(loop, NULL, err);
     }
-    star_free(&star);
+    param_server_free(&server);
     if (st != STATUS_OK)
         return st;
     if (has_epochs_left(loop))
         announce_early_stop(&loop->state.history);
-    return ranks_agree(loop->rig->ranks, loop->saver ? saver_wait(loop->saver, err) : STATUS_OK,
+    return ranks_agree(loop->context->ranks, loop->saver ? saver_wait(loop->saver, err) : STATUS_OK,
                        err);
 }

@@ -2,12 +2,12 @@
 #pragma once
 
 #include "trainer/checkpoint/saver.h"
-#include "trainer/mirror/mirror.h"
+#include "trainer/model_dir/mirror.h"
 #include "trainer/report/journal.h"
-#include "trainer/run/rig.h"
+#include "trainer/setup/rank_context.h"
 
 struct loop {
-    const struct rig *rig;
+    const struct rank_context *context;
     struct feed *training;   /* NULL on a master */
     struct feed *validation; /* or NULL */
     struct run_state state;

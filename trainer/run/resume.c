@@ -5,20 +5,22 @@
 
 #include "common/base/log.h"
 #include "trainer/modes/early_stopping.h"
-#include "trainer/recipe.h"
+#include "trainer/settings/recipe.h"
 
-static bool differs(const struct rig *rig, const struct checkpoint *checkpoint, unsigned parts)
+static bool differs(const struct rank_context *context, const struct checkpoint *checkpoint,
+                    unsigned parts)
 {
-    char *difference = recipe_compare(checkpoint->recipe, rig->recipe, parts);
+    char *difference = recipe_compare(checkpoint->recipe, context->recipe, parts);
     bool any = difference != NULL;
     free(difference);
     return any;
 }
 
-static enum status refuse_change(const struct rig *rig, const struct checkpoint *checkpoint,
-                                 unsigned parts, const char *verdict, struct error *err)
+static enum status refuse_change(const struct rank_context *context,
+                                 const struct checkpoint *checkpoint, unsigned parts,
+                                 const char *verdict, struct error *err)
 {
-    char *difference = recipe_compare(checkpoint->recipe, rig->recipe, parts);
+    char *difference = recipe_compare(checkpoint->recipe, context->recipe, parts);
     enum status st =
         difference ? error_set(err, STATUS_INVALID, "%s: %s", verdict, difference) : STATUS_OK;
     free(difference);
@@ -41,34 +43,37 @@ static enum status reorder(const struct millrace_options *reading, struct run_st
     return STATUS_OK;
 }
 
-enum status resume_restore(const struct rig *rig, const struct checkpoint *checkpoint,
+enum status resume_restore(const struct rank_context *context, const struct checkpoint *checkpoint,
                            struct run_state *state, struct error *err)
 {
-    if (refuse_change(rig, checkpoint, RECIPE_MODEL, "it is for another model", err) != STATUS_OK ||
-        refuse_change(rig, checkpoint, RECIPE_FEATURES, "it is for other data", err) != STATUS_OK)
+    if (refuse_change(context, checkpoint, RECIPE_MODEL, "it is for another model", err) !=
+            STATUS_OK ||
+        refuse_change(context, checkpoint, RECIPE_FEATURES, "it is for other data", err) !=
+            STATUS_OK)
         return error_status(err);
     if (run_state_is_mid_epoch(&checkpoint->state) &&
-        refuse_change(rig, checkpoint, RECIPE_ORDER,
+        refuse_change(context, checkpoint, RECIPE_ORDER,
                       "another order in mid-epoch would repeat and skip records", err) != STATUS_OK)
         return error_status(err);
 
     *state = run_state_copy(&checkpoint->state);
-    if (differs(rig, checkpoint, RECIPE_ORDER) &&
-        reorder(&rig->settings->reading, state, err) != STATUS_OK)
+    if (differs(context, checkpoint, RECIPE_ORDER) &&
+        reorder(&context->settings->reading, state, err) != STATUS_OK)
         return error_status(err);
     /* The optimizer in a checkpoint is the master's. */
-    if (!rig_is_worker(rig) && !differs(rig, checkpoint, RECIPE_OPTIMIZER) &&
-        checkpoint_restore_optimizer(checkpoint, rig->backend, err) != STATUS_OK)
+    if (!rank_context_is_worker(context) && !differs(context, checkpoint, RECIPE_OPTIMIZER) &&
+        checkpoint_restore_optimizer(checkpoint, context->backend, err) != STATUS_OK)
         return error_status(err);
-    return checkpoint_restore_weights(checkpoint, rig->backend, err);
+    return checkpoint_restore_weights(checkpoint, context->backend, err);
 }
 
-void resume_announce(const struct rig *rig, const struct checkpoint *checkpoint, const char *prefix)
+void resume_announce(const struct rank_context *context, const struct checkpoint *checkpoint,
+                     const char *prefix)
 {
     const struct run_state *state = &checkpoint->state;
     size_t epochs = state->history.count;
-    bool finished = epochs >= (uint64_t)rig->settings->epochs;
-    bool stopped = early_stopping_is_due(&state->history, rig->settings->mode.patience);
+    bool finished = epochs >= (uint64_t)context->settings->epochs;
+    bool stopped = early_stopping_is_due(&state->history, context->settings->mode.patience);
     if (stopped && !finished)
         log_info("this run has already stopped early, at %s. A higher --early_stopping, or none, "
                  "continues it, and --fresh starts over",
@@ -82,18 +87,18 @@ void resume_announce(const struct rig *rig, const struct checkpoint *checkpoint,
         log_info("resuming from %s: step %" PRIu64 ", %" PRIu64 " examples into epoch %zu", prefix,
                  state->steps, state->partial.metrics.examples, epochs + 1);
 
-    char *difference = recipe_compare(checkpoint->recipe, rig->recipe, ~0U);
+    char *difference = recipe_compare(checkpoint->recipe, context->recipe, ~0U);
     if (difference)
         log_warning("changed since the checkpoint: %s", difference);
-    if (!finished && !stopped && differs(rig, checkpoint, RECIPE_OPTIMIZER))
+    if (!finished && !stopped && differs(context, checkpoint, RECIPE_OPTIMIZER))
         log_warning("the new optimizer starts with no state");
     free(difference);
 }
 
-bool resume_score_holds(const struct rig *rig, const struct checkpoint *checkpoint)
+bool resume_score_holds(const struct rank_context *context, const struct checkpoint *checkpoint)
 {
     return !run_state_is_mid_epoch(&checkpoint->state) &&
-           !differs(rig, checkpoint, RECIPE_TRANSFORM) &&
+           !differs(context, checkpoint, RECIPE_TRANSFORM) &&
            strcmp(recipe_value(checkpoint->recipe, "--validation"),
-                  recipe_value(rig->recipe, "--validation")) == 0;
+                  recipe_value(context->recipe, "--validation")) == 0;
 }

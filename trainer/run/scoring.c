@@ -9,12 +9,12 @@
 #include "common/storage/location.h"
 #include "common/storage/remote/remote.h"
 #include "trainer/checkpoint/store.h"
-#include "trainer/recipe.h"
 #include "trainer/report/predictions.h"
-#include "trainer/run/sweep.h"
+#include "trainer/run/epoch_pass.h"
+#include "trainer/settings/recipe.h"
 
 struct scoring {
-    struct rig rig;
+    struct rank_context context;
     struct checkpoint checkpoint;
     struct feed *feed;
     float *probabilities; /* of one batch */
@@ -35,13 +35,13 @@ static enum status load(const struct settings *settings, struct checkpoint *chec
                         struct error *err)
 {
     struct string_list damaged = {0};
-    const char *place = settings->checkpoint ? settings->checkpoint : settings->model_dir;
+    const char *location = settings->checkpoint ? settings->checkpoint : settings->model_dir;
     char *prefix =
-        settings->checkpoint && !location_is_folder(place) ? store_trim_prefix(place) : NULL;
+        settings->checkpoint && !location_is_folder(location) ? store_trim_prefix(location) : NULL;
     enum status st = prefix ? store_load(prefix, checkpoint, err)
-                            : store_load_newest(place, &prefix, checkpoint, &damaged, err);
+                            : store_load_newest(location, &prefix, checkpoint, &damaged, err);
     if (st == STATUS_OK && !prefix)
-        st = explain_absence(place, err);
+        st = explain_absence(location, err);
     if (st == STATUS_OK)
         log_info("scoring %s", prefix);
     string_list_free(&damaged);
@@ -52,57 +52,59 @@ static enum status load(const struct settings *settings, struct checkpoint *chec
 static enum status restore(const struct scoring *scoring, struct error *err)
 {
     char *difference =
-        recipe_compare(scoring->checkpoint.recipe, scoring->rig.recipe, RECIPE_MODEL);
+        recipe_compare(scoring->checkpoint.recipe, scoring->context.recipe, RECIPE_MODEL);
     enum status st =
         difference
             ? error_set(err, STATUS_INVALID, "the checkpoint is for another model: %s", difference)
-            : checkpoint_restore_weights(&scoring->checkpoint, scoring->rig.backend, err);
+            : checkpoint_restore_weights(&scoring->checkpoint, scoring->context.backend, err);
     free(difference);
     return st;
 }
 
 static enum status open_model(struct scoring *scoring, struct settings *settings, struct error *err)
 {
-    struct rig *rig = &scoring->rig;
+    struct rank_context *context = &scoring->context;
     struct checkpoint *checkpoint = &scoring->checkpoint;
-    enum status st = rig->ranks->rank == 0 ? load(settings, checkpoint, err) : STATUS_OK;
-    if (st == STATUS_OK && rig->ranks->rank == 0 && settings->predict &&
+    enum status st = context->ranks->rank == 0 ? load(settings, checkpoint, err) : STATUS_OK;
+    if (st == STATUS_OK && context->ranks->rank == 0 && settings->predict &&
         predictions_create(settings->predict, settings->staging_dir, &scoring->file, err) !=
             STATUS_OK)
         st = error_wrap(err, "--predict");
-    if (ranks_agree(rig->ranks, st, err) != STATUS_OK ||
-        rig_spread_checkpoint(rig, checkpoint, err) != STATUS_OK ||
-        ranks_agree(rig->ranks, recipe_adopt(checkpoint->recipe, settings, err), err) !=
+    if (ranks_agree(context->ranks, st, err) != STATUS_OK ||
+        rank_context_spread_checkpoint(context, checkpoint, err) != STATUS_OK ||
+        ranks_agree(context->ranks, recipe_adopt(checkpoint->recipe, settings, err), err) !=
             STATUS_OK ||
-        intake_prepare(rig, settings, err) != STATUS_OK || rig_open_backend(rig, err) != STATUS_OK)
+        bind_data(context, settings, err) != STATUS_OK ||
+        rank_context_open_backend(context, err) != STATUS_OK)
         return error_status(err);
-    return ranks_agree(rig->ranks, restore(scoring, err), err);
+    return ranks_agree(context->ranks, restore(scoring, err), err);
 }
 
 static enum status open_feed(struct scoring *scoring, struct error *err)
 {
-    const struct settings *settings = scoring->rig.settings;
+    const struct settings *settings = scoring->context.settings;
     struct millrace_options options = settings_scoring(settings);
     options.epochs = 1;
     if (!settings->evaluate)
         options.field_count = LABEL_FIELD; /* all before it: the records need no labels */
-    if (rig_reach_tier(&scoring->rig, settings_scored_data(settings), err) != STATUS_OK)
+    if (rank_context_reach_tier(&scoring->context, settings_scored_data(settings), err) !=
+        STATUS_OK)
         return error_status(err);
-    return rig_open_feed(&scoring->rig, &settings->scored, options,
-                         settings->validation.count ? "--validation" : "--images_labels",
-                         &scoring->feed, err);
+    return rank_context_open_feed(&scoring->context, &settings->scored, options,
+                                  settings->validation.count ? "--validation" : "--images_labels",
+                                  &scoring->feed, err);
 }
 
 /* A failure here may be this rank's alone. The others hear of it before the next step. */
 static enum status predict(struct scoring *scoring, const struct batch *batch, struct error *err)
 {
-    const struct rig *rig = &scoring->rig;
+    const struct rank_context *context = &scoring->context;
     scoring->own_lines.size = scoring->all_lines.size = 0;
-    enum status st = backend_read_predictions(rig->backend, scoring->probabilities, err);
+    enum status st = backend_read_predictions(context->backend, scoring->probabilities, err);
     if (st == STATUS_OK)
-        st = predictions_format(&scoring->own_lines, model_head(&rig->settings->model), batch,
+        st = predictions_format(&scoring->own_lines, model_head(&context->settings->model), batch,
                                 feed_places(scoring->feed), scoring->probabilities, err);
-    ranks_gather(rig->ranks, bytes_span(&scoring->own_lines), &scoring->all_lines);
+    ranks_gather(context->ranks, bytes_span(&scoring->own_lines), &scoring->all_lines);
     if (st == STATUS_OK && scoring->file)
         st = predictions_write(scoring->file, bytes_span(&scoring->all_lines), err);
     return st;
@@ -111,7 +113,7 @@ static enum status predict(struct scoring *scoring, const struct batch *batch, s
 static enum status conclude(const struct scoring *scoring, const struct tally *tally,
                             struct error *err)
 {
-    const struct settings *settings = scoring->rig.settings;
+    const struct settings *settings = scoring->context.settings;
     if (scoring->file && predictions_commit(scoring->file, err) != STATUS_OK)
         return error_status(err);
     FILE *out = scoring->file && predictions_use_standard_output(scoring->file) ? stderr : stdout;
@@ -123,28 +125,28 @@ static enum status conclude(const struct scoring *scoring, const struct tally *t
 
 static enum status score(struct scoring *scoring, struct error *err)
 {
-    const struct rig *rig = &scoring->rig;
-    const struct settings *settings = rig->settings;
+    const struct rank_context *context = &scoring->context;
+    const struct settings *settings = context->settings;
     scoring->probabilities =
         ALLOC_ARRAY(float, settings->reading.batch_size *model_classes(&settings->model));
-    struct sweep sweep;
-    if (sweep_begin(&sweep, rig, scoring->feed, PASS_EVALUATE, "scoring", &(struct tally){0},
-                    err) != STATUS_OK)
+    struct epoch_pass epoch_pass;
+    if (epoch_pass_begin(&epoch_pass, context, scoring->feed, PASS_EVALUATE, "scoring",
+                         &(struct tally){0}, err) != STATUS_OK)
         return error_status(err);
     const struct batch *batch;
     enum status mine = STATUS_OK;
     do {
-        if (sweep_step(&sweep, mine, &batch, err) != STATUS_OK)
+        if (epoch_pass_step(&epoch_pass, mine, &batch, err) != STATUS_OK)
             return error_status(err);
         mine = batch && settings->predict ? predict(scoring, batch, err) : STATUS_OK;
     } while (batch);
-    mine = rig->ranks->rank == 0 ? conclude(scoring, &sweep.tally, err) : STATUS_OK;
-    return ranks_agree(rig->ranks, mine, err);
+    mine = context->ranks->rank == 0 ? conclude(scoring, &epoch_pass.tally, err) : STATUS_OK;
+    return ranks_agree(context->ranks, mine, err);
 }
 
 enum status scoring_run(struct settings *settings, const struct ranks *ranks, struct error *err)
 {
-    struct scoring scoring = {.rig = {.settings = settings, .ranks = ranks}};
+    struct scoring scoring = {.context = {.settings = settings, .ranks = ranks}};
     enum status st = open_model(&scoring, settings, err);
     if (st == STATUS_OK)
         st = open_feed(&scoring, err);
@@ -156,7 +158,7 @@ enum status scoring_run(struct settings *settings, const struct ranks *ranks, st
     bytes_free(&scoring.own_lines);
     free(scoring.probabilities);
     feed_close(scoring.feed);
-    rig_close(&scoring.rig);
+    rank_context_close(&scoring.context);
     checkpoint_free(&scoring.checkpoint);
     return st;
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "trainer/ranks/ranks.h"
-#include "trainer/settings.h"
+#include "trainer/settings/settings.h"
 
 /* Every rank calls it, and gets the same result. Afterwards the settings are fit only to free. */
 MUST_USE enum status scoring_run(struct settings *settings, const struct ranks *ranks,

@@ -8,8 +8,8 @@
 #include "common/storage/location.h"
 #include "trainer/checkpoint/store.h"
 #include "trainer/export/export.h"
+#include "trainer/model_dir/model_dir.h"
 #include "trainer/report/trial_history.h"
-#include "trainer/run/model_dir.h"
 
 static int compare_ranks(const void *a, const void *b)
 {

@@ -2,8 +2,8 @@
  * Equal weights give equal bytes, so it makes them again. Calls block. */
 #pragma once
 
-#include "trainer/run/ownership.h"
-#include "trainer/settings.h"
+#include "trainer/model_dir/ownership.h"
+#include "trainer/settings/settings.h"
 
 /* Follows a refusal by ownership_check, which is in *err and stands unless the checkpoints account
  * for every file. It works in a hidden folder within the local `parent`. */

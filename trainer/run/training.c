@@ -7,22 +7,22 @@
 #include "common/storage/location.h"
 #include "trainer/checkpoint/store.h"
 #include "trainer/export/export.h"
-#include "trainer/recipe.h"
+#include "trainer/model_dir/model_dir.h"
 #include "trainer/report/tensorboard.h"
 #include "trainer/report/trial_history.h"
 #include "trainer/run/delivery.h"
-#include "trainer/run/divisor.h"
 #include "trainer/run/epoch_feeds.h"
 #include "trainer/run/loop.h"
-#include "trainer/run/model_dir.h"
-#include "trainer/run/model_file.h"
 #include "trainer/run/resume.h"
+#include "trainer/settings/recipe.h"
+#include "trainer/setup/divisor.h"
+#include "trainer/setup/model_file.h"
 
 #define WAYS_OUT ". Use another --model_dir, or --fresh to start over in this one"
 
 struct training {
-    struct settings *settings; /* the rig's */
-    struct rig rig;
+    struct settings *settings; /* the context's */
+    struct rank_context context;
     struct loop loop;
     struct checkpoint checkpoint; /* empty unless resuming, and once training has begun */
 
@@ -41,13 +41,13 @@ static enum status on_first_rank(struct training *training,
                                  enum status (*part)(struct training *, struct error *),
                                  struct error *err)
 {
-    const struct ranks *ranks = training->rig.ranks;
+    const struct ranks *ranks = training->context.ranks;
     return ranks_agree(ranks, ranks->rank == 0 ? part(training, err) : STATUS_OK, err);
 }
 
 static enum status claim_model_dir(struct training *training, struct error *err)
 {
-    const struct settings *settings = training->rig.settings;
+    const struct settings *settings = training->context.settings;
     if (!location_is_remote(settings->model_dir))
         return model_dir_claim(settings->model_dir, &training->lock, err);
     if (replica_open(settings->model_dir, settings->staging_dir, (size_t)settings->keep_checkpoints,
@@ -59,7 +59,7 @@ static enum status claim_model_dir(struct training *training, struct error *err)
 
 static enum status prepare_outputs(struct training *training, struct error *err)
 {
-    const struct settings *settings = training->rig.settings;
+    const struct settings *settings = training->context.settings;
     if (export_check(&settings->model, err) != STATUS_OK ||
         trial_history_prepare(settings, err) != STATUS_OK)
         return error_status(err);
@@ -70,7 +70,7 @@ static enum status prepare_outputs(struct training *training, struct error *err)
 
 static enum status load_checkpoint(struct training *training, struct error *err)
 {
-    const struct settings *settings = training->rig.settings;
+    const struct settings *settings = training->context.settings;
     if (settings->fresh ||
         (store_load_newest(settings->model_dir, &training->prefix, &training->checkpoint,
                            &training->damaged, err) == STATUS_OK &&
@@ -91,36 +91,37 @@ static enum status refuse_checkpoint(const struct training *training, struct err
 
 static enum status keep_stored_divisor(struct training *training, struct error *err)
 {
-    struct rig *rig = &training->rig;
+    struct rank_context *context = &training->context;
     if (!divisor_keep_stored(training->settings, training->checkpoint.recipe))
         return STATUS_OK;
-    json_decref(rig->recipe);
-    rig->recipe = recipe_describe(rig->settings, rig->ranks->size, rig->backend->description);
-    return intake_describe(rig->intake, rig->settings, err);
+    json_decref(context->recipe);
+    context->recipe =
+        recipe_describe(context->settings, context->ranks->size, context->backend->description);
+    return bound_data_describe(context->bound, context->settings, err);
 }
 
 static enum status fill_backend(struct training *training, struct error *err)
 {
-    const struct rig *rig = &training->rig;
+    const struct rank_context *context = &training->context;
     if (on_first_rank(training, load_checkpoint, err) != STATUS_OK ||
-        rig_spread_checkpoint(rig, &training->checkpoint, err) != STATUS_OK)
+        rank_context_spread_checkpoint(context, &training->checkpoint, err) != STATUS_OK)
         return error_status(err);
     if (!training->checkpoint.recipe)
-        return model_file_start(rig->settings, rig->ranks, rig->backend, err);
+        return model_file_start(context->settings, context->ranks, context->backend, err);
     enum status st = keep_stored_divisor(training, err);
     if (st == STATUS_OK)
-        st = resume_restore(rig, &training->checkpoint, &training->loop.state, err);
-    return ranks_agree(rig->ranks, st, err) == STATUS_OK ? STATUS_OK
-                                                         : refuse_checkpoint(training, err);
+        st = resume_restore(context, &training->checkpoint, &training->loop.state, err);
+    return ranks_agree(context->ranks, st, err) == STATUS_OK ? STATUS_OK
+                                                             : refuse_checkpoint(training, err);
 }
 
 static enum status open_feeds(struct training *training, struct error *err)
 {
-    const struct settings *settings = training->rig.settings;
+    const struct settings *settings = training->context.settings;
     struct string_list data = {0};
     string_list_add_all(&data, &settings->image.data);
     string_list_add_all(&data, &settings->validation);
-    enum status st = rig_reach_tier(&training->rig, &data, err);
+    enum status st = rank_context_reach_tier(&training->context, &data, err);
     string_list_free(&data);
     if (st == STATUS_OK)
         st = epoch_feeds_open(&training->loop, training->checkpoint.recipe, err);
@@ -136,10 +137,10 @@ static enum status open_feeds(struct training *training, struct error *err)
 /* The files that follow a checkpoint may be behind it after a crash, or ahead after damage. */
 static enum status take_up_checkpoint(struct training *training, struct error *err)
 {
-    const char *folder = training->rig.settings->model_dir;
-    resume_announce(&training->rig, &training->checkpoint, training->prefix);
+    const char *folder = training->context.settings->model_dir;
+    resume_announce(&training->context, &training->checkpoint, training->prefix);
     training->score_is_stale = loop_is_finished(&training->loop) &&
-                               !resume_score_holds(&training->rig, &training->checkpoint);
+                               !resume_score_holds(&training->context, &training->checkpoint);
     for (size_t i = 0; i < training->damaged.count; i++)
         if (store_set_aside(training->damaged.items[i], err) != STATUS_OK)
             return error_status(err);
@@ -150,7 +151,7 @@ static enum status take_up_checkpoint(struct training *training, struct error *e
 
 static enum status take_over_model_dir(struct training *training, struct error *err)
 {
-    const struct settings *settings = training->rig.settings;
+    const struct settings *settings = training->context.settings;
     struct loop *loop = &training->loop;
     const char *folder = loop->folder;
     struct replica *replica = training->replica;
@@ -170,8 +171,8 @@ static enum status take_over_model_dir(struct training *training, struct error *
     if (replica && mirror_start(replica, &loop->mirror, err) != STATUS_OK)
         return error_status(err);
     struct saver_listener listener = {replica ? mirror_wake : NULL, loop->mirror};
-    loop->saver =
-        saver_create(folder, (size_t)settings->keep_checkpoints, training->rig.recipe, listener);
+    loop->saver = saver_create(folder, (size_t)settings->keep_checkpoints, training->context.recipe,
+                               listener);
     training->tensorboard = settings->tensorboard ? tensorboard_start(folder) : NULL;
     return STATUS_OK;
 }
@@ -197,11 +198,11 @@ static enum status flush_model_dir(struct training *training, enum status outcom
 /* A finished run does this again, since it may have been killed after its last checkpoint. */
 static enum status deliver(struct training *training, struct error *err)
 {
-    const struct settings *settings = training->rig.settings;
+    const struct settings *settings = training->context.settings;
     const struct history *history = &training->loop.state.history;
     enum status st =
         history_has_examples(history)
-            ? delivery_write(&training->delivery, training->loop.folder, training->rig.backend,
+            ? delivery_write(&training->delivery, training->loop.folder, training->context.backend,
                              history, &training->rank_files, err)
             : error_set(err, STATUS_BAD_DATA, "%s has not been trained on any example" WAYS_OUT,
                         settings->model_dir);
@@ -222,13 +223,13 @@ static enum status deliver(struct training *training, struct error *err)
 
 static enum status run(struct training *training, struct error *err)
 {
-    struct rig *rig = &training->rig;
-    if (rig_open_backend(rig, err) != STATUS_OK ||
+    struct rank_context *context = &training->context;
+    if (rank_context_open_backend(context, err) != STATUS_OK ||
         on_first_rank(training, prepare_outputs, err) != STATUS_OK ||
         fill_backend(training, err) != STATUS_OK || open_feeds(training, err) != STATUS_OK ||
         on_first_rank(training, take_over_model_dir, err) != STATUS_OK ||
-        model_dir_write_rank_files(training->loop.folder, rig->ranks, &training->rank_files, err) !=
-            STATUS_OK)
+        model_dir_write_rank_files(training->loop.folder, context->ranks, &training->rank_files,
+                                   err) != STATUS_OK)
         return error_status(err);
     checkpoint_free(&training->checkpoint);
     enum status st = loop_run(&training->loop, err);
@@ -238,11 +239,12 @@ static enum status run(struct training *training, struct error *err)
 
 enum status training_run(struct settings *settings, const struct ranks *ranks, struct error *err)
 {
-    struct training training = {.settings = settings,
-                                .rig = {.settings = settings, .ranks = ranks},
-                                .loop = {.rig = &training.rig, .folder = settings->model_dir},
-                                .lock = -1};
-    enum status st = intake_prepare(&training.rig, settings, err);
+    struct training training = {
+        .settings = settings,
+        .context = {.settings = settings, .ranks = ranks},
+        .loop = {.context = &training.context, .folder = settings->model_dir},
+        .lock = -1};
+    enum status st = bind_data(&training.context, settings, err);
     if (st == STATUS_OK)
         st = run(&training, err);
 
@@ -262,6 +264,6 @@ enum status training_run(struct settings *settings, const struct ranks *ranks, s
     checkpoint_free(&training.checkpoint);
     if (training.lock >= 0)
         close(training.lock);
-    rig_close(&training.rig);
+    rank_context_close(&training.context);
     return st;
 }

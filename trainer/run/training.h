@@ -2,7 +2,7 @@
 #pragma once
 
 #include "trainer/ranks/ranks.h"
-#include "trainer/settings.h"
+#include "trainer/settings/settings.h"
 
 /* Every rank calls it, and gets the same result. */
 MUST_USE enum status training_run(struct settings *settings, const struct ranks *ranks,

@@ -15,20 +15,20 @@ enum {
     DOWNLOAD_PIECE_BYTES = 16 << 20
 };
 
-struct place {
+struct target {
     struct url url;
     const struct store *store;
 };
 
-static enum status locate(const char *text, struct place *place, struct error *err)
+static enum status locate(const char *text, struct target *target, struct error *err)
 {
-    enum status st = url_parse(text, &place->url, err);
-    return st == STATUS_OK ? store_find(&place->url, &place->store, err) : st;
+    enum status st = url_parse(text, &target->url, err);
+    return st == STATUS_OK ? store_find(&target->url, &target->store, err) : st;
 }
 
-static enum status leave(struct place *place, enum status st)
+static enum status leave(struct target *target, enum status st)
 {
-    url_free(&place->url);
+    url_free(&target->url);
     return st;
 }
 
@@ -41,41 +41,41 @@ const char *remote_local_path(const char *text)
 
 enum status remote_check(const char *url, char **plain, struct error *err)
 {
-    struct place place;
-    enum status st = locate(url, &place, err);
+    struct target target;
+    enum status st = locate(url, &target, err);
     if (st == STATUS_OK && plain)
-        *plain = alloc_string(place.url.text);
-    return leave(&place, st);
+        *plain = alloc_string(target.url.text);
+    return leave(&target, st);
 }
 
 enum status remote_examine(const char *url, struct store_object *out, struct error *err)
 {
-    struct place place;
-    enum status st = locate(url, &place, err);
+    struct target target;
+    enum status st = locate(url, &target, err);
     *out = (struct store_object){0};
-    return leave(&place, st == STATUS_OK ? place.store->examine(&place.url, out, err) : st);
+    return leave(&target, st == STATUS_OK ? target.store->examine(&target.url, out, err) : st);
 }
 
 enum status remote_list(const char *folder, const char *prefix, store_visit *visit, void *context,
                         struct error *err)
 {
-    struct place place;
-    enum status st = locate(folder, &place, err);
+    struct target target;
+    enum status st = locate(folder, &target, err);
     if (st == STATUS_OK)
-        st = place.store->list(&place.url, prefix, visit, context, err);
-    return leave(&place, st);
+        st = target.store->list(&target.url, prefix, visit, context, err);
+    return leave(&target, st);
 }
 
 enum status remote_read(const char *url, const struct store_object *object, uint64_t offset,
                         void *buffer, size_t size, struct error *err)
 {
-    struct place place;
+    struct target target;
     struct retry retry = {0};
-    enum status st = locate(url, &place, err);
+    enum status st = locate(url, &target, err);
     for (size_t done = 0; st == STATUS_OK && done < size;) {
         size_t got = 0;
-        st = place.store->read(&place.url, object, offset + done, (char *)buffer + done,
-                               size - done, &got, err);
+        st = target.store->read(&target.url, object, offset + done, (char *)buffer + done,
+                                size - done, &got, err);
         done += got;
         if (got > 0)
             retry = (struct retry){0};
@@ -86,7 +86,7 @@ enum status remote_read(const char *url, const struct store_object *object, uint
         if (was_cut || retry_again(&retry, &st, err))
             st = STATUS_OK;
     }
-    return leave(&place, st);
+    return leave(&target, st);
 }
 
 enum status remote_download(const char *url, const char *local_path, struct error *err)
@@ -116,14 +116,15 @@ enum status remote_download(const char *url, const char *local_path, struct erro
 
 enum status remote_upload(const char *local_path, const char *url, struct error *err)
 {
-    struct place place;
-    enum status st = locate(url, &place, err);
-    return leave(&place, st == STATUS_OK ? place.store->upload(local_path, &place.url, err) : st);
+    struct target target;
+    enum status st = locate(url, &target, err);
+    return leave(&target,
+                 st == STATUS_OK ? target.store->upload(local_path, &target.url, err) : st);
 }
 
 enum status remote_remove(const char *url, struct error *err)
 {
-    struct place place;
-    enum status st = locate(url, &place, err);
-    return leave(&place, st == STATUS_OK ? place.store->remove(&place.url, err) : st);
+    struct target target;
+    enum status st = locate(url, &target, err);
+    return leave(&target, st == STATUS_OK ? target.store->remove(&target.url, err) : st);
 }

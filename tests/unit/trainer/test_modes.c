@@ -2,8 +2,8 @@
 #include "tests/support/unit.h"
 #include "trainer/checkpoint/run_state.h"
 #include "trainer/modes/early_stopping.h"
-#include "trainer/modes/mode.h"
 #include "trainer/modes/rules.h"
+#include "trainer/settings/mode.h"
 
 enum {
     FLOATS = 3

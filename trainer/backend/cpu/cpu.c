@@ -19,7 +19,7 @@ struct cpu {
 
 struct phase {
     const struct cpu *cpu;
-    const struct step *step;
+    const struct cpu_step *step;
     const struct action *actions;
     size_t length, tasks;
     size_t piece_size;
@@ -60,7 +60,7 @@ static void run_task(void *context, size_t index, size_t thread)
 }
 
 static enum status run_schedule(struct cpu *cpu, const struct schedule *schedule,
-                                const struct step *step, struct error *err)
+                                const struct cpu_step *step, struct error *err)
 {
     enum status st = STATUS_OK;
     for (size_t at = 0; at < schedule->count && st == STATUS_OK;) {
@@ -87,7 +87,7 @@ static enum status cpu_run(struct backend *backend, enum pass pass, const struct
                            float rate, struct error *err)
 {
     struct cpu *cpu = (struct cpu *)backend;
-    struct step step = {
+    struct cpu_step step = {
         .host = &cpu->host,
         .kernels = cpu->kernels,
         .batch = batch,
@@ -113,7 +113,8 @@ static enum status cpu_update(struct backend *backend, float rate, struct error 
 {
     static const struct batch empty;
     struct cpu *cpu = (struct cpu *)backend;
-    struct step step = {.host = &cpu->host, .kernels = cpu->kernels, .batch = &empty, .rate = rate};
+    struct cpu_step step = {
+        .host = &cpu->host, .kernels = cpu->kernels, .batch = &empty, .rate = rate};
     return run_schedule(cpu, &cpu->update, &step, err);
 }
 

@@ -94,7 +94,7 @@ void activation_prepare(struct op *op, size_t batch_max)
 static void drop(const struct op *op, const struct task *task, size_t example, struct tensor from,
                  float *to)
 {
-    const struct step *step = task->step;
+    const struct cpu_step *step = task->step;
     uint32_t index = (uint32_t)(op->layer - step->host->backend.config.model->layers);
     step->kernels->dropout(dropout_stream(step->batch->keys[example], index), op->layer->rate,
                            count_values(op), tensor_row(from, example), to);

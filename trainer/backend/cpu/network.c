@@ -24,7 +24,7 @@ enum {
 };
 
 /* Where one of the model's values lies. */
-struct place {
+struct value_slot {
     struct tensor tensor;
     size_t owner;        /* the value that it is a view of, or else itself */
     size_t readers;      /* of an owner: the ports that read it or its views */
@@ -34,7 +34,7 @@ struct place {
 struct builder {
     struct network *network;
     size_t batch_max;
-    struct place *places;
+    struct value_slot *slots;
 };
 
 static float *add_block(struct network *network, size_t floats)
@@ -77,14 +77,14 @@ static bool is_view(const struct model *model, size_t index)
            model_own_activation(model, index) == ACTIVATION_LINEAR;
 }
 
-static void count_readers(const struct model *model, struct place *places)
+static void count_readers(const struct model *model, struct value_slot *slots)
 {
     for (size_t i = 0; i < model->layer_count; i++) {
         const struct layer *layer = &model->layers[i];
         bool view = is_view(model, i);
-        places[i + 1].owner = view ? places[layer->sources[0]].owner : i + 1;
+        slots[i + 1].owner = view ? slots[layer->sources[0]].owner : i + 1;
         for (size_t source = 0; !view && source < layer->source_count; source++)
-            places[places[layer->sources[source]].owner].readers++;
+            slots[slots[layer->sources[source]].owner].readers++;
     }
 }
 
@@ -140,7 +140,7 @@ static prepare_fn *preparer(const struct op *op, size_t batch_max)
 static struct tensor source_tensor(const struct builder *builder, const struct layer *layer,
                                    size_t source)
 {
-    struct tensor tensor = builder->places[layer->sources[source]].tensor;
+    struct tensor tensor = builder->slots[layer->sources[source]].tensor;
     tensor.values += layer->first_value;
     return tensor;
 }
@@ -152,7 +152,7 @@ static struct port connect(const struct builder *builder, const struct op *op, s
     struct port port = {.x = source_tensor(builder, op->layer, source)};
     if (!model_value_has_gradient(model, value))
         return port;
-    const struct place *owner = &builder->places[builder->places[value].owner];
+    const struct value_slot *owner = &builder->slots[builder->slots[value].owner];
     struct op *producer = owner->producer;
     if (owner->readers == 1)
         return (struct port){port.x, port.x, producer->relu};
@@ -181,28 +181,28 @@ static size_t add_op(const struct builder *builder, size_t index)
     for (size_t source = 0; source < op->layer->source_count; source++)
         op->input[source] = connect(builder, op, source);
 
-    struct place *place = &builder->places[last + 1];
-    place->tensor = op->output;
-    place->producer = op;
-    op->forks = place->readers > 1 ? ALLOC_ARRAY(struct tensor, place->readers) : NULL;
+    struct value_slot *slot = &builder->slots[last + 1];
+    slot->tensor = op->output;
+    slot->producer = op;
+    op->forks = slot->readers > 1 ? ALLOC_ARRAY(struct tensor, slot->readers) : NULL;
     return last;
 }
 
 static void list_ops(struct network *network, size_t batch_max)
 {
     const struct model *model = network->model;
-    struct place *places = ALLOC_ARRAY(struct place, model->layer_count + 1);
-    struct builder builder = {network, batch_max, places};
-    count_readers(model, places);
-    network->images = places[0].tensor = add_tensor(&builder, model->input);
+    struct value_slot *slots = ALLOC_ARRAY(struct value_slot, model->layer_count + 1);
+    struct builder builder = {network, batch_max, slots};
+    count_readers(model, slots);
+    network->images = slots[0].tensor = add_tensor(&builder, model->input);
     for (size_t i = 0; i < model->layer_count; i++) {
         if (is_view(model, i))
-            places[i + 1].tensor = source_tensor(&builder, &model->layers[i], 0);
+            slots[i + 1].tensor = source_tensor(&builder, &model->layers[i], 0);
         else
             i = add_op(&builder, i);
     }
-    network->logits = places[model->layer_count].tensor;
-    free(places);
+    network->logits = slots[model->layer_count].tensor;
+    free(slots);
 }
 
 /* A convolution that needs no input gradient takes the same slices as the dense layer after it.

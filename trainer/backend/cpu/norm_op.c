@@ -43,7 +43,7 @@ struct tensor norm_census_inputs(const struct op *op)
     return op->pooled ? (struct tensor){table(op, TABLES), op->output.stride} : op->input->x;
 }
 
-static double batch_pixels(const struct op *op, const struct step *step)
+static double batch_pixels(const struct op *op, const struct cpu_step *step)
 {
     return (double)(step->batch->count * op->layer->input.height * op->layer->input.width);
 }
@@ -86,7 +86,7 @@ static void undo_curve(const struct op *op, const struct task *task)
     }
 }
 
-static void set_channel(const struct op *op, const struct step *step, size_t i, double mean,
+static void set_channel(const struct op *op, const struct cpu_step *step, size_t i, double mean,
                         double variance)
 {
     const float *gammas = step_weights(step, op->layer->kernel);
@@ -100,7 +100,7 @@ static void set_channel(const struct op *op, const struct step *step, size_t i, 
 
 static void use_moving_statistics(const struct op *op, const struct task *task)
 {
-    const struct step *step = task->step;
+    const struct cpu_step *step = task->step;
     if (step->training && !op->layer->frozen)
         return;
     const float *means = step_weights(step, op->layer->mean);
@@ -115,7 +115,7 @@ static double *task_totals(const struct op *op, size_t task)
     return op->totals + task * 2 * whole_lines(count_channels(op));
 }
 
-static struct total batch_total(const struct op *op, const struct step *step, size_t channel)
+static struct total batch_total(const struct op *op, const struct cpu_step *step, size_t channel)
 {
     struct total total = {0};
     for (size_t task = 0; task < step->groups; task++) {
@@ -171,7 +171,8 @@ static void measure_slopes(const struct op *op, const struct task *task)
 }
 
 /* As backend.h defines it. Nothing later in the step reads the moving statistics. */
-static void move_statistic(const struct op *op, const struct step *step, size_t at, double towards)
+static void move_statistic(const struct op *op, const struct cpu_step *step, size_t at,
+                           double towards)
 {
     float *moving = step->host->buffers[BUFFER_PARAMETERS] + at;
     double share = (double)step->batch->count / (double)step->batch->global_count;
@@ -181,7 +182,7 @@ static void move_statistic(const struct op *op, const struct step *step, size_t 
         *moving -= gradient;
 }
 
-static void clear_gradients(const struct step *step, struct range tensor)
+static void clear_gradients(const struct cpu_step *step, struct range tensor)
 {
     memset(step->host->buffers[BUFFER_GRADIENTS] + tensor.first, 0,
            whole_lines(tensor.count) * sizeof(float));
@@ -189,7 +190,7 @@ static void clear_gradients(const struct step *step, struct range tensor)
 
 static void settle_statistics(const struct op *op, const struct task *task)
 {
-    const struct step *step = task->step;
+    const struct cpu_step *step = task->step;
     const struct layer *layer = op->layer;
     clear_gradients(step, layer->mean);
     clear_gradients(step, layer->variance);
@@ -209,7 +210,7 @@ static void settle_statistics(const struct op *op, const struct task *task)
 /* The pass that follows reads only the tables, so gamma and beta may change now. */
 static void settle_slopes(const struct op *op, const struct task *task)
 {
-    const struct step *step = task->step;
+    const struct cpu_step *step = task->step;
     const struct layer *layer = op->layer;
     float *gradients = step->host->buffers[BUFFER_GRADIENTS];
     clear_gradients(step, layer->kernel);

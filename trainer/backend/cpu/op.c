@@ -59,7 +59,7 @@ void op_load_images(const struct op *op, const struct task *task)
 void op_loss_forward(const struct op *op, const struct task *task)
 {
     (void)op;
-    const struct step *step = task->step;
+    const struct cpu_step *step = task->step;
     struct head head = model_head(step->host->backend.config.model);
     struct metrics metrics = task->continuing ? step->metrics[task->index] : (struct metrics){0};
     FOR_EXAMPLES (example, task)
@@ -71,7 +71,7 @@ void op_loss_forward(const struct op *op, const struct task *task)
 void op_loss_backward(const struct op *op, const struct task *task)
 {
     (void)op;
-    const struct step *step = task->step;
+    const struct cpu_step *step = task->step;
     struct head head = model_head(step->host->backend.config.model);
     FOR_EXAMPLES (example, task) {
         float *logits = tensor_row(step->logits, example);
@@ -129,7 +129,7 @@ void op_begin_partials(const struct op *op, const struct task *task)
         memset(partials, 0, op->summed.count * sizeof(float));
 }
 
-void step_update(const struct step *step, struct range range, const float *gradients)
+void step_update(const struct cpu_step *step, struct range range, const float *gradients)
 {
     struct update update = host_update(step->host, range, gradients, step->rate);
     step->kernels->update(&update);
@@ -137,7 +137,7 @@ void step_update(const struct step *step, struct range range, const float *gradi
 
 void op_sum_gradients(const struct op *op, const struct task *task)
 {
-    const struct step *step = task->step;
+    const struct cpu_step *step = task->step;
     struct range share = task_share(task, op->summed.count, MODEL_TENSOR_ALIGNMENT);
     struct range range = {op->summed.first + share.first, share.count};
     float *gradients = step->host->buffers[BUFFER_GRADIENTS] + range.first;

@@ -26,7 +26,7 @@ struct port {
 };
 
 /* What every task of one pass shares. */
-struct step {
+struct cpu_step {
     struct host *host;
     const struct kernels *kernels;
     const struct batch *batch;
@@ -41,7 +41,7 @@ struct step {
 /* By example, a task comes in pieces: a few examples go through all of a phase's ops while they
  * are in the cache, and then the next few. */
 struct task {
-    const struct step *step;
+    const struct cpu_step *step;
     size_t index, count;   /* which of how many */
     struct range examples; /* the piece; or the whole batch, by slice */
     bool continuing;       /* an earlier piece has begun the task's partial sums */
@@ -132,7 +132,7 @@ void op_sum_by_task(struct op *op);
 float *op_partial(const struct op *op, const struct task *task, struct range tensor);
 /* Zeroes them, unless the task is continuing. */
 void op_begin_partials(const struct op *op, const struct task *task);
-void step_update(const struct step *step, struct range range, const float *gradients);
+void step_update(const struct cpu_step *step, struct range range, const float *gradients);
 
 /* Hands back the gradient of `part` of one example's input. */
 void port_deliver(const struct port *port, const struct task *task, size_t example,
@@ -181,7 +181,7 @@ static inline double op_flops(const struct op *op, double forward)
 }
 
 /* NULL for a tensor that the layer lacks. */
-static inline const float *step_weights(const struct step *step, struct range tensor)
+static inline const float *step_weights(const struct cpu_step *step, struct range tensor)
 {
     return tensor.count ? step->host->buffers[BUFFER_PARAMETERS] + tensor.first : NULL;
 }

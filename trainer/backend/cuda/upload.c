@@ -43,7 +43,7 @@ struct upload *upload_create(struct gpu *gpu, const struct model *model, size_t 
     upload->image_values = shape_size(model->input);
     upload->classes = model_classes(model);
     upload->has_keys = has_dropout(model);
-    upload->labels_at = aligned(sizeof(struct step));
+    upload->labels_at = aligned(sizeof(struct cuda_step));
     upload->keys_at = upload->labels_at + aligned(batch_max * sizeof(int32_t));
     upload->images_at =
         upload->keys_at + (upload->has_keys ? aligned(batch_max * sizeof(uint64_t)) : 0);
@@ -72,14 +72,14 @@ struct uploaded upload_slot(const struct upload *upload, int slot)
 {
     const char *device = upload->slots[slot].device;
     return (struct uploaded){
-        (const struct step *)device, (const int32_t *)(device + upload->labels_at),
+        (const struct cuda_step *)device, (const int32_t *)(device + upload->labels_at),
         (const uint64_t *)(device + upload->keys_at), device + upload->images_at};
 }
 
 /* Returns how many bytes are in use. */
 static size_t pack(const struct upload *upload, const struct batch *batch, float rate, char *to)
 {
-    struct step step = {
+    struct cuda_step step = {
         .examples = (uint32_t)batch->count,
         .labelled = batch_is_labelled(batch) ? (uint32_t)batch->count : 0,
         .global_count = (float)batch->global_count,

@@ -10,7 +10,7 @@ enum {
 
 /* Where a slot's batch lies in device memory. */
 struct uploaded {
-    const struct step *step;
+    const struct cuda_step *step;
     const int32_t *labels;
     const uint64_t *keys; /* only for a model with dropout */
     const void *images;

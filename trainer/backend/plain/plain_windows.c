@@ -90,7 +90,7 @@ struct window {
 };
 
 /* The window of the output value `at`. */
-static struct window survey(const struct plain_job *job, size_t at)
+static struct window window_at(const struct plain_job *job, size_t at)
 {
     const float *x = job->x[0];
     size_t channels = job->layer->input.channels;
@@ -111,7 +111,7 @@ static struct window survey(const struct plain_job *job, size_t at)
 void plain_pool_forward(const struct plain_job *job)
 {
     for (size_t at = 0; at < output_pixels(job) * job->layer->output.channels; at++) {
-        struct window window = survey(job, at);
+        struct window window = window_at(job, at);
         job->y[at] = job->layer->kind == LAYER_MAX_POOL ? job->x[0][window.largest]
                                                         : window.sum / window.count;
     }
@@ -121,7 +121,7 @@ void plain_pool_backward(const struct plain_job *job)
 {
     size_t channels = job->layer->input.channels;
     for (size_t at = 0; at < output_pixels(job) * channels; at++) {
-        struct window window = survey(job, at);
+        struct window window = window_at(job, at);
         if (job->layer->kind == LAYER_MAX_POOL) {
             job->dx[0][window.largest] += job->dy[at];
             continue;

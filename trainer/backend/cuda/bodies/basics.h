@@ -21,7 +21,7 @@
 
 /* All that changes from step to step. It is uploaded with the batch, so one graph serves them all:
  * a short batch is padded with blank images, which get no loss and no gradient. */
-struct step {
+struct cuda_step {
     uint32_t examples;
     uint32_t labelled; /* `examples`, or 0 */
     float global_count;

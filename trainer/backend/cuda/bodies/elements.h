@@ -8,14 +8,14 @@
 /* Uploaded images to floats. */
 struct load_args {
     uint32_t elements, image_values;
-    const struct step *step;
+    const struct cuda_step *step;
     const void *images;
     float *y;
 };
 
 PORTABLE void load_element(const struct load_args *args, uint32_t i)
 {
-    const struct step *step = args->step;
+    const struct cuda_step *step = args->step;
     if (i >= step->examples * args->image_values)
         args->y[i] = 0;
     else if (step->images_are_bytes)
@@ -80,7 +80,7 @@ PORTABLE void add_element(const struct add_args *args, uint32_t i)
 struct dropout_args {
     uint32_t elements, example_values, layer, threshold;
     float scale;
-    const struct step *step;
+    const struct cuda_step *step;
     const uint64_t *keys;
     const float *from;
     struct sink to;

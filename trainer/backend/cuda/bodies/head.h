@@ -13,7 +13,7 @@ struct outcome {
 struct head_args {
     uint32_t elements;
     struct head head;
-    const struct step *step;
+    const struct cuda_step *step;
     const int32_t *labels;
     const float *images; /* which the targets follow */
     const float *bias;   /* or NULL */
@@ -98,7 +98,7 @@ struct totals {
 /* Adds a batch's outcomes to the totals, in order. It has one element. */
 struct tally_args {
     uint32_t elements;
-    const struct step *step;
+    const struct cuda_step *step;
     const struct outcome *outcomes;
     struct totals *totals;
 };

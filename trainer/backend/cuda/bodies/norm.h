@@ -23,7 +23,7 @@ struct norm_channel {
 struct norm_args {
     uint32_t elements, channels, pixels;
     bool relu;
-    const struct step *step;
+    const struct cuda_step *step;
     const float *x, *dy;
     const struct norm_channel *settled;
     const float *sums;       /* of `shares`; NULL if the statistics do not depend on x */
@@ -92,7 +92,7 @@ PORTABLE void norm_merge_element(const struct norm_merge_args *args, uint32_t i)
 struct norm_settle_args {
     uint32_t elements, rows;
     float epsilon, momentum;
-    const struct step *step;
+    const struct cuda_step *step;
     const struct moments *moments; /* [rows, channels], or NULL to use the moving statistics */
     const float *gamma, *beta;     /* either may be NULL */
     const float *mean, *variance;

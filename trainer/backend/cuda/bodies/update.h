@@ -9,7 +9,7 @@ struct update_args {
     uint32_t elements, trained; /* the rest are moving statistics */
     enum optimizer_kind kind;
     float momentum;
-    const struct step *step;
+    const struct cuda_step *step;
     const float *gradients;
     float *parameters, *squares, *means;
 };

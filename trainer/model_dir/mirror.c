@@ -1,0 +1,117 @@
+#include "trainer/model_dir/mirror.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "common/base/alloc.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/base/minmax.h"
+
+enum {
+    IDLE_S = 30, /* between updates when no checkpoint comes: the curves still grow */
+    WARNING_GAP_MS = 10 * 60 * 1000,
+};
+
+struct mirror {
+    struct replica *replica;
+    pthread_t thread;
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    bool woken, stopping;
+    atomic_bool lost;
+
+    /* The thread's own. */
+    int64_t pause_s; /* 0 unless the last update failed */
+    int64_t warned_ms;
+};
+
+static void note_failure(struct mirror *mirror, const struct error *err)
+{
+    if (mirror->pause_s == 0 || clock_now_ms() - mirror->warned_ms >= WARNING_GAP_MS) {
+        log_warning("%s; training goes on, and its checkpoints wait in %s", err->message,
+                    replica_folder(mirror->replica));
+        mirror->warned_ms = clock_now_ms();
+    }
+    mirror->pause_s = min_i64(max_i64(2 * mirror->pause_s, 1), IDLE_S);
+}
+
+static void update(struct mirror *mirror)
+{
+    struct error err;
+    if (replica_update(mirror->replica, &err) == STATUS_OK) {
+        if (mirror->pause_s > 0)
+            log_info("the uploads have caught up");
+        mirror->pause_s = 0;
+    } else if (replica_is_lost(mirror->replica)) {
+        mirror->lost = true;
+    } else {
+        note_failure(mirror, &err);
+    }
+}
+
+/* False once it is time to stop. A new checkpoint does not cut short the pause after a failure. */
+static bool await_turn(struct mirror *mirror)
+{
+    struct timespec until;
+    clock_gettime(CLOCK_MONOTONIC, &until);
+    until.tv_sec += mirror->pause_s > 0 ? mirror->pause_s : IDLE_S;
+    pthread_mutex_lock(&mirror->lock);
+    while (!mirror->stopping && (!mirror->woken || mirror->pause_s > 0) &&
+           pthread_cond_clockwait(&mirror->changed, &mirror->lock, CLOCK_MONOTONIC, &until) == 0)
+        continue;
+    mirror->woken = false;
+    bool go_on = !mirror->stopping;
+    pthread_mutex_unlock(&mirror->lock);
+    return go_on;
+}
+
+static void *keep_up(void *argument)
+{
+    struct mirror *mirror = argument;
+    while (!mirror->lost && await_turn(mirror))
+        update(mirror);
+    return NULL;
+}
+
+enum status mirror_start(struct replica *replica, struct mirror **out, struct error *err)
+{
+    struct mirror *mirror = ALLOC(struct mirror);
+    *mirror = (struct mirror){
+        .replica = replica, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    int failure = pthread_create(&mirror->thread, NULL, keep_up, mirror);
+    if (failure) {
+        free(mirror);
+        return error_from_errno(err, failure, "start the thread that uploads");
+    }
+    *out = mirror;
+    return STATUS_OK;
+}
+
+static void raise_flag(struct mirror *mirror, bool *flag)
+{
+    pthread_mutex_lock(&mirror->lock);
+    *flag = true;
+    pthread_cond_signal(&mirror->changed);
+    pthread_mutex_unlock(&mirror->lock);
+}
+
+void mirror_stop(struct mirror *mirror)
+{
+    if (!mirror)
+        return;
+    raise_flag(mirror, &mirror->stopping);
+    pthread_join(mirror->thread, NULL);
+    free(mirror);
+}
+
+void mirror_wake(void *context)
+{
+    struct mirror *mirror = context;
+    raise_flag(mirror, &mirror->woken);
+}
+
+enum status mirror_check(const struct mirror *mirror, struct error *err)
+{
+    return mirror->lost ? error_set(err, STATUS_CHANGED, "training has stopped") : STATUS_OK;
+}

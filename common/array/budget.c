@@ -2,7 +2,7 @@
 
 #include <stdatomic.h>
 
-#include "common/array/spares.h"
+#include "common/array/freelist.h"
 #include "common/base/alloc.h"
 
 struct budget {
@@ -20,14 +20,14 @@ void budget_begin(size_t bytes_max, const char *origin)
     current->used = 1;
     current->bytes_max = bytes_max;
     current->origin = origin;
-    spares_begin();
+    freelist_begin();
 }
 
 void budget_end(void)
 {
     budget_refund(current, 1);
     current = NULL;
-    spares_end();
+    freelist_end();
 }
 
 enum status budget_check(size_t bytes, struct error *err)

@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "common/array/budget.h"
-#include "common/array/spares.h"
+#include "common/array/freelist.h"
 #include "common/base/alloc.h"
 
 #define VALUES_MAX ((int64_t)1 << 40)
@@ -85,7 +85,7 @@ static enum status check_size(enum dtype stored, const struct tensor_shape *shap
 
 static struct tensor_memory *memory_create(size_t inside_bytes, size_t outside_bytes)
 {
-    struct tensor_memory *memory = spares_take(sizeof *memory + inside_bytes);
+    struct tensor_memory *memory = freelist_take(sizeof *memory + inside_bytes);
     size_t charged = sizeof *memory + inside_bytes + outside_bytes;
     *memory = (struct tensor_memory){.holders = 1,
                                      .budget = budget_charge(charged),
@@ -172,7 +172,7 @@ void tensor_release(struct tensor *tensor)
     if (memory->destroy)
         memory->destroy(memory->outside);
     budget_refund(memory->budget, memory->charged);
-    spares_give(memory, sizeof *memory + memory->inside_bytes);
+    freelist_give(memory, sizeof *memory + memory->inside_bytes);
 }
 
 void tensor_release_all(struct tensor *tensors, size_t count)

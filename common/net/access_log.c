@@ -4,14 +4,15 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "common/base/alloc.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
+#include "common/base/lru.h"
 
 enum {
     PERIOD_MINUTES = 10,
     LINES_PER_CALLER = 100,
     TALLIES = 1 << 14,
-    PROBES = 4,
 };
 
 /* How often something has happened in its period. When there are too many, the oldest is forgotten,
@@ -19,22 +20,22 @@ enum {
 struct tally {
     uint64_t key, count;
     int64_t until_ms;
+    struct lru_entry entry;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct tally tallies[TALLIES];
+static struct lru tallies = LRU_OF(tallies, struct tally, lru_compare_u64, free, TALLIES);
 
 static uint64_t count_one(uint64_t key)
 {
     int64_t now_ms = clock_now_ms();
     pthread_mutex_lock(&lock);
-    struct tally *tally = &tallies[key % TALLIES];
-    for (uint64_t i = 1; i < PROBES && tally->key != key; i++) {
-        struct tally *next = &tallies[(key + i) % TALLIES];
-        tally = next->key == key || next->until_ms < tally->until_ms ? next : tally;
+    struct tally *tally = lru_get(&tallies, &key);
+    if (!tally || now_ms >= tally->until_ms) {
+        tally = ALLOC(struct tally);
+        *tally = (struct tally){key, .until_ms = now_ms + (int64_t)PERIOD_MINUTES * 60000};
+        lru_put(&tallies, tally, 1);
     }
-    if (tally->key != key || now_ms >= tally->until_ms)
-        *tally = (struct tally){key, 0, now_ms + (int64_t)PERIOD_MINUTES * 60000};
     uint64_t count = ++tally->count;
     pthread_mutex_unlock(&lock);
     return count;

@@ -1,11 +1,11 @@
 #include "common/storage/digest.h"
 
 #include <pthread.h>
-#include <search.h>
 #include <string.h>
 #include <xxhash.h>
 
 #include "common/base/alloc.h"
+#include "common/base/lru.h"
 #include "common/base/minmax.h"
 #include "common/storage/remote/remote.h"
 
@@ -13,20 +13,18 @@ enum {
     SAMPLE_PIECE_BYTES = DIGEST_SAMPLE_BYTES / 3,
     DISK_PIECE_BYTES = 64 << 10,
     STORE_PIECE_BYTES = 4 << 20,
-    REMEMBERED_MAX = 1 << 19, /* in each generation */
+    REMEMBERED_MAX = 1 << 20,
     FETCHES_MAX = 5,
 };
 
 struct remembered {
     XXH128_hash_t key; /* first, so that a bare key serves as one */
     uint64_t digest;
+    struct lru_entry entry;
 };
 
-static struct {
-    pthread_mutex_t lock;
-    void *tree, *older;
-    size_t count;
-} memory = {.lock = PTHREAD_MUTEX_INITIALIZER};
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct lru memory = LRU_OF(memory, struct remembered, XXH128_cmp, free, REMEMBERED_MAX);
 
 static enum status take_sample(struct file *file, uint64_t *digest, struct error *err)
 {
@@ -100,32 +98,19 @@ bool digest_recall(const char *path, struct file_info stamp, struct digest_scope
                    uint64_t *digest)
 {
     XXH128_hash_t key = key_of(path, stamp, scope);
-    pthread_mutex_lock(&memory.lock);
-    struct remembered *const *node = tfind(&key, &memory.tree, XXH128_cmp);
-    if (!node)
-        node = tfind(&key, &memory.older, XXH128_cmp);
-    if (node)
-        *digest = (*node)->digest;
-    pthread_mutex_unlock(&memory.lock);
-    return node;
+    pthread_mutex_lock(&lock);
+    const struct remembered *known = lru_get(&memory, &key);
+    if (known)
+        *digest = known->digest;
+    pthread_mutex_unlock(&lock);
+    return known;
 }
 
 static void remember(struct remembered news)
 {
-    pthread_mutex_lock(&memory.lock);
-    if (memory.count == REMEMBERED_MAX) {
-        tdestroy(memory.older, free);
-        memory.older = memory.tree;
-        memory.tree = NULL;
-        memory.count = 0;
-    }
-    struct remembered **node = tsearch(&news, &memory.tree, XXH128_cmp);
-    ASSERT(node);
-    if (*node == &news) {
-        *node = alloc_copy(&news, sizeof news);
-        memory.count++;
-    }
-    pthread_mutex_unlock(&memory.lock);
+    pthread_mutex_lock(&lock);
+    lru_put(&memory, alloc_copy(&news, sizeof news), 1);
+    pthread_mutex_unlock(&lock);
 }
 
 enum status digest_take_once(struct file *file, struct digest_scope scope, uint64_t *digest,
@@ -135,7 +120,8 @@ enum status digest_take_once(struct file *file, struct digest_scope scope, uint6
         return STATUS_OK;
     enum status st = digest_take(file, scope, digest, err);
     if (st == STATUS_OK && !file_was_touched(file))
-        remember((struct remembered){key_of(file_path(file), file_info(file), scope), *digest});
+        remember((struct remembered){key_of(file_path(file), file_info(file), scope),
+                                     .digest = *digest});
     return st;
 }
 

@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "common/base/list.h"
+#include "common/base/lru.h"
 #include "common/storage/manifest.h"
 
 enum {
@@ -18,8 +18,7 @@ struct catalog_file {
     int64_t records; /* or CATALOG_UNCOUNTED */
     uint64_t *homes; /* the keys of the workers that last held its lanes */
     uint32_t home_count;
-    size_t holders;
-    struct list link;
+    struct lru_entry entry;
 };
 
 struct catalog;
@@ -35,7 +34,6 @@ void catalog_release(struct catalog *catalog, struct catalog_file *file);
  * that was last changed by its ctime_ns. */
 bool catalog_set_length(struct catalog *catalog, const struct manifest_file *file, int64_t records);
 
-/* Visits the counted files, those used longest ago first. */
-void catalog_each_counted(const struct catalog *catalog,
-                          void (*visit)(void *context, const struct catalog_file *file),
-                          void *context);
+/* Visits every catalog_file, those used longest ago first. */
+void catalog_each(const struct catalog *catalog, void (*visit)(void *context, void *file),
+                  void *context);

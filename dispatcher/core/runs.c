@@ -4,11 +4,11 @@
 #include <string.h>
 
 #include "common/base/alloc.h"
-#include "common/base/list.h"
+#include "common/base/lru.h"
 
 struct run {
-    struct list link;
     char *name;
+    struct lru_entry entry;
     struct run_store store;
     void *readers; /* a tree of their ids */
     int64_t heard_ms;
@@ -16,70 +16,45 @@ struct run {
 };
 
 struct runs {
-    struct list by_silence; /* longest first */
-    size_t count, bytes;
+    struct lru by_silence;
 };
 
-struct runs *runs_create(void)
+static void run_free(void *item)
 {
-    struct runs *runs = ALLOC(struct runs);
-    list_init(&runs->by_silence);
-    return runs;
-}
-
-static void forget(struct runs *runs, struct run *run)
-{
-    runs->count--;
-    runs->bytes -= run->store.bytes;
-    list_remove(&run->link);
+    struct run *run = item;
     tdestroy(run->readers, free);
     run_store_free(&run->store);
     free(run->name);
     free(run);
 }
 
-void runs_destroy(struct runs *runs)
+struct runs *runs_create(void)
 {
-    if (!runs)
-        return;
-    LIST_EACH (link, &runs->by_silence)
-        forget(runs, LIST_ITEM(link, struct run, link));
-    free(runs);
+    struct runs *runs = ALLOC(struct runs);
+    LRU_INIT(runs->by_silence, struct run, lru_compare_text, run_free, RUNS_BYTES_MAX);
+    return runs;
 }
 
-static struct run *find(const struct runs *runs, const char *name)
+void runs_destroy(struct runs *runs)
 {
-    LIST_EACH (link, &runs->by_silence)
-        if (strcmp(LIST_ITEM(link, struct run, link)->name, name) == 0)
-            return LIST_ITEM(link, struct run, link);
-    return NULL;
+    if (runs)
+        lru_clear(&runs->by_silence);
+    free(runs);
 }
 
 static void hear(struct runs *runs, struct run *run, int64_t now_ms)
 {
     run->heard_ms = now_ms;
-    list_move_last(&runs->by_silence, &run->link);
+    lru_touch(&runs->by_silence, run);
+    lru_reweigh(&runs->by_silence, run, run->store.bytes);
 }
 
-static void make_room(struct runs *runs, int64_t now_ms)
+static void make_room(struct lru *lru, int64_t now_ms)
 {
-    LIST_EACH (link, &runs->by_silence) {
-        struct run *run = LIST_ITEM(link, struct run, link);
-        if (runs->count < RUNS_MAX && runs->bytes < RUNS_BYTES_MAX &&
-            now_ms - run->heard_ms < RUN_PAUSE_MAX_MS)
-            break;
-        forget(runs, run);
-    }
-}
-
-static struct run *add(struct runs *runs, int64_t now_ms, const char *name)
-{
-    struct run *run = ALLOC(struct run);
-    run->name = alloc_string(name);
-    list_init(&run->link);
-    hear(runs, run, now_ms);
-    runs->count++;
-    return run;
+    for (struct run *run;
+         (run = lru_oldest(lru)) && (lru->count >= RUNS_MAX || lru->weight >= lru->budget ||
+                                     now_ms - run->heard_ms >= RUN_PAUSE_MAX_MS);)
+        lru_evict(lru, run);
 }
 
 enum status runs_share(struct runs *runs, int64_t now_ms, const struct run_caller *caller,
@@ -89,16 +64,18 @@ enum status runs_share(struct runs *runs, int64_t now_ms, const struct run_calle
         strlen(value) >= RUN_TEXT_BYTES)
         return error_set(err, STATUS_INVALID, "a run's name, keys and values have under %d bytes",
                          RUN_TEXT_BYTES);
-    make_room(runs, now_ms);
-    struct run *run = find(runs, caller->run);
-    if (!run)
-        run = add(runs, now_ms, caller->run);
+    make_room(&runs->by_silence, now_ms);
+    struct run *run = lru_peek(&runs->by_silence, &caller->run);
+    if (!run) {
+        run = ALLOC(struct run);
+        *run = (struct run){alloc_string(caller->run), .heard_ms = now_ms};
+        lru_add(&runs->by_silence, run, 0);
+    }
     bool is_later = run->heard_ms < caller->started_ms;
     if (is_later && !run->was_left && now_ms - run->heard_ms < RUNS_SILENCE_MS)
         return error_set(err, STATUS_UNAVAILABLE,
                          "it has yet to hear whether an earlier run of this name has ended");
 
-    runs->bytes -= run->store.bytes;
     if (is_later) {
         run_store_resume(&run->store, caller->rank, now_ms - run->heard_ms);
         tdestroy(run->readers, free);
@@ -106,28 +83,21 @@ enum status runs_share(struct runs *runs, int64_t now_ms, const struct run_calle
     }
     run_store_admit(&run->store, caller->rank, caller->world_size);
     *stored = run_store_share(&run->store, key, value);
-    runs->bytes += run->store.bytes;
     run->was_left = false;
     hear(runs, run, now_ms);
     return STATUS_OK;
 }
 
-static int compare_ids(const void *left, const void *right)
-{
-    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
-}
-
 static void note_reader(struct run *run, uint64_t id, bool is_leaving)
 {
-    uint64_t *const *node = tfind(&id, &run->readers, compare_ids);
+    uint64_t *const *node = tfind(&id, &run->readers, lru_compare_u64);
     uint64_t *known = node ? *node : NULL;
     if (is_leaving) {
-        tdelete(&id, &run->readers, compare_ids);
+        tdelete(&id, &run->readers, lru_compare_u64);
         free(known);
     } else if (!known) {
         known = alloc_copy(&id, sizeof id);
-        if (!tsearch(known, &run->readers, compare_ids))
+        if (!tsearch(known, &run->readers, lru_compare_u64))
             free(known);
     }
     run->was_left = !run->readers;
@@ -136,13 +106,11 @@ static void note_reader(struct run *run, uint64_t id, bool is_leaving)
 enum status runs_heartbeat(struct runs *runs, int64_t now_ms, const struct run_heartbeat *heartbeat,
                            struct error *err)
 {
-    struct run *run = *heartbeat->run ? find(runs, heartbeat->run) : NULL;
+    struct run *run = lru_peek(&runs->by_silence, &heartbeat->run);
     if (!run)
         return STATUS_OK;
-    hear(runs, run, now_ms);
-    runs->bytes -= run->store.bytes;
     run_store_share(&run->store, RUN_KEY_FINISHED, heartbeat->has_finished_epoch ? "yes" : "");
-    runs->bytes += run->store.bytes;
+    hear(runs, run, now_ms);
     const char *failure = run_store_share(&run->store, RUN_KEY_FAILURE, "");
     note_reader(run, heartbeat->reader, heartbeat->is_leaving || *failure);
     return *failure && !heartbeat->is_leaving ? error_set(err, STATUS_INVALID, "%s", failure)

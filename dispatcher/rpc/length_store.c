@@ -16,9 +16,12 @@ enum {
     STORE_BYTES_MAX = 1 << 30
 };
 
-static void append_file(void *context, const struct catalog_file *file)
+static void append_file(void *context, void *item)
 {
     struct bytes *out = context;
+    const struct catalog_file *file = item;
+    if (file->records == CATALOG_UNCOUNTED)
+        return;
     bytes_append_varint(out, file->file.info.size);
     bytes_append_varint(out, (uint64_t)file->file.info.mtime_ns);
     bytes_append_varint(out, (uint64_t)file->file.info.ctime_ns);
@@ -32,7 +35,7 @@ void length_store_encode(const struct catalog *catalog, struct bytes *out)
 {
     bytes_append(out, magic, sizeof magic);
     bytes_append_varint(out, VERSION);
-    catalog_each_counted(catalog, append_file, out);
+    catalog_each(catalog, append_file, out);
     uint64_t checksum = htole64(XXH64(out->data, out->size, 0));
     bytes_append(out, &checksum, CHECKSUM_BYTES);
 }

@@ -1,17 +1,10 @@
 #include "dispatcher/tensorflow/registry.h"
 
-#include <string.h>
-
 #include "common/base/alloc.h"
 
-void registry_init(struct registry *registry)
+static void destroy(void *item)
 {
-    *registry = (struct registry){0};
-    list_init(&registry->datasets);
-}
-
-static void destroy(struct registered *dataset)
-{
+    struct registered *dataset = item;
     rpc_packed_destroy(dataset->graph);
     bytes_free(&dataset->element_spec);
     free(dataset->id);
@@ -19,40 +12,32 @@ static void destroy(struct registered *dataset)
     free(dataset);
 }
 
-static void forget(struct registry *registry, struct registered *dataset)
+void registry_init(struct registry *registry)
 {
-    list_remove(&dataset->link);
-    registry->count--;
-    registry->bytes -= dataset->bytes;
-    destroy(dataset);
+    LRU_INIT(registry->datasets, struct registered, lru_compare_text, destroy,
+             (uint64_t)REGISTRY_MB_MAX << 20);
 }
 
 void registry_free(struct registry *registry)
 {
-    LIST_EACH (link, &registry->datasets)
-        forget(registry, LIST_ITEM(link, struct registered, link));
+    lru_clear(&registry->datasets);
 }
 
 enum status registry_find(struct registry *registry, const char *id, struct registered **out,
                           struct error *err)
 {
-    LIST_EACH (link, &registry->datasets) {
-        if (strcmp(LIST_ITEM(link, struct registered, link)->id, id) == 0) {
-            list_move_last(&registry->datasets, link);
-            *out = LIST_ITEM(link, struct registered, link);
-            return STATUS_OK;
-        }
-    }
+    *out = lru_get(&registry->datasets, &id);
+    if (*out)
+        return STATUS_OK;
     return error_set(err, STATUS_NOT_FOUND,
                      "no dataset is registered as '%.200s'; a dispatcher forgets them when it "
                      "restarts",
                      id);
 }
 
-static bool has_room(const struct registry *registry, size_t bytes)
+static bool has_room(const struct lru *datasets, size_t bytes)
 {
-    return registry->count < REGISTRY_DATASETS_MAX &&
-           registry->bytes + bytes <= (size_t)REGISTRY_MB_MAX << 20;
+    return datasets->count < REGISTRY_DATASETS_MAX && datasets->weight + bytes <= datasets->budget;
 }
 
 /* A dict's entries are serialized in any order, so this compares how often each byte occurs. */
@@ -82,18 +67,18 @@ enum status registry_add(struct registry *registry, struct registered *dataset, 
         destroy(dataset);
         return st;
     }
-    LIST_EACH (link, &registry->datasets)
-        if (!has_room(registry, dataset->bytes) &&
-            LIST_ITEM(link, struct registered, link)->users == 0)
-            forget(registry, LIST_ITEM(link, struct registered, link));
-    if (!has_room(registry, dataset->bytes)) {
+    struct lru *all = &registry->datasets;
+    for (struct registered *old = lru_oldest(all), *next; old && !has_room(all, dataset->bytes);
+         old = next) {
+        next = lru_newer(all, old);
+        if (old->users == 0)
+            lru_evict(all, old);
+    }
+    if (!has_room(all, dataset->bytes)) {
         destroy(dataset);
         return error_set(err, STATUS_LIMIT, "jobs use at most %d datasets, of %d MiB in all",
                          REGISTRY_DATASETS_MAX, REGISTRY_MB_MAX);
     }
-    list_init(&dataset->link);
-    list_move_last(&registry->datasets, &dataset->link);
-    registry->count++;
-    registry->bytes += dataset->bytes;
+    lru_add(all, dataset, dataset->bytes);
     return STATUS_OK;
 }

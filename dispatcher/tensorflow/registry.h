@@ -2,7 +2,7 @@
  * no job uses are forgotten, oldest first. Not thread-safe. */
 #pragma once
 
-#include "common/base/list.h"
+#include "common/base/lru.h"
 #include "common/rpc/rpc_server.h"
 
 enum {
@@ -20,12 +20,11 @@ struct registered {
     struct bytes element_spec;
     int64_t cardinality;
     size_t bytes, users;
-    struct list link;
+    struct lru_entry entry;
 };
 
 struct registry {
-    struct list datasets;
-    size_t count, bytes;
+    struct lru datasets;
 };
 
 void registry_init(struct registry *registry);

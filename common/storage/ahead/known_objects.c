@@ -1,11 +1,9 @@
 #include "common/storage/ahead/known_objects.h"
 
-#include <search.h>
-#include <string.h>
-
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
-#include "common/storage/ahead/errands.h"
+#include "common/base/lru.h"
+#include "common/storage/ahead/io_pool.h"
 #include "common/storage/remote/remote.h"
 
 enum {
@@ -14,9 +12,9 @@ enum {
 };
 
 struct known {
-    char *url; /* first, so that a pointer to a URL serves as a key */
-    struct list link;
-    struct errand errand;
+    char *url;              /* first, so that a pointer to a URL serves as a key */
+    struct lru_entry entry; /* pinned while asking */
+    struct io_request request;
     bool asking, known;
     bool was_given_up; /* since any of it last came */
     int64_t answered_ms;
@@ -24,45 +22,25 @@ struct known {
     struct error *failure;
 };
 
-static void *tree;
-static struct list by_use = {&by_use, &by_use};
-static size_t entry_count;
-
-static int compare(const void *a, const void *b)
+static void known_free(void *item)
 {
-    return strcmp(*(char *const *)a, *(char *const *)b);
+    struct known *entry = item;
+    free(entry->failure);
+    free(entry->url);
+    free(entry);
 }
 
-static void forget_oldest(void)
-{
-    LIST_EACH (link, &by_use) {
-        struct known *entry = LIST_ITEM(link, struct known, link);
-        if (entry->asking)
-            continue;
-        tdelete(entry, &tree, compare);
-        list_remove(link);
-        entry_count--;
-        free(entry->failure);
-        free(entry->url);
-        free(entry);
-        return;
-    }
-}
+static struct lru all = LRU_OF(all, struct known, lru_compare_text, known_free, ENTRIES_MAX);
 
 /* The entry holds until the lock is let go of. */
 static struct known *entry_for(const char *url)
 {
-    struct known **node = tfind(&url, &tree, compare), *entry = node ? *node : NULL;
+    struct known *entry = lru_get(&all, &url);
     if (!entry) {
-        if (entry_count >= ENTRIES_MAX)
-            forget_oldest();
         entry = ALLOC(struct known);
         entry->url = alloc_string(url);
-        list_init(&entry->link);
-        ASSERT(tsearch(entry, &tree, compare));
-        entry_count++;
+        lru_put(&all, entry, 1);
     }
-    list_move_last(&by_use, &entry->link);
     return entry;
 }
 
@@ -84,26 +62,27 @@ static void note(struct known *entry, const struct store_object *object,
     entry->object = *object;
 }
 
-static void ask(struct errand *errand)
+static void ask(struct io_request *request)
 {
-    struct known *entry = LIST_ITEM(errand, struct known, errand);
+    struct known *entry = LIST_ITEM(request, struct known, request);
     struct store_object object;
     struct error err;
-    errands_unlock();
+    io_pool_unlock();
     enum status st = remote_examine(entry->url, &object, &err);
-    errands_lock();
+    io_pool_lock();
     note(entry, &object, st == STATUS_OK ? NULL : &err);
     entry->was_given_up |= is_out_of_reach(st);
     entry->asking = false;
+    lru_unpin(&all, entry);
 }
 
 enum status known_objects_examine(const char *url, struct store_object *out, struct error *err)
 {
     enum status st = remote_examine(url, out, err);
     if (st == STATUS_OK) {
-        errands_lock();
+        io_pool_lock();
         note(entry_for(url), out, NULL);
-        errands_unlock();
+        io_pool_unlock();
     }
     return st;
 }
@@ -111,39 +90,40 @@ enum status known_objects_examine(const char *url, struct store_object *out, str
 enum status known_objects_recall(const char *url, int64_t deadline_ms, struct store_object *out,
                                  bool *known, struct error *err)
 {
-    errands_lock();
+    io_pool_lock();
     struct known *entry = entry_for(url);
     for (bool in_time = true; in_time && entry->asking && !entry->known; entry = entry_for(url))
-        in_time = errands_wait(deadline_ms);
+        in_time = io_pool_wait(deadline_ms);
     int64_t age_ms = clock_now_ms() - entry->answered_ms;
     enum status st = STATUS_OK;
-    if (entry->failure && age_ms < ERRAND_FAILURE_TTL_MS) {
+    if (entry->failure && age_ms < IO_FAILURE_TTL_MS) {
         *err = *entry->failure;
         st = error_status(err);
     } else if (!entry->asking && (!entry->known || age_ms > FRESH_MS)) {
         entry->asking = true;
-        errands_add(&entry->errand, ask, 0);
+        lru_pin(&all, entry);
+        io_pool_add(&entry->request, ask, 0);
     }
     free(entry->failure);
     entry->failure = NULL;
     *known = entry->known;
     *out = entry->object;
-    errands_unlock();
+    io_pool_unlock();
     return st;
 }
 
 void known_objects_forget(const char *url)
 {
-    errands_lock();
+    io_pool_lock();
     entry_for(url)->known = false;
-    errands_unlock();
+    io_pool_unlock();
 }
 
 enum status known_objects_check(const char *url, struct error *err)
 {
-    errands_lock();
-    enum status st = known_objects_judge(url, entry_for(url)->errand.trouble, err);
-    errands_unlock();
+    io_pool_lock();
+    enum status st = known_objects_judge(url, entry_for(url)->request.trouble, err);
+    io_pool_unlock();
     return st;
 }
 

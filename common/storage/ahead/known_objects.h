@@ -18,9 +18,9 @@ void known_objects_forget(const char *url);
 /* Fails while the store keeps failing to answer, as known_objects_judge has it. */
 MUST_USE enum status known_objects_check(const char *url, struct error *err);
 
-/* These need the errands' lock. */
+/* These need the I/O pool's lock. */
 void known_objects_note_fetch(const char *url, enum status status);
-/* Gives an errand's trouble, which may be NULL, as STATUS_UNAVAILABLE. That becomes STATUS_IO once
+/* Gives a request's trouble, which may be NULL, as STATUS_UNAVAILABLE. That becomes STATUS_IO once
  * the file has been given up, so that workers that try in turn come to agree. */
 MUST_USE enum status known_objects_judge(const char *url, const struct error *trouble,
                                          struct error *err);

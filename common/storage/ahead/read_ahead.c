@@ -5,8 +5,9 @@
 
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
+#include "common/base/lru.h"
 #include "common/base/minmax.h"
-#include "common/storage/ahead/errands.h"
+#include "common/storage/ahead/io_pool.h"
 #include "common/storage/ahead/known_objects.h"
 #include "common/storage/remote/remote.h"
 
@@ -19,11 +20,11 @@ enum {
     ABANDONED_MS = 30000,
     FETCHES_MAX = 8, /* of a chunk, to get the same bytes twice */
 };
-_Static_assert((int)CHUNKS_AHEAD < (int)ERRAND_RANKS, "a chunk's distance is its rank");
+_Static_assert((int)CHUNKS_AHEAD < (int)IO_RANKS, "a chunk's distance is its rank");
 
 struct chunk {
-    struct list link;
-    struct errand errand;
+    struct lru_entry entry;
+    struct io_request request;
     struct remote_file file;
     uint64_t index;
     size_t size;
@@ -34,26 +35,32 @@ struct chunk {
     int64_t arrived_ms, wanted_ms;
 };
 
-static struct {
-    struct list by_use;
-    size_t count, bytes, spent_bytes, bytes_max;
-} chunks = {.by_use = {&chunks.by_use, &chunks.by_use}, .bytes_max = READ_AHEAD_MB << 20};
+static size_t spent_bytes;
 
-void read_ahead_set_budget(size_t bytes)
+static int compare(const void *left, const void *right)
 {
-    chunks.bytes_max = bytes;
+    const struct chunk *a = left, *b = right;
+    int order = lru_compare_u64(&a->index, &b->index);
+    if (order == 0)
+        order = lru_compare_u64(&a->file.identity, &b->file.identity);
+    return order ? order : strcmp(a->file.url, b->file.url);
 }
 
-static void drop(struct chunk *chunk)
+static void chunk_free(void *item)
 {
-    list_remove(&chunk->link);
-    chunks.count--;
-    chunks.bytes -= chunk->size;
-    chunks.spent_bytes -= chunk->spent ? chunk->size : 0;
+    struct chunk *chunk = item;
+    spent_bytes -= chunk->spent ? chunk->size : 0;
     free(chunk->file.url);
     free(chunk->data);
     free(chunk->failure);
     free(chunk);
+}
+
+static struct lru chunks = LRU_OF(chunks, struct chunk, compare, chunk_free, READ_AHEAD_MB << 20);
+
+void read_ahead_set_budget(size_t bytes)
+{
+    chunks.budget = bytes;
 }
 
 static bool is_idle(const struct chunk *chunk)
@@ -64,10 +71,9 @@ static bool is_idle(const struct chunk *chunk)
 /* Drops the least recently used chunk that is spent, or was last wanted before that time. */
 static bool drop_one(int64_t wanted_before_ms)
 {
-    LIST_EACH (link, &chunks.by_use) {
-        struct chunk *chunk = LIST_ITEM(link, struct chunk, link);
+    for (struct chunk *chunk = lru_oldest(&chunks); chunk; chunk = lru_newer(&chunks, chunk)) {
         if (is_idle(chunk) && (chunk->spent || chunk->wanted_ms < wanted_before_ms)) {
-            drop(chunk);
+            lru_evict(&chunks, chunk);
             return true;
         }
     }
@@ -77,7 +83,7 @@ static bool drop_one(int64_t wanted_before_ms)
 /* What is only expected never displaces what another reader expects. */
 static bool make_room(size_t size, bool needed_now)
 {
-    while (chunks.count >= CHUNKS_MAX || chunks.bytes + size > chunks.bytes_max)
+    while (chunks.count >= CHUNKS_MAX || chunks.weight + size > chunks.budget)
         if (!drop_one(clock_now_ms() - ABANDONED_MS) && !(needed_now && drop_one(INT64_MAX)))
             return needed_now;
     return true;
@@ -101,16 +107,16 @@ static enum status fetch_until_agreed(const struct chunk *chunk, uint8_t *data, 
                      chunk->file.url);
 }
 
-static void fetch(struct errand *errand)
+static void fetch(struct io_request *request)
 {
-    struct chunk *chunk = LIST_ITEM(errand, struct chunk, errand);
+    struct chunk *chunk = LIST_ITEM(request, struct chunk, request);
     struct error err;
-    errands_unlock();
+    io_pool_unlock();
     uint8_t *data = alloc_bytes(chunk->size);
     enum status st = fetch_once(chunk, data, &err);
     if (st == STATUS_OK && chunk->file.fetch_twice)
         st = fetch_until_agreed(chunk, data, &err);
-    errands_lock();
+    io_pool_lock();
     known_objects_note_fetch(chunk->file.url, st);
     chunk->data = data;
     chunk->failure = st == STATUS_OK ? NULL : alloc_copy(&err, sizeof err);
@@ -120,18 +126,11 @@ static void fetch(struct errand *errand)
 
 static struct chunk *find(const struct remote_file *file, uint64_t index)
 {
-    for (struct list *link = chunks.by_use.previous; link != &chunks.by_use;
-         link = link->previous) {
-        struct chunk *chunk = LIST_ITEM(link, struct chunk, link);
-        if (chunk->index != index || chunk->file.identity != file->identity ||
-            strcmp(chunk->file.url, file->url) != 0)
-            continue;
-        if (!chunk->failure || !is_idle(chunk) ||
-            clock_now_ms() - chunk->arrived_ms < ERRAND_FAILURE_TTL_MS)
-            return chunk;
-        drop(chunk);
-        break;
-    }
+    struct chunk *chunk = lru_peek(&chunks, &(struct chunk){.file = *file, .index = index});
+    if (!chunk || !chunk->failure || !is_idle(chunk) ||
+        clock_now_ms() - chunk->arrived_ms < IO_FAILURE_TTL_MS)
+        return chunk;
+    lru_evict(&chunks, chunk);
     return NULL;
 }
 
@@ -149,13 +148,11 @@ static struct chunk *want(const struct remote_file *file, uint64_t index, int di
         chunk = ALLOC(struct chunk);
         *chunk = (struct chunk){.file = *file, .index = index, .size = size};
         chunk->file.url = alloc_string(file->url);
-        list_init(&chunk->link);
-        chunks.count++;
-        chunks.bytes += size;
-        errands_add(&chunk->errand, fetch, distance);
+        lru_add(&chunks, chunk, size);
+        io_pool_add(&chunk->request, fetch, distance);
     }
-    errands_hasten(&chunk->errand, distance);
-    list_move_last(&chunks.by_use, &chunk->link);
+    io_pool_hasten(&chunk->request, distance);
+    lru_touch(&chunks, chunk);
     chunk->wanted_ms = clock_now_ms();
     return chunk;
 }
@@ -163,7 +160,7 @@ static struct chunk *want(const struct remote_file *file, uint64_t index, int di
 static void look_ahead(const struct remote_file *file, uint64_t index)
 {
     /* In a small budget, the first files would take it all, only to lose it to the others. */
-    int ahead = (int)max_u64(1, CHUNKS_AHEAD * (chunks.bytes_max >> 20) / READ_AHEAD_MB);
+    int ahead = (int)max_u64(1, CHUNKS_AHEAD * (chunks.budget >> 20) / READ_AHEAD_MB);
     for (int distance = 0; distance <= ahead; distance++)
         if (!want(file, index + (uint64_t)distance, distance, false))
             return;
@@ -171,9 +168,9 @@ static void look_ahead(const struct remote_file *file, uint64_t index)
 
 static void note_spent(struct chunk *chunk)
 {
-    chunks.spent_bytes += chunk->spent ? 0 : chunk->size;
+    spent_bytes += chunk->spent ? 0 : chunk->size;
     chunk->spent = true;
-    while (chunks.spent_bytes > chunks.bytes_max / SPENT_SHARE && drop_one(INT64_MIN))
+    while (spent_bytes > chunks.budget / SPENT_SHARE && drop_one(INT64_MIN))
         continue;
 }
 
@@ -182,14 +179,14 @@ static enum status read_part(const struct remote_file *file, uint64_t offset, vo
                              size_t size, struct error *err)
 {
     size_t start = offset % CHUNK_BYTES;
-    errands_lock();
+    io_pool_lock();
     struct chunk *chunk = want(file, offset / CHUNK_BYTES, 0, true);
     ASSERT(chunk);
     chunk->readers++;
     look_ahead(file, chunk->index);
     while (!chunk->arrived)
-        errands_wait(ERRAND_NO_DEADLINE);
-    errands_unlock();
+        io_pool_wait(IO_NO_DEADLINE);
+    io_pool_unlock();
 
     bool failed = chunk->failure;
     if (failed)
@@ -197,12 +194,12 @@ static enum status read_part(const struct remote_file *file, uint64_t offset, vo
     else
         memcpy(buffer, chunk->data + start, size);
 
-    errands_lock();
+    io_pool_lock();
     if (--chunk->readers == 0 && failed)
-        drop(chunk);
+        lru_evict(&chunks, chunk);
     else if (start + size == chunk->size)
         note_spent(chunk);
-    errands_unlock();
+    io_pool_unlock();
     return failed ? error_status(err) : STATUS_OK;
 }
 
@@ -234,36 +231,35 @@ bool read_ahead_await(const struct remote_file *file, uint64_t offset, uint64_t 
                       int64_t deadline_ms)
 {
     uint64_t first = offset / CHUNK_BYTES, last = (offset + size - 1) / CHUNK_BYTES;
-    errands_lock();
+    io_pool_lock();
     bool may_wait = find(file, first);
     look_ahead(file, first);
     while (may_wait && is_on_its_way(file, first, last))
-        may_wait = errands_wait(deadline_ms);
+        may_wait = io_pool_wait(deadline_ms);
     bool ready = !is_on_its_way(file, first, last);
-    errands_unlock();
+    io_pool_unlock();
     return ready;
 }
 
 void read_ahead_forget(const struct remote_file *file)
 {
-    errands_lock();
-    LIST_EACH (link, &chunks.by_use) {
-        struct chunk *chunk = LIST_ITEM(link, struct chunk, link);
+    io_pool_lock();
+    for (struct chunk *chunk = lru_oldest(&chunks), *next; chunk; chunk = next) {
+        next = lru_newer(&chunks, chunk);
         if (is_idle(chunk) && strcmp(chunk->file.url, file->url) == 0)
-            drop(chunk);
+            lru_evict(&chunks, chunk);
     }
-    errands_unlock();
+    io_pool_unlock();
 }
 
 enum status read_ahead_check(const struct remote_file *file, struct error *err)
 {
     enum status st = STATUS_OK;
-    errands_lock();
-    LIST_EACH (link, &chunks.by_use) {
-        const struct chunk *chunk = LIST_ITEM(link, struct chunk, link);
+    io_pool_lock();
+    for (struct chunk *chunk = lru_oldest(&chunks); chunk; chunk = lru_newer(&chunks, chunk)) {
         if (st == STATUS_OK && strcmp(chunk->file.url, file->url) == 0)
-            st = known_objects_judge(file->url, chunk->errand.trouble, err);
+            st = known_objects_judge(file->url, chunk->request.trouble, err);
     }
-    errands_unlock();
+    io_pool_unlock();
     return st;
 }

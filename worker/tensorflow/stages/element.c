@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "common/array/budget.h"
-#include "common/array/spares.h"
+#include "common/array/freelist.h"
 #include "common/base/alloc.h"
 
 static size_t element_bytes(size_t count)
@@ -13,7 +13,7 @@ static size_t element_bytes(size_t count)
 
 struct element *element_create(size_t count)
 {
-    struct element *element = spares_take(element_bytes(count));
+    struct element *element = freelist_take(element_bytes(count));
     *element = (struct element){
         .records = 1, .budget = budget_charge(element_bytes(count)), .count = count};
     for (size_t i = 0; i < count; i++)
@@ -38,7 +38,7 @@ void element_destroy(struct element *element)
         return;
     tensor_release_all(element->parts, element->count);
     budget_refund(element->budget, element_bytes(element->count));
-    spares_give(element, element_bytes(element->count));
+    freelist_give(element, element_bytes(element->count));
 }
 
 enum status element_error_wrap(struct error *err, const struct element *element)

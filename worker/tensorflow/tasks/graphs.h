@@ -9,10 +9,10 @@ struct graphs;
 struct graphs *graphs_create(void);
 void graphs_destroy(struct graphs *graphs);
 
-/* Both hold what they return, until graphs_release. Adding takes over the graph. */
-const struct graph *graphs_find(struct graphs *graphs, uint64_t digest);
-const struct graph *graphs_add(struct graphs *graphs, uint64_t digest, struct graph *graph);
-void graphs_release(struct graphs *graphs, const struct graph *graph);
+/* Holds the graph of that digest until graphs_release, or returns NULL if there is none.
+ * Takes over `offered`, which may be NULL, to serve if there is none yet. */
+const struct graph *graphs_hold(struct graphs *graphs, uint64_t digest, struct graph *offered);
+void graphs_release(struct graphs *graphs, uint64_t digest);
 
 /* Forgets those that nobody has held since `before_ms`. */
 void graphs_expire(struct graphs *graphs, int64_t before_ms);

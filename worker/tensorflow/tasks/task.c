@@ -89,7 +89,7 @@ static enum status ask_of_task(struct running *running, const struct rpc_method 
 static enum status get_graph(struct running *running, struct graphs *graphs, uint64_t digest,
                              const struct graph **out, struct error *err)
 {
-    if ((*out = graphs_find(graphs, digest)))
+    if ((*out = graphs_hold(graphs, digest, NULL)))
         return STATUS_OK;
     struct rpc_message reply;
     enum status st = ask_of_task(running, &protocol_get_graph, GRAPH_TIMEOUT_MS, &reply, err);
@@ -99,7 +99,7 @@ static enum status get_graph(struct running *running, struct graphs *graphs, uin
     struct graph *graph;
     st = graph_translate((struct span){serialized->data, serialized->len}, &graph, err);
     if (st == STATUS_OK)
-        *out = graphs_add(graphs, digest, graph);
+        *out = graphs_hold(graphs, digest, graph);
     rpc_message_free(&reply);
     return st;
 }
@@ -210,7 +210,7 @@ static enum status run(struct running *running, struct graphs *graphs, const Mil
     stage_destroy(stage);
     pipeline_free(&running->pipeline);
     if (graph)
-        graphs_release(graphs, graph);
+        graphs_release(graphs, task->graph);
     return st;
 }
 

@@ -1,4 +1,4 @@
-#include "common/storage/ahead/errands.h"
+#include "common/storage/ahead/io_pool.h"
 
 #include <openssl/crypto.h>
 #include <pthread.h>
@@ -15,7 +15,7 @@ enum {
 static struct {
     pthread_mutex_t lock;
     pthread_cond_t added, ended;
-    struct list queues[ERRAND_RANKS];
+    struct list queues[IO_RANKS];
     pthread_t threads[THREADS_MAX];
     size_t thread_count, unfinished;
     bool exiting;
@@ -23,50 +23,50 @@ static struct {
           .added = PTHREAD_COND_INITIALIZER,
           .ended = PTHREAD_COND_INITIALIZER};
 
-void errands_lock(void)
+void io_pool_lock(void)
 {
     pthread_mutex_lock(&pool.lock);
 }
 
-void errands_unlock(void)
+void io_pool_unlock(void)
 {
     pthread_mutex_unlock(&pool.lock);
 }
 
-static struct errand *take_next(void)
+static struct io_request *take_next(void)
 {
-    for (int rank = 0; rank < ERRAND_RANKS; rank++)
+    for (int rank = 0; rank < IO_RANKS; rank++)
         if (!list_is_empty(&pool.queues[rank]))
-            return LIST_ITEM(list_take_first(&pool.queues[rank]), struct errand, link);
+            return LIST_ITEM(list_take_first(&pool.queues[rank]), struct io_request, link);
     return NULL;
 }
 
 static void note_trouble(void *context, const struct error *failure)
 {
-    struct errand *errand = context;
-    errands_lock();
-    free(errand->trouble);
-    errand->trouble = alloc_copy(failure, sizeof *failure);
-    errands_unlock();
+    struct io_request *request = context;
+    io_pool_lock();
+    free(request->trouble);
+    request->trouble = alloc_copy(failure, sizeof *failure);
+    io_pool_unlock();
 }
 
 static void *serve(void *unused)
 {
-    errands_lock();
+    io_pool_lock();
     while (!pool.exiting) {
-        struct errand *errand = take_next();
-        if (!errand) {
+        struct io_request *request = take_next();
+        if (!request) {
             pthread_cond_wait(&pool.added, &pool.lock);
             continue;
         }
-        retry_watch(note_trouble, errand);
-        errand->run(errand);
-        free(errand->trouble);
-        errand->trouble = NULL;
+        retry_watch(note_trouble, request);
+        request->run(request);
+        free(request->trouble);
+        request->trouble = NULL;
         pool.unfinished--;
         pthread_cond_broadcast(&pool.ended);
     }
-    errands_unlock();
+    io_pool_unlock();
     return unused;
 }
 
@@ -74,10 +74,10 @@ static void *serve(void *unused)
 static void join_all(void)
 {
     retry_stop();
-    errands_lock();
+    io_pool_lock();
     pool.exiting = true;
     pthread_cond_broadcast(&pool.added);
-    errands_unlock();
+    io_pool_unlock();
     for (size_t i = 0; i < pool.thread_count; i++)
         pthread_join(pool.threads[i], NULL);
 }
@@ -88,34 +88,34 @@ static void start_thread(void)
     ASSERT(pool.thread_count > 0);
 }
 
-void errands_add(struct errand *errand, void (*run)(struct errand *), int rank)
+void io_pool_add(struct io_request *request, void (*run)(struct io_request *), int rank)
 {
     if (pool.thread_count == 0) {
-        for (int i = 0; i < ERRAND_RANKS; i++)
+        for (int i = 0; i < IO_RANKS; i++)
             list_init(&pool.queues[i]);
         /* Exit handlers run last first, so OpenSSL must register its own before this one. */
         OPENSSL_init_crypto(OPENSSL_INIT_LOAD_CRYPTO_STRINGS, NULL);
         atexit(join_all);
     }
-    *errand = (struct errand){.rank = rank, .run = run};
-    list_init(&errand->link);
-    list_move_last(&pool.queues[rank], &errand->link);
+    *request = (struct io_request){.rank = rank, .run = run};
+    list_init(&request->link);
+    list_move_last(&pool.queues[rank], &request->link);
     if (++pool.unfinished > pool.thread_count && pool.thread_count < THREADS_MAX && !pool.exiting)
         start_thread();
     pthread_cond_signal(&pool.added);
 }
 
-void errands_hasten(struct errand *errand, int rank)
+void io_pool_hasten(struct io_request *request, int rank)
 {
-    if (rank < errand->rank && !list_is_empty(&errand->link)) {
-        errand->rank = rank;
-        list_move_last(&pool.queues[rank], &errand->link);
+    if (rank < request->rank && !list_is_empty(&request->link)) {
+        request->rank = rank;
+        list_move_last(&pool.queues[rank], &request->link);
     }
 }
 
-bool errands_wait(int64_t deadline_ms)
+bool io_pool_wait(int64_t deadline_ms)
 {
-    if (deadline_ms == ERRAND_NO_DEADLINE)
+    if (deadline_ms == IO_NO_DEADLINE)
         return pthread_cond_wait(&pool.ended, &pool.lock) == 0;
     const struct timespec deadline = {deadline_ms / 1000, deadline_ms % 1000 * 1000000};
     return pthread_cond_clockwait(&pool.ended, &pool.lock, CLOCK_MONOTONIC, &deadline) == 0;

@@ -1,4 +1,4 @@
-#include "common/array/spares.h"
+#include "common/array/freelist.h"
 
 #include <stdint.h>
 #include <sys/mman.h>
@@ -16,12 +16,12 @@ enum {
     HUGE_PAGE_BYTES = 2 << 20,
 };
 
-struct spare {
-    struct spare *next;
+struct free_piece {
+    struct free_piece *next;
 };
 
 static _Thread_local struct {
-    struct spare *of_steps[SIZES];
+    struct free_piece *of_steps[SIZES];
     size_t room_bytes;
 } kept;
 
@@ -34,19 +34,19 @@ static void free_kept(void)
 {
     for (size_t steps = 0; steps < SIZES; steps++) {
         while (kept.of_steps[steps]) {
-            struct spare *spare = kept.of_steps[steps];
-            kept.of_steps[steps] = spare->next;
-            free(spare);
+            struct free_piece *piece = kept.of_steps[steps];
+            kept.of_steps[steps] = piece->next;
+            free(piece);
         }
     }
 }
 
-void spares_begin(void)
+void freelist_begin(void)
 {
     kept.room_bytes = KEPT_BYTES_MAX;
 }
 
-void spares_end(void)
+void freelist_end(void)
 {
     free_kept();
     kept.room_bytes = 0;
@@ -63,28 +63,28 @@ static void *alloc_large(size_t bytes)
     return memory;
 }
 
-void *spares_take(size_t bytes)
+void *freelist_take(size_t bytes)
 {
     size_t steps = steps_in(bytes);
     if (steps >= SIZES)
         return alloc_large(bytes);
-    struct spare *spare = kept.of_steps[steps];
-    if (!spare)
+    struct free_piece *piece = kept.of_steps[steps];
+    if (!piece)
         return alloc_bytes(steps * STEP_BYTES);
-    kept.of_steps[steps] = spare->next;
+    kept.of_steps[steps] = piece->next;
     kept.room_bytes += steps * STEP_BYTES;
-    return spare;
+    return piece;
 }
 
-void spares_give(void *memory, size_t bytes)
+void freelist_give(void *memory, size_t bytes)
 {
     size_t steps = steps_in(bytes);
     if (steps >= SIZES || steps * STEP_BYTES > kept.room_bytes) {
         free(memory);
         return;
     }
-    struct spare *spare = memory;
-    spare->next = kept.of_steps[steps];
-    kept.of_steps[steps] = spare;
+    struct free_piece *piece = memory;
+    piece->next = kept.of_steps[steps];
+    kept.of_steps[steps] = piece;
     kept.room_bytes -= steps * STEP_BYTES;
 }

@@ -11,8 +11,8 @@
 #include "common/array/budget.h"
 #include "common/base/alloc.h"
 #include "worker/engine/ops/op_table.h"
-#include "worker/engine/ops/tensor_message.h"
 #include "worker/tensorflow/graph/graph.h"
+#include "worker/tensorflow/graph/tensor_message.h"
 
 enum {
     ARGUMENTS_MAX = 32,

@@ -30,6 +30,17 @@ struct function {
     bool reads_files, is_random; /* by itself, or through the functions that it names */
 };
 
+/* A front end begins with this, adds the constants and steps in order, and finishes with the
+ * results, of which it leaves a copy. After a failure, it frees the function. */
+struct function function_begin(size_t argument_count, size_t nodes_most);
+/* Takes it over, and returns its reference. */
+uint32_t function_add_constant(struct function *function, struct tensor constant);
+/* `step` gives the op, its functions, its inputs, which are taken over, and the number of its
+ * outputs. Those take the next slots. */
+MUST_USE enum status function_add_step(struct function *function, struct step step,
+                                       const struct node *node, struct error *err);
+void function_finish(struct function *function, const uint32_t *results, size_t count);
+
 /* Frees what it holds. */
 void function_free(struct function *function);
 

@@ -334,7 +334,7 @@ UNIT_TEST(decoding_ends_before_the_next_image_when_it_is_cancelled)
         op++;
     void *settings = alloc_zeroed(1, op->settings_size);
     struct tensor images, pixels = {0};
-    assert_ok(op->prepare(&(Tf__Node)TF__NODE__INIT, settings, &err), &err);
+    assert_ok(op->prepare(&(struct node){0}, settings, &err), &err);
     assert_ok(
         tensor_create_strings(&(struct tensor_shape){1, {1}}, &(struct span){0}, &images, &err),
         &err);

@@ -4,7 +4,6 @@
 #include "common/array/convert.h"
 #include "common/base/cpu.h"
 #include "common/base/minmax.h"
-#include "worker/engine/ops/attributes.h"
 #include "worker/engine/ops/formulas.h"
 #include "worker/engine/ops/op_table.h"
 #include "worker/engine/ops/operands.h"
@@ -20,16 +19,16 @@ struct decode_raw {
     bool little_endian;
 };
 
-static enum status read_type(const Tf__Node *node, const char *name, enum dtype *out,
+static enum status read_type(const struct node *node, const char *name, enum dtype *out,
                              struct error *err)
 {
-    *out = (enum dtype)attribute(node, name)->type;
+    *out = attribute(node, name)->type;
     if (number_kind_of(*out) == NUMBER_NONE)
         return error_set(err, STATUS_UNSUPPORTED, "it cannot make %s", dtype_name(*out));
     return STATUS_OK;
 }
 
-static enum status prepare_cast(const Tf__Node *node, void *settings, struct error *err)
+static enum status prepare_cast(const struct node *node, void *settings, struct error *err)
 {
     struct cast *cast = settings;
     if (attribute(node, "Truncate")->flag)
@@ -97,7 +96,7 @@ static enum status run_cast(const struct op_call *call, struct error *err)
     return STATUS_OK;
 }
 
-static enum status prepare_decode_raw(const Tf__Node *node, void *settings, struct error *err)
+static enum status prepare_decode_raw(const struct node *node, void *settings, struct error *err)
 {
     struct decode_raw *decode = settings;
     decode->little_endian = attribute_flag_or(node, "little_endian", true);
@@ -145,12 +144,10 @@ static enum status run_decode_raw(const struct op_call *call, struct error *err)
     return STATUS_OK;
 }
 
-static enum status prepare_length(const Tf__Node *node, void *in_characters, struct error *err)
+static enum status prepare_length(const struct node *node, void *in_characters, struct error *err)
 {
     (void)err;
-    ProtobufCBinaryData unit = attribute(node, "unit")->string;
-    *(bool *)in_characters =
-        unit.len == strlen("UTF8_CHAR") && memcmp(unit.data, "UTF8_CHAR", unit.len) == 0;
+    *(bool *)in_characters = attribute_is(node, "unit", "UTF8_CHAR");
     return STATUS_OK;
 }
 

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "worker/engine/image/decode.h"
-#include "worker/engine/ops/attributes.h"
 #include "worker/engine/ops/op_table.h"
 #include "worker/engine/ops/operands.h"
 #include "worker/engine/ops/read_file.h"
@@ -39,7 +38,7 @@ struct plan {
     struct tensor_shape shape;
 };
 
-static enum status prepare_any(const Tf__Node *node, struct decode *decode, struct error *err)
+static enum status prepare_any(const struct node *node, struct decode *decode, struct error *err)
 {
     int64_t channels = attribute(node, "channels")->integer;
     if (channels < 0 || channels == 2 || channels > 4)
@@ -47,27 +46,26 @@ static enum status prepare_any(const Tf__Node *node, struct decode *decode, stru
                          channels);
     decode->options.channels = (uint32_t)channels;
     decode->options.fast_dct = decode->options.as_tensorflow = true;
-    decode->type =
-        attribute_is_set(node, "dtype") ? (enum dtype)attribute(node, "dtype")->type : DTYPE_UINT8;
+    decode->type = attribute_is_set(node, "dtype") ? attribute(node, "dtype")->type : DTYPE_UINT8;
     if (decode->type != DTYPE_UINT8 && decode->type != DTYPE_UINT16 &&
         decode->type != DTYPE_FLOAT32)
         return error_set(err, STATUS_INVALID, "it cannot make %s", dtype_name(decode->type));
     return STATUS_OK;
 }
 
-static enum status prepare_png(const Tf__Node *node, void *settings, struct error *err)
+static enum status prepare_png(const struct node *node, void *settings, struct error *err)
 {
     *(struct decode *)settings = (struct decode){.formats = TAKES_ALL_BUT_BMP};
     return prepare_any(node, settings, err);
 }
 
-static enum status prepare_bmp(const Tf__Node *node, void *settings, struct error *err)
+static enum status prepare_bmp(const struct node *node, void *settings, struct error *err)
 {
     *(struct decode *)settings = (struct decode){.formats = TAKES_BMP};
     return prepare_any(node, settings, err);
 }
 
-static enum status prepare_gif(const Tf__Node *node, void *settings, struct error *err)
+static enum status prepare_gif(const struct node *node, void *settings, struct error *err)
 {
     struct decode *decode = settings;
     *decode = (struct decode){.formats = TAKES_ALL_BUT_BMP, .frames = FRAMES_ALWAYS};
@@ -76,7 +74,7 @@ static enum status prepare_gif(const Tf__Node *node, void *settings, struct erro
     return st;
 }
 
-static enum status prepare_image(const Tf__Node *node, void *settings, struct error *err)
+static enum status prepare_image(const struct node *node, void *settings, struct error *err)
 {
     bool expands = attribute_flag_or(node, "expand_animations", true);
     *(struct decode *)settings = (struct decode){.formats = TAKES_ALL_BUT_BMP | TAKES_BMP,
@@ -84,7 +82,7 @@ static enum status prepare_image(const Tf__Node *node, void *settings, struct er
     return prepare_any(node, settings, err);
 }
 
-static enum status prepare_jpeg(const Tf__Node *node, void *settings, struct error *err)
+static enum status prepare_jpeg(const struct node *node, void *settings, struct error *err)
 {
     struct decode_options *options = &((struct decode *)settings)->options;
     if (prepare_png(node, settings, err) != STATUS_OK)
@@ -101,13 +99,13 @@ static enum status prepare_jpeg(const Tf__Node *node, void *settings, struct err
     options->plain_upsampling = !attribute_flag_or(node, "fancy_upscaling", true);
     if (!attribute(node, "try_recover_truncated")->flag)
         options->least_fraction = attribute_is_set(node, "acceptable_fraction")
-                                      ? attribute(node, "acceptable_fraction")->number
+                                      ? (float)attribute(node, "acceptable_fraction")->number
                                       : 1;
     options->allow_truncated = options->least_fraction < 1;
     return STATUS_OK;
 }
 
-static enum status prepare_cropped_jpeg(const Tf__Node *node, void *settings, struct error *err)
+static enum status prepare_cropped_jpeg(const struct node *node, void *settings, struct error *err)
 {
     struct decode *decode = settings;
     enum status st = prepare_jpeg(node, decode, err);
@@ -258,10 +256,10 @@ static enum status run_decode(const struct op_call *call, struct error *err)
     return STATUS_OK;
 }
 
-static enum status prepare_shape(const Tf__Node *node, void *is_wide, struct error *err)
+static enum status prepare_shape(const struct node *node, void *is_wide, struct error *err)
 {
     (void)err;
-    *(bool *)is_wide = (enum dtype)attribute(node, "output_type")->type == DTYPE_INT64;
+    *(bool *)is_wide = attribute(node, "output_type")->type == DTYPE_INT64;
     return STATUS_OK;
 }
 

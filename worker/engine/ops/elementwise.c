@@ -4,7 +4,6 @@
 
 #include "common/base/cpu.h"
 #include "common/base/minmax.h"
-#include "worker/engine/ops/attributes.h"
 #include "worker/engine/ops/formulas.h"
 #include "worker/engine/ops/op_table.h"
 #include "worker/engine/ops/view.h"
@@ -15,7 +14,7 @@ struct elementwise {
     bool compares_shapes; /* those that are incompatible are just unequal */
 };
 
-static enum status prepare(const Tf__Node *node, void *settings, struct error *err)
+static enum status prepare(const struct node *node, void *settings, struct error *err)
 {
     (void)err;
     const struct formula *formula = formula_find(node->op);
@@ -207,7 +206,7 @@ static enum status run_formula(const struct op_call *call, struct error *err)
     return st;
 }
 
-static enum status prepare_clip(const Tf__Node *node, void *settings, struct error *err)
+static enum status prepare_clip(const struct node *node, void *settings, struct error *err)
 {
     (void)node;
     (void)err;

@@ -2,7 +2,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "worker/engine/ops/attributes.h"
 #include "worker/engine/ops/numbers.h"
 #include "worker/engine/ops/op_table.h"
 #include "worker/engine/ops/view.h"
@@ -107,7 +106,7 @@ static enum status run_range(const struct op_call *call, struct error *err)
     return STATUS_OK;
 }
 
-static enum status prepare_one_hot(const Tf__Node *node, void *axis, struct error *err)
+static enum status prepare_one_hot(const struct node *node, void *axis, struct error *err)
 {
     *(int64_t *)axis = attribute_is_set(node, "axis") ? attribute(node, "axis")->integer : -1;
     if (*(int64_t *)axis < -1)
@@ -142,7 +141,7 @@ static enum status run_one_hot(const struct op_call *call, struct error *err)
     return STATUS_OK;
 }
 
-static enum status prepare_scatter(const Tf__Node *node, void *in_order, struct error *err)
+static enum status prepare_scatter(const struct node *node, void *in_order, struct error *err)
 {
     (void)err;
     *(bool *)in_order = attribute_flag_or(node, "validate_indices", true);

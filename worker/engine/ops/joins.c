@@ -1,7 +1,6 @@
 /* Ops that put tensors side by side, or inside a border. */
 #include <string.h>
 
-#include "worker/engine/ops/attributes.h"
 #include "worker/engine/ops/op_table.h"
 #include "worker/engine/ops/view.h"
 
@@ -112,7 +111,7 @@ static enum status run_pad(const struct op_call *call, struct error *err)
 }
 
 /* The settings say how many values at the edge are left out of the mirror image. */
-static enum status prepare_mirror(const Tf__Node *node, void *skipped, struct error *err)
+static enum status prepare_mirror(const struct node *node, void *skipped, struct error *err)
 {
     *(int64_t *)skipped = attribute_is(node, "mode", "REFLECT");
     if (!*(int64_t *)skipped && !attribute_is(node, "mode", "SYMMETRIC"))

@@ -1,10 +1,8 @@
-/* op.h: what an op of TensorFlow's graphs is here. Its node and its inputs are untrusted: an op
+/* op.h: what an op is, for every front end. Its node and its inputs are untrusted: an op
  * checks every type, shape and index that it relies on. */
 #pragma once
 
-#include "proto/tf_graph.pb-c.h"
-
-#include "common/array/tensor.h"
+#include "common/program/node.h"
 #include "worker/engine/ops/run_context.h"
 
 enum {
@@ -51,7 +49,7 @@ struct op {
     /* Optional. Reads the attributes into `settings_size` zeroed bytes, keeping no pointer into the
      * node. `forget`, also optional, then frees what they hold, even after a failure. */
     size_t settings_size;
-    enum status (*prepare)(const Tf__Node *node, void *settings, struct error *err);
+    enum status (*prepare)(const struct node *node, void *settings, struct error *err);
     void (*forget)(void *settings);
 
     op_kernel *run;

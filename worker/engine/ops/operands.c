@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "worker/engine/ops/attributes.h"
 #include "worker/engine/ops/numbers.h"
 
 struct tensor_shape operand_shape(const struct op_call *call, size_t input)
@@ -133,7 +132,7 @@ enum status operand_axes(const struct op_call *call, size_t input, enum ranks ra
     return STATUS_OK;
 }
 
-enum status axis_prepare(const Tf__Node *node, void *axis, struct error *err)
+enum status axis_prepare(const struct node *node, void *axis, struct error *err)
 {
     (void)err;
     *(int64_t *)axis = attribute(node, "axis")->integer;

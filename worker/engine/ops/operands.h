@@ -64,7 +64,7 @@ MUST_USE enum status operand_axes(const struct op_call *call, size_t input, enum
                                   int rank, bool *named, struct error *err);
 
 /* A `prepare` for settings that are one int64_t, from the attribute "axis". */
-MUST_USE enum status axis_prepare(const Tf__Node *node, void *axis, struct error *err);
+MUST_USE enum status axis_prepare(const struct node *node, void *axis, struct error *err);
 /* One that is negative counts from the end. */
 MUST_USE enum status axis_resolve(int64_t axis, int rank, int *out, struct error *err);
 MUST_USE enum status shape_insert(struct tensor_shape *shape, int axis, int64_t size,

@@ -4,11 +4,9 @@
 #include "common/array/budget.h"
 #include "common/base/alloc.h"
 #include "common/format/decoder.h"
-#include "worker/engine/ops/attributes.h"
 #include "worker/engine/ops/feature_lists.h"
 #include "worker/engine/ops/op_table.h"
 #include "worker/engine/ops/operands.h"
-#include "worker/engine/ops/tensor_message.h"
 
 enum input {
     RECORDS,
@@ -48,9 +46,10 @@ struct parsing {
     struct column *columns;
 };
 
-static enum status want_dense(const Tf__Shape *message, struct wanted *wanted, struct error *err)
+static enum status want_dense(const struct tensor_shape *given, struct wanted *wanted,
+                              struct error *err)
 {
-    if (tensor_message_shape(message, &wanted->shape, err) != STATUS_OK)
+    if (attribute_shape(given, &wanted->shape, err) != STATUS_OK)
         return error_status(err);
     if (wanted->shape.rank < 0)
         return error_set(err, STATUS_INVALID, "a dense feature needs a shape");
@@ -70,13 +69,13 @@ static enum status want_dense(const Tf__Shape *message, struct wanted *wanted, s
     return STATUS_OK;
 }
 
-static enum status prepare(const Tf__Node *node, void *settings, struct error *err)
+static enum status prepare(const struct node *node, void *settings, struct error *err)
 {
-    const Tf__ValueList *dense = attribute_list(node, "Tdense"),
-                        *shapes = attribute_list(node, "dense_shapes"),
-                        *sparse = attribute_list(node, "sparse_types");
-    if (attribute_list(node, "ragged_value_types")->n_types > 0 ||
-        attribute_list(node, "ragged_split_types")->n_types > 0)
+    const struct attribute *dense = attribute(node, "Tdense"),
+                           *shapes = attribute(node, "dense_shapes"),
+                           *sparse = attribute(node, "sparse_types");
+    if (attribute(node, "ragged_value_types")->n_types > 0 ||
+        attribute(node, "ragged_split_types")->n_types > 0)
         return error_set(err, STATUS_UNSUPPORTED, "ragged features are not supported");
     if (sparse->n_types > 0 && !attribute_is_set(node, "num_sparse"))
         return error_set(err, STATUS_UNSUPPORTED, "sparse elements are not supported");
@@ -98,7 +97,7 @@ static enum status prepare(const Tf__Node *node, void *settings, struct error *e
         *wanted = (struct wanted){.layout = SPARSE, .type = type};
         if (type != DTYPE_INT64 && type != DTYPE_FLOAT32 && type != DTYPE_STRING)
             return error_set(err, STATUS_INVALID, "a feature cannot be %s", dtype_name(type));
-        if (is_dense && want_dense(shapes->shapes[i], wanted, err) != STATUS_OK)
+        if (is_dense && want_dense(&shapes->shapes[i], wanted, err) != STATUS_OK)
             return error_status(err);
         parser->has_any_length |= wanted->layout == PADDED || wanted->layout == SPARSE;
     }

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "common/base/minmax.h"
-#include "worker/engine/ops/attributes.h"
 #include "worker/engine/ops/numbers.h"
 #include "worker/engine/ops/op_table.h"
 #include "worker/engine/ops/operands.h"
@@ -31,17 +30,17 @@ struct scene {
     float least_covered;
 };
 
-static bool read_range(const Tf__Node *node, const char *name, float most, float *range)
+static bool read_range(const struct node *node, const char *name, float most, float *range)
 {
-    const Tf__ValueList *list = attribute_list(node, name);
+    const struct attribute *list = attribute(node, name);
     if (attribute_is_set(node, name) && list->n_numbers != 2)
         return false;
-    if (list->n_numbers == 2)
-        memcpy(range, list->numbers, 2 * sizeof *range);
+    for (size_t i = 0; i < list->n_numbers; i++)
+        range[i] = (float)list->numbers[i];
     return range[0] > 0 && range[1] > 0 && range[0] <= most && range[1] <= most;
 }
 
-static enum status prepare(const Tf__Node *node, void *settings, struct error *err)
+static enum status prepare(const struct node *node, void *settings, struct error *err)
 {
     struct sampler *sampler = settings;
     *sampler = (struct sampler){rng_seeds_of(node),

@@ -1,7 +1,6 @@
 /* Ops that fill a tensor with random numbers, made from the generator's bits as in TensorFlow. */
 #include <math.h>
 
-#include "worker/engine/ops/attributes.h"
 #include "worker/engine/ops/numbers.h"
 #include "worker/engine/ops/op_table.h"
 #include "worker/engine/ops/operands.h"
@@ -24,11 +23,11 @@ struct drawing {
     enum dtype type; /* unless the inputs give it */
 };
 
-static enum status prepare(const Tf__Node *node, void *settings, struct error *err)
+static enum status prepare(const struct node *node, void *settings, struct error *err)
 {
     (void)err;
     *(struct drawing *)settings =
-        (struct drawing){rng_seeds_of(node), (enum dtype)attribute(node, "dtype")->type};
+        (struct drawing){rng_seeds_of(node), attribute(node, "dtype")->type};
     return STATUS_OK;
 }
 

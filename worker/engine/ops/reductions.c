@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "common/base/minmax.h"
-#include "worker/engine/ops/attributes.h"
 #include "worker/engine/ops/formulas.h"
 #include "worker/engine/ops/op_table.h"
 #include "worker/engine/ops/view.h"
@@ -22,7 +21,7 @@ struct reduction {
     bool averages, keeps_axes;
 };
 
-static enum status prepare(const Tf__Node *node, void *settings, struct error *err)
+static enum status prepare(const struct node *node, void *settings, struct error *err)
 {
     static const struct {
         const char *op, *formula;

@@ -7,7 +7,6 @@
 #include "common/base/minmax.h"
 #include "worker/engine/image/resize.h"
 #include "worker/engine/image/warp.h"
-#include "worker/engine/ops/attributes.h"
 #include "worker/engine/ops/numbers.h"
 #include "worker/engine/ops/op_table.h"
 #include "worker/engine/ops/operands.h"
@@ -88,7 +87,7 @@ static enum status resize_all(const struct op_call *call, const struct tensor *i
     return STATUS_OK;
 }
 
-static enum status prepare_resize(const Tf__Node *node, void *settings, struct error *err)
+static enum status prepare_resize(const struct node *node, void *settings, struct error *err)
 {
     bool corners = attribute(node, "align_corners")->flag;
     bool edges = attribute(node, "half_pixel_centers")->flag;
@@ -138,7 +137,7 @@ static enum status run_blend(const struct op_call *call, struct error *err)
     return st;
 }
 
-static enum status prepare_scale(const Tf__Node *node, void *settings, struct error *err)
+static enum status prepare_scale(const struct node *node, void *settings, struct error *err)
 {
     if (!attribute_is(node, "kernel_type", "triangle"))
         return error_set(err, STATUS_UNSUPPORTED, "the only methods are bilinear and nearest");
@@ -170,7 +169,7 @@ static enum status run_scale(const struct op_call *call, struct error *err)
                  : error_set(err, STATUS_INVALID, "it can only scale a whole image to the size");
 }
 
-static enum status prepare_warp(const Tf__Node *node, void *settings, struct error *err)
+static enum status prepare_warp(const struct node *node, void *settings, struct error *err)
 {
     static const char *const modes[] = {[IMAGE_FILL_CONSTANT] = "CONSTANT",
                                         [IMAGE_FILL_REFLECT] = "REFLECT",

@@ -1,12 +1,10 @@
 #include "worker/engine/ops/rng_streams.h"
 
-#include "worker/engine/ops/attributes.h"
-
 enum {
     RECORD_STREAM = 2 /* the order has the others */
 };
 
-struct rng_seeds rng_seeds_of(const Tf__Node *node)
+struct rng_seeds rng_seeds_of(const struct node *node)
 {
     return (struct rng_seeds){(uint64_t)attribute(node, "seed")->integer,
                               (uint64_t)attribute(node, "seed2")->integer};

@@ -9,11 +9,10 @@
  * repeatable from release to release, so that can never change. */
 #pragma once
 
-#include "proto/tf_graph.pb-c.h"
-
 #include "common/base/error.h"
 #include "common/base/philox.h"
 #include "common/base/random.h"
+#include "common/program/node.h"
 
 enum {
     SEEDED_OPS_MAX = 1024
@@ -46,7 +45,7 @@ struct rng_streams {
     struct rng_stream streams[SEEDED_OPS_MAX];
 };
 
-struct rng_seeds rng_seeds_of(const Tf__Node *node);
+struct rng_seeds rng_seeds_of(const struct node *node);
 
 struct row_rng row_rng_of(uint64_t seed, uint64_t epoch, uint64_t shard, uint64_t record);
 

@@ -1,11 +1,9 @@
 /* Ops that change, check or tell a shape, and touch no values. */
 #include <inttypes.h>
 
-#include "worker/engine/ops/attributes.h"
 #include "worker/engine/ops/numbers.h"
 #include "worker/engine/ops/op_table.h"
 #include "worker/engine/ops/operands.h"
-#include "worker/engine/ops/tensor_message.h"
 
 static int64_t product_without_zeros(const struct tensor_shape *shape)
 {
@@ -51,10 +49,10 @@ static enum status run_expand(const struct op_call *call, struct error *err)
     return result_share(call, call->inputs, &shape, call->outputs, err);
 }
 
-static enum status prepare_squeeze(const Tf__Node *node, void *settings, struct error *err)
+static enum status prepare_squeeze(const struct node *node, void *settings, struct error *err)
 {
     struct integers *axes = settings;
-    const Tf__ValueList *list = attribute_list(node, "squeeze_dims");
+    const struct attribute *list = attribute(node, "squeeze_dims");
     if (list->n_integers > INTEGERS_MAX)
         return error_set(err, STATUS_INVALID, "it names too many axes");
     for (; (size_t)axes->count < list->n_integers; axes->count++)
@@ -81,9 +79,9 @@ static enum status run_squeeze(const struct op_call *call, struct error *err)
     return result_share(call, call->inputs, &shape, call->outputs, err);
 }
 
-static enum status prepare_ensure(const Tf__Node *node, void *shape, struct error *err)
+static enum status prepare_ensure(const struct node *node, void *shape, struct error *err)
 {
-    return tensor_message_shape(attribute(node, "shape")->shape, shape, err);
+    return attribute_shape(&attribute(node, "shape")->shape, shape, err);
 }
 
 static enum status run_ensure(const struct op_call *call, struct error *err)
@@ -99,7 +97,7 @@ static enum status run_ensure(const struct op_call *call, struct error *err)
     return STATUS_OK;
 }
 
-static enum status prepare_telling(const Tf__Node *node, void *is_int64, struct error *err)
+static enum status prepare_telling(const struct node *node, void *is_int64, struct error *err)
 {
     (void)err;
     *(bool *)is_int64 = attribute(node, "out_type")->type == DTYPE_INT64;

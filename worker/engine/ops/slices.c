@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "worker/engine/ops/attributes.h"
 #include "worker/engine/ops/op_table.h"
 #include "worker/engine/ops/view.h"
 
@@ -130,7 +129,7 @@ static enum status run_split(const struct op_call *call, struct error *err)
     return st;
 }
 
-static enum status prepare_gather(const Tf__Node *node, void *batch_rank, struct error *err)
+static enum status prepare_gather(const struct node *node, void *batch_rank, struct error *err)
 {
     (void)err;
     *(int64_t *)batch_rank = attribute(node, "batch_dims")->integer;

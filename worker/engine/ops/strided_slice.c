@@ -2,7 +2,6 @@
 #include <inttypes.h>
 
 #include "common/base/minmax.h"
-#include "worker/engine/ops/attributes.h"
 #include "worker/engine/ops/op_table.h"
 #include "worker/engine/ops/view.h"
 
@@ -19,7 +18,7 @@ struct slicing {
     int axis; /* the next of `from` */
 };
 
-static enum status prepare(const Tf__Node *node, void *settings, struct error *err)
+static enum status prepare(const struct node *node, void *settings, struct error *err)
 {
     struct masks *masks = settings;
     *masks = (struct masks){.open_begin = (uint32_t)attribute(node, "begin_mask")->integer,

@@ -3,7 +3,6 @@
 
 #include "common/base/alloc.h"
 #include "common/base/minmax.h"
-#include "worker/engine/ops/attributes.h"
 #include "worker/tensorflow/graph/all_ops.h"
 #include "worker/tensorflow/graph/dataset_call.h"
 
@@ -102,62 +101,38 @@ static enum status run_parallel_interleave(const struct op_call *call, struct er
     return interleave(call, 5, calls > 0 ? min_i64(calls, AUTOTUNED_CYCLE) : AUTOTUNED_CYCLE, err);
 }
 
-static enum status make_name_lists(const Tf__ValueList *keys, struct function *function,
-                                   struct error *err)
-{
-    struct span *names = ALLOC_ARRAY(struct span, keys->n_strings);
-    for (size_t i = 0; i < keys->n_strings; i++)
-        names[i] = (struct span){keys->strings[i].data, keys->strings[i].len};
-    function->constants = ALLOC_ARRAY(struct tensor, PARSE_NAME_LISTS);
-    function->constant_count = PARSE_NAME_LISTS;
-    enum status st = STATUS_OK;
-    for (size_t i = 0; i < PARSE_NAME_LISTS && st == STATUS_OK; i++) {
-        const struct tensor_shape shape = {1,
-                                           {i == PARSE_DENSE_KEYS ? (int64_t)keys->n_strings : 0}};
-        st = tensor_create_strings(&shape, names, &function->constants[i], err);
-    }
-    free(names);
-    return st;
-}
-
 /* Makes a function of (records, defaults...) whose one step is ParseExampleV2. */
-static enum status prepare_parse(const Tf__Node *node, void *settings, struct error *err)
+static enum status prepare_parse(const struct node *node, void *settings, struct error *err)
 {
-    const Tf__ValueList *keys = attribute_list(node, "dense_keys");
+    const struct attribute *keys = attribute(node, "dense_keys");
     size_t count = keys->n_strings, input_count = 1 + PARSE_NAME_LISTS + count;
-    if (attribute_list(node, "sparse_keys")->n_strings ||
-        attribute_list(node, "ragged_keys")->n_strings)
+    if (attribute(node, "sparse_keys")->n_strings || attribute(node, "ragged_keys")->n_strings)
         return error_set(err, STATUS_UNSUPPORTED, "sparse and ragged features are not supported");
-    if (count != attribute_list(node, "Tdense")->n_types || input_count > OP_INPUTS_MAX)
+    if (count != attribute(node, "Tdense")->n_types || input_count > OP_INPUTS_MAX)
         return error_set(err, STATUS_INVALID, "its keys do not match its types, or are too many");
 
     struct function *function = settings;
-    *function = (struct function){.argument_count = 1 + count,
-                                  .slot_count = 1 + 2 * count,
-                                  .inputs_most = input_count,
-                                  .steps = ALLOC(struct step),
-                                  .step_count = 1,
-                                  .results = ALLOC_ARRAY(uint32_t, count),
-                                  .result_count = count};
-    const struct op *op = all_ops_find("ParseExampleV2");
-    struct step *step = function->steps;
-    *step = (struct step){.op = op,
-                          .name = alloc_format("%.200s", node->name),
-                          .settings = alloc_zeroed(1, op->settings_size),
-                          .inputs = ALLOC_ARRAY(uint32_t, input_count),
-                          .last_use = ALLOC_ARRAY(bool, input_count),
-                          .input_count = input_count,
-                          .first_output = 1 + count,
-                          .output_count = count};
-    for (uint32_t i = 0; i < PARSE_NAME_LISTS; i++)
-        step->inputs[1 + i] = FUNCTION_CONSTANT | i;
-    for (uint32_t i = 0; i < count; i++) {
-        step->inputs[1 + PARSE_NAME_LISTS + i] = 1 + i;
-        function->results[i] = (uint32_t)step->first_output + i;
+    *function = function_begin(1 + count, PARSE_NAME_LISTS);
+    uint32_t inputs[OP_INPUTS_MAX] = {0}, results[OP_INPUTS_MAX];
+    for (size_t i = 0; i < PARSE_NAME_LISTS; i++) {
+        const struct tensor_shape shape = {1, {i == PARSE_DENSE_KEYS ? (int64_t)count : 0}};
+        struct tensor names;
+        if (tensor_create_strings(&shape, keys->strings, &names, err) != STATUS_OK)
+            return error_status(err);
+        inputs[1 + i] = function_add_constant(function, names);
     }
-    if (make_name_lists(keys, function, err) != STATUS_OK)
+    for (uint32_t i = 0; i < count; i++) {
+        inputs[1 + PARSE_NAME_LISTS + i] = 1 + i;
+        results[i] = (uint32_t)function->slot_count + i;
+    }
+    const struct step step = {.op = all_ops_find("ParseExampleV2"),
+                              .inputs = alloc_copy(inputs, input_count * sizeof *inputs),
+                              .input_count = input_count,
+                              .output_count = count};
+    if (function_add_step(function, step, node, err) != STATUS_OK)
         return error_status(err);
-    return op->prepare(node, step->settings, err);
+    function_finish(function, results, count);
+    return STATUS_OK;
 }
 
 static void forget_parse(void *function)

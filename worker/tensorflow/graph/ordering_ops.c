@@ -1,7 +1,6 @@
 /* Ops that make a dataset by choosing, ordering or grouping the elements of others. */
 #include <inttypes.h>
 
-#include "worker/engine/ops/attributes.h"
 #include "worker/tensorflow/graph/all_ops.h"
 #include "worker/tensorflow/graph/dataset_call.h"
 
@@ -33,7 +32,7 @@ static enum status run_skip(const struct op_call *call, struct error *err)
     return with_count(DATASET_SKIP, call, err);
 }
 
-static enum status prepare_shuffle(const Tf__Node *node, void *anew_each_time, struct error *err)
+static enum status prepare_shuffle(const struct node *node, void *anew_each_time, struct error *err)
 {
     (void)err;
     *(bool *)anew_each_time = attribute_flag_or(node, "reshuffle_each_iteration", true);

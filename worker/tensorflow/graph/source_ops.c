@@ -1,11 +1,10 @@
 /* Ops that make a dataset from tensors or files. */
 #include <string.h>
 
-#include "worker/engine/ops/attributes.h"
 #include "worker/tensorflow/graph/all_ops.h"
 #include "worker/tensorflow/graph/dataset_call.h"
 
-static enum status prepare_slices(const Tf__Node *node, void *names_files, struct error *err)
+static enum status prepare_slices(const struct node *node, void *names_files, struct error *err)
 {
     (void)err;
     *(bool *)names_files = attribute(node, "is_files")->flag;
@@ -34,9 +33,9 @@ static enum status run_single(const struct op_call *call, struct error *err)
     return dataset_call_finish(call, of_inputs(DATASET_SINGLE, call, call->input_count), 0, err);
 }
 
-static enum status prepare_range(const Tf__Node *node, void *settings, struct error *err)
+static enum status prepare_range(const struct node *node, void *settings, struct error *err)
 {
-    const Tf__ValueList *types = attribute_list(node, "output_types");
+    const struct attribute *types = attribute(node, "output_types");
     enum dtype type = types->n_types == 1 ? (enum dtype)types->types[0] : DTYPE_INT64;
     if (dtype_size(type) == 0 || type == DTYPE_STRING || type == DTYPE_BOOL ||
         type == DTYPE_FLOAT16 || type == DTYPE_BFLOAT16)

@@ -5,14 +5,12 @@
 
 #include "common/base/alloc.h"
 #include "common/base/minmax.h"
-#include "worker/engine/ops/attributes.h"
-#include "worker/engine/ops/tensor_message.h"
 #include "worker/tensorflow/graph/all_ops.h"
+#include "worker/tensorflow/graph/tensor_message.h"
 
 enum {
     TENSOR_RESOURCE = 20,
     ATTRIBUTE_NAME_BYTES = 32,
-    SLOTS_MAX = 1 << 18,
     OUTPUT_NAMES_MAX = 4,
 };
 
@@ -30,6 +28,42 @@ struct making {
     struct outputs *outputs; /* for each node */
 };
 
+static const Tf__Value *value_of(const Tf__Node *node, const char *name)
+{
+    static const Tf__Value absent = TF__VALUE__INIT;
+    for (size_t i = 0; i < node->n_attributes; i++)
+        if (node->attributes[i]->value && strcmp(node->attributes[i]->name, name) == 0)
+            return node->attributes[i]->value;
+    return &absent;
+}
+
+static struct span span_of(ProtobufCBinaryData text)
+{
+    return (struct span){text.data, text.len};
+}
+
+#define TRANSLATE_LIST(to, from, member, type, translate)                                          \
+    (to)->member = (from)->n_##member ? ALLOC_ARRAY(type, (from)->n_##member) : NULL;              \
+    for (; (to)->n_##member < (from)->n_##member; (to)->n_##member++)                              \
+    (to)->member[(to)->n_##member] = translate((from)->member[(to)->n_##member])
+
+static void translate_value(const Tf__Value *value, struct attribute *out)
+{
+    out->integer = value->integer;
+    out->number = value->number;
+    out->flag = value->flag;
+    out->type = (enum dtype)value->type;
+    out->string = span_of(value->string);
+    out->shape = tensor_message_shape(value->shape);
+    if (!value->list)
+        return;
+    TRANSLATE_LIST(out, value->list, integers, int64_t, (int64_t));
+    TRANSLATE_LIST(out, value->list, numbers, double, (double));
+    TRANSLATE_LIST(out, value->list, types, enum dtype, (enum dtype));
+    TRANSLATE_LIST(out, value->list, strings, struct span, span_of);
+    TRANSLATE_LIST(out, value->list, shapes, struct tensor_shape, tensor_message_shape);
+}
+
 /* The length of one entry of an op's `outputs`. */
 static uint32_t output_length(const Tf__Node *node, const char *entry)
 {
@@ -38,7 +72,7 @@ static uint32_t output_length(const Tf__Node *node, const char *entry)
         return 1;
     char name[ATTRIBUTE_NAME_BYTES];
     snprintf(name, sizeof name, "%.*s", (int)strcspn(star + 1, " "), star + 1);
-    const Tf__Value *value = attribute(node, name);
+    const Tf__Value *value = value_of(node, name);
     uint64_t length = value->list ? value->list->n_types : (uint64_t)value->integer;
     return (uint32_t)min_u64(length, OP_OUTPUTS_MAX + 1);
 }
@@ -94,100 +128,65 @@ static enum status refer(const struct making *making, const char *text, uint32_t
 
 static enum status add_constant(struct making *making, size_t at, struct error *err)
 {
-    struct function *function = making->function;
-    const Tf__Tensor *message = attribute(making->body->nodes[at], "value")->tensor;
-    struct tensor *constant = &function->constants[function->constant_count];
-    making->outputs[at] = outputs_of(making->body->nodes[at], "output",
-                                     FUNCTION_CONSTANT | (uint32_t)function->constant_count++);
+    const Tf__Tensor *message = value_of(making->body->nodes[at], "value")->tensor;
+    struct tensor constant;
     if (!message)
         return error_set(err, STATUS_INVALID, "it has no value");
-    if (message->type != TENSOR_RESOURCE)
-        return tensor_message_read(message, constant, err);
-    *constant = tensor_wrap(NULL, NULL); /* shuffling and caching take one, and need none */
+    if (message->type == TENSOR_RESOURCE) /* shuffling and caching take one, and need none */
+        constant = tensor_wrap(NULL, NULL);
+    else if (tensor_message_read(message, &constant, err) != STATUS_OK)
+        return error_status(err);
+    making->outputs[at] = outputs_of(making->body->nodes[at], "output",
+                                     function_add_constant(making->function, constant));
     return STATUS_OK;
 }
 
-static enum status connect_inputs(const struct making *making, const Tf__Node *node,
-                                  struct step *step, struct error *err)
+static enum status connect(const struct making *making, const Tf__Node *node, struct step *step,
+                           struct error *err)
 {
     size_t count = 0;
     for (size_t i = 0; i < node->n_inputs; i++)
         count += node->inputs[i][0] != '^';
     if (count < step->op->inputs_least || count > step->op->inputs_most)
         return error_set(err, STATUS_INVALID, "it cannot have %zu inputs", count);
-    step->inputs = ALLOC_ARRAY(uint32_t, count);
-    step->last_use = ALLOC_ARRAY(bool, count);
     for (size_t i = 0; i < node->n_inputs; i++)
         if (node->inputs[i][0] != '^' &&
             refer(making, node->inputs[i], &step->inputs[step->input_count++], err) != STATUS_OK)
             return error_status(err);
-    return STATUS_OK;
-}
-
-static enum status connect_functions(const struct making *making, const Tf__Node *node,
-                                     struct step *step, struct error *err)
-{
-    making->function->reads_files |= step->op->reads_files;
-    step->is_random = step->op->is_random;
     for (size_t i = 0; i < OP_FUNCTIONS_MAX && step->op->functions[i]; i++) {
-        const Tf__FunctionName *named = attribute(node, step->op->functions[i])->function;
+        const Tf__FunctionName *named = value_of(node, step->op->functions[i])->function;
         if (!named)
             return error_set(err, STATUS_INVALID, "it has no %s", step->op->functions[i]);
         step->functions[i] = making->library->find(making->library->context, named->name);
-        making->function->reads_files |= step->functions[i]->reads_files;
-        step->is_random |= step->functions[i]->is_random;
     }
-    making->function->is_random |= step->is_random;
     return STATUS_OK;
 }
 
 static enum status add_step(struct making *making, size_t at, struct error *err)
 {
-    struct function *function = making->function;
-    const Tf__Node *node = making->body->nodes[at];
-    struct step *step = &function->steps[function->step_count++];
-    step->op = all_ops_find(node->op);
-    step->name = alloc_format("%.200s", node->name);
-    step->first_output = function->slot_count;
-    making->outputs[at] = outputs_of(node, step->op->outputs, (uint32_t)step->first_output);
-    step->output_count = making->outputs[at].count;
-    function->slot_count += step->output_count;
-    if (step->output_count > OP_OUTPUTS_MAX || function->slot_count > SLOTS_MAX)
-        return error_set(err, STATUS_LIMIT, "a node has at most %d outputs, and a function %d",
-                         OP_OUTPUTS_MAX, SLOTS_MAX);
-    if (connect_inputs(making, node, step, err) != STATUS_OK ||
-        connect_functions(making, node, step, err) != STATUS_OK)
+    const Tf__Node *message = making->body->nodes[at];
+    struct step step = {.op = all_ops_find(message->op),
+                        .inputs = ALLOC_ARRAY(uint32_t, message->n_inputs)};
+    making->outputs[at] =
+        outputs_of(message, step.op->outputs, (uint32_t)making->function->slot_count);
+    step.output_count = making->outputs[at].count;
+    if (connect(making, message, &step, err) != STATUS_OK) {
+        free(step.inputs);
         return error_status(err);
-    function->inputs_most = max_u64(function->inputs_most, step->input_count);
-    if (!step->op->prepare)
-        return STATUS_OK;
-    step->settings = alloc_zeroed(1, step->op->settings_size);
-    return step->op->prepare(node, step->settings, err);
-}
-
-/* A value that a step takes twice has no last use, since the step could not write over it. */
-static void mark_last_uses(struct function *function)
-{
-    size_t *uses = ALLOC_ARRAY(size_t, function->slot_count); /* from here on */
-    for (size_t i = 0; i < function->result_count; i++)
-        if (!(function->results[i] & FUNCTION_CONSTANT))
-            uses[function->results[i]]++;
-    for (size_t s = function->step_count; s-- > 0;) {
-        struct step *step = &function->steps[s];
-        for (size_t i = 0; i < step->input_count; i++)
-            if (!(step->inputs[i] & FUNCTION_CONSTANT))
-                uses[step->inputs[i]]++;
-        for (size_t i = 0; i < step->input_count; i++)
-            step->last_use[i] =
-                !(step->inputs[i] & FUNCTION_CONSTANT) && uses[step->inputs[i]] == 1;
     }
-    free(uses);
+    struct node node = {.op = message->op, .name = message->name};
+    for (size_t i = 0; step.op->prepare && i < message->n_attributes; i++)
+        if (message->attributes[i]->value)
+            translate_value(message->attributes[i]->value,
+                            node_add(&node, message->attributes[i]->name));
+    enum status st = function_add_step(making->function, step, &node, err);
+    node_free(&node);
+    return st;
 }
 
 static enum status make_all(struct making *making, struct error *err)
 {
     const struct body *body = making->body;
-    struct function *function = making->function;
     if (body->argument_count > OP_INPUTS_MAX || body->result_count > OP_OUTPUTS_MAX)
         return error_set(err, STATUS_LIMIT, "a function has at most %d arguments and results",
                          OP_INPUTS_MAX);
@@ -197,22 +196,18 @@ static enum status make_all(struct making *making, struct error *err)
         if ((is_constant ? add_constant : add_step)(making, body->order[i], err) != STATUS_OK)
             return error_wrap(err, "%s (node '%.200s')", node->op, node->name);
     }
-    for (; function->result_count < body->result_count; function->result_count++)
-        if (refer(making, body->results[function->result_count],
-                  &function->results[function->result_count], err) != STATUS_OK)
+    uint32_t results[OP_OUTPUTS_MAX];
+    for (size_t i = 0; i < body->result_count; i++)
+        if (refer(making, body->results[i], &results[i], err) != STATUS_OK)
             return error_status(err);
-    mark_last_uses(function);
+    function_finish(making->function, results, body->result_count);
     return STATUS_OK;
 }
 
 enum status steps_make(const struct body *body, const struct steps_library *library,
                        struct function *function, struct error *err)
 {
-    *function = (struct function){.argument_count = body->argument_count,
-                                  .slot_count = body->argument_count,
-                                  .constants = ALLOC_ARRAY(struct tensor, body->order_count),
-                                  .steps = ALLOC_ARRAY(struct step, body->order_count),
-                                  .results = ALLOC_ARRAY(uint32_t, body->result_count)};
+    *function = function_begin(body->argument_count, body->order_count);
     struct making making = {body, library, function, ALLOC_ARRAY(struct outputs, body->node_count)};
     enum status st = make_all(&making, err);
     free(making.outputs);

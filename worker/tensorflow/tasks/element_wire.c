@@ -1,7 +1,7 @@
 #include "worker/tensorflow/tasks/element_wire.h"
 
 #include "common/base/alloc.h"
-#include "worker/engine/ops/tensor_message.h"
+#include "worker/tensorflow/graph/tensor_message.h"
 
 enum {
     TAG_UNCOMPRESSED = 5 << 3 | 2,

@@ -3,11 +3,10 @@
 
 #include "proto/tf_graph.pb-c.h"
 
-#include "common/array/tensor.h"
+#include "common/program/node.h"
 
-/* Sizes that are not known are -1, and so is a rank that is not. NULL is a scalar. */
-MUST_USE enum status tensor_message_shape(const Tf__Shape *message, struct tensor_shape *out,
-                                          struct error *err);
+/* As a node holds it; see attribute_shape. NULL is a scalar. */
+struct tensor_shape tensor_message_shape(const Tf__Shape *message);
 MUST_USE enum status tensor_message_read(const Tf__Tensor *message, struct tensor *out,
                                          struct error *err);
 

@@ -1,4 +1,4 @@
-#include "worker/engine/ops/tensor_message.h"
+#include "worker/tensorflow/graph/tensor_message.h"
 
 #include <string.h>
 
@@ -21,17 +21,14 @@ struct value_list {
 #define VALUE_LIST(message, name)                                                                  \
     ((struct value_list){(message)->name, (message)->n_##name, sizeof *(message)->name})
 
-enum status tensor_message_shape(const Tf__Shape *message, struct tensor_shape *out,
-                                 struct error *err)
+struct tensor_shape tensor_message_shape(const Tf__Shape *message)
 {
-    *out = (struct tensor_shape){.rank = message && message->unknown_rank ? -1 : 0};
     if (!message || message->unknown_rank)
-        return STATUS_OK;
-    if (message->n_dims > TENSOR_RANK_MAX)
-        return error_set(err, STATUS_LIMIT, "a tensor has at most %d dimensions", TENSOR_RANK_MAX);
-    for (; (size_t)out->rank < message->n_dims; out->rank++)
-        out->dims[out->rank] = max_i64(-1, message->dims[out->rank]->size);
-    return STATUS_OK;
+        return (struct tensor_shape){.rank = message ? -1 : 0};
+    struct tensor_shape shape = {.rank = (int)min_u64(message->n_dims, TENSOR_RANK_MAX + 1)};
+    for (int i = 0; i < shape.rank && i < TENSOR_RANK_MAX; i++)
+        shape.dims[i] = max_i64(-1, message->dims[i]->size);
+    return shape;
 }
 
 static struct value_list list_for(const Tf__Tensor *message)
@@ -107,9 +104,9 @@ static bool fill_strings(const Tf__Tensor *message, struct tensor *tensor)
 
 enum status tensor_message_read(const Tf__Tensor *message, struct tensor *out, struct error *err)
 {
-    struct tensor_shape shape;
+    struct tensor_shape shape = tensor_message_shape(message->shape);
     struct tensor tensor;
-    if (tensor_message_shape(message->shape, &shape, err) != STATUS_OK)
+    if (attribute_shape(&shape, &shape, err) != STATUS_OK)
         return error_status(err);
     if (shape.rank < 0)
         return error_set(err, STATUS_INVALID, "a tensor needs a shape");

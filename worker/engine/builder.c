@@ -1,0 +1,73 @@
+/* The part of function.h that front ends call. */
+#include "worker/engine/function.h"
+
+#include "common/base/alloc.h"
+#include "common/base/minmax.h"
+
+enum {
+    SLOTS_MAX = 1 << 18
+};
+
+struct function function_begin(size_t argument_count, size_t nodes_most)
+{
+    return (struct function){.argument_count = argument_count,
+                             .slot_count = argument_count,
+                             .constants = ALLOC_ARRAY(struct tensor, nodes_most),
+                             .steps = ALLOC_ARRAY(struct step, nodes_most)};
+}
+
+uint32_t function_add_constant(struct function *function, struct tensor constant)
+{
+    function->constants[function->constant_count] = constant;
+    return FUNCTION_CONSTANT | (uint32_t)function->constant_count++;
+}
+
+enum status function_add_step(struct function *function, struct step step, const struct node *node,
+                              struct error *err)
+{
+    const struct op *op = step.op;
+    step.name = node->name ? alloc_format("%.200s", node->name) : NULL;
+    step.last_use = ALLOC_ARRAY(bool, step.input_count);
+    step.settings = op->prepare ? alloc_zeroed(1, op->settings_size) : NULL;
+    step.first_output = function->slot_count;
+    step.is_random = op->is_random;
+    function->reads_files |= op->reads_files;
+    for (size_t i = 0; i < OP_FUNCTIONS_MAX && step.functions[i]; i++) {
+        function->reads_files |= step.functions[i]->reads_files;
+        step.is_random |= step.functions[i]->is_random;
+    }
+    function->is_random |= step.is_random;
+    function->inputs_most = max_u64(function->inputs_most, step.input_count);
+    function->slot_count += step.output_count;
+    function->steps[function->step_count++] = step;
+    if (step.output_count > OP_OUTPUTS_MAX || function->slot_count > SLOTS_MAX)
+        return error_set(err, STATUS_LIMIT, "a node has at most %d outputs, and a function %d",
+                         OP_OUTPUTS_MAX, SLOTS_MAX);
+    return op->prepare ? op->prepare(node, step.settings, err) : STATUS_OK;
+}
+
+/* A value that a step takes twice has no last use, since the step could not write over it. */
+static void mark_last_uses(struct function *function)
+{
+    size_t *uses = ALLOC_ARRAY(size_t, function->slot_count); /* from here on */
+    for (size_t i = 0; i < function->result_count; i++)
+        if (!(function->results[i] & FUNCTION_CONSTANT))
+            uses[function->results[i]]++;
+    for (size_t s = function->step_count; s-- > 0;) {
+        struct step *step = &function->steps[s];
+        for (size_t i = 0; i < step->input_count; i++)
+            if (!(step->inputs[i] & FUNCTION_CONSTANT))
+                uses[step->inputs[i]]++;
+        for (size_t i = 0; i < step->input_count; i++)
+            step->last_use[i] =
+                !(step->inputs[i] & FUNCTION_CONSTANT) && uses[step->inputs[i]] == 1;
+    }
+    free(uses);
+}
+
+void function_finish(struct function *function, const uint32_t *results, size_t count)
+{
+    function->results = alloc_copy(results, count * sizeof *results);
+    function->result_count = count;
+    mark_last_uses(function);
+}

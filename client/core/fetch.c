@@ -1,6 +1,6 @@
 #include "client/core/fetch.h"
 
-#include "client/core/dispute.h"
+#include "client/core/failover.h"
 #include "common/base/alloc.h"
 #include "common/base/minmax.h"
 #include "common/rpc/protocol.h"
@@ -27,7 +27,7 @@ struct shard_slice {
     struct list link;
     struct fetch_group *group;
     size_t begin, end;
-    struct dispute *dispute; /* since it last got rows */
+    struct failover *failover; /* since it last got rows */
 };
 
 /* A request in flight: for a slice, or else for a length. */
@@ -40,7 +40,7 @@ struct pending_read {
 
 struct shard_state {
     bool being_counted, is_broken;
-    struct dispute *dispute; /* of counting */
+    struct failover *failover; /* of counting */
     struct error *failure;
     uint64_t flaws, flaws_epoch; /* among the steps taken */
 };
@@ -89,7 +89,7 @@ struct fetch *fetch_create(const struct fetch_settings *settings)
 static void slice_destroy(struct shard_slice *slice)
 {
     if (slice)
-        dispute_clear(&slice->dispute);
+        failover_clear(&slice->failover);
     free(slice);
 }
 
@@ -104,7 +104,7 @@ void fetch_destroy(struct fetch *fetch)
     LIST_EACH (link, &fetch->groups)
         fetch_group_destroy(LIST_ITEM(link, struct fetch_group, link));
     for (uint32_t i = 0; i < fetch->settings.plan.job.shard_count; i++) {
-        dispute_clear(&fetch->shards[i].dispute);
+        failover_clear(&fetch->shards[i].failover);
         free(fetch->shards[i].failure);
     }
     free(fetch->shards);
@@ -283,15 +283,15 @@ static uint32_t lane_of(const struct fetch *fetch, uint64_t record)
 
 /* NULL if there is nobody to ask just now, or if the request has failed, which sets *failure. */
 static struct route_worker *pick(const struct fetch *fetch, uint32_t shard, uint32_t lane,
-                                 struct dispute *dispute, int64_t now_ms, struct error **failure)
+                                 struct failover *failover, int64_t now_ms, struct error **failure)
 {
     bool agreed = false;
     struct route_worker *worker =
-        dispute ? dispute_choose(dispute, &fetch->routes, shard, lane, now_ms, &agreed)
-                : routes_choose(&fetch->routes, shard, lane, NULL, now_ms);
+        failover ? failover_choose(failover, &fetch->routes, shard, lane, now_ms, &agreed)
+                 : routes_choose(&fetch->routes, shard, lane, NULL, now_ms);
     if (agreed && !*failure) {
         *failure = ALLOC(struct error);
-        dispute_describe(dispute, *failure);
+        failover_describe(failover, *failure);
     }
     return worker && routes_has_room(worker) ? worker : NULL;
 }
@@ -309,7 +309,7 @@ static void send_slices(struct fetch *fetch, int64_t now_ms)
         uint32_t shard = fetch_group_shard(slice->group, slice->begin),
                  lane = lane_of(fetch, records[0]);
         struct route_worker *worker =
-            pick(fetch, shard, lane, slice->dispute, now_ms, &slice->group->failure);
+            pick(fetch, shard, lane, slice->failover, now_ms, &slice->group->failure);
         if (!worker)
             continue;
         list_remove(&slice->link);
@@ -331,7 +331,7 @@ static void ask_length(struct fetch *fetch, int64_t now_ms, struct plan_need nee
         fetch->pending_count == PENDING_READS_MAX)
         return;
     struct route_worker *worker =
-        pick(fetch, need.shard, 0, shard->dispute, now_ms, &shard->failure);
+        pick(fetch, need.shard, 0, shard->failover, now_ms, &shard->failure);
     if (!fetch->first_count_failure)
         fetch->first_count_failure = shard->failure;
     if (!worker)
@@ -439,18 +439,18 @@ static struct pending_read *find_pending(struct fetch *fetch, uint64_t tag)
     return pending->tag == tag ? pending : NULL;
 }
 
-static struct dispute **dispute_of(struct fetch *fetch, const struct pending_read *pending)
+static struct failover **failover_of(struct fetch *fetch, const struct pending_read *pending)
 {
-    return pending->slice ? &pending->slice->dispute : &fetch->shards[pending->shard].dispute;
+    return pending->slice ? &pending->slice->failover : &fetch->shards[pending->shard].failover;
 }
 
 static void note_refusal(struct fetch *fetch, const struct pending_read *pending, int64_t now_ms,
                          const struct error *cause)
 {
-    dispute_add_refusal(dispute_of(fetch, pending), pending->worker->address, cause,
-                        fetch->rows_seen > 0, now_ms);
+    failover_add_refusal(failover_of(fetch, pending), pending->worker->address, cause,
+                         fetch->rows_seen > 0, now_ms);
     routes_note_progress(&fetch->routes, pending->worker, now_ms); /* it does answer */
-    if (dispute_blames_worker(cause->status))
+    if (failover_blames_worker(cause->status))
         routes_set_aside(pending->worker, now_ms);
     fetch->refusal = *cause;
     error_prefix(&fetch->refusal, "a worker that can do what the one at %s cannot",
@@ -487,7 +487,7 @@ void fetch_on_reply(struct fetch *fetch, int64_t now_ms, uint64_t tag,
         string_list_add(&fetch->breakages, reply->breakage);
     }
     struct shard_slice *slice = pending->slice;
-    struct dispute **dispute = dispute_of(fetch, pending);
+    struct failover **failover = failover_of(fetch, pending);
     struct shard_length known = plan_length(fetch->plan, pending->shard);
     bool is_news =
         slice ? reply_rows != NULL : reply->length.records > known.records || reply->length.exact;
@@ -501,8 +501,8 @@ void fetch_on_reply(struct fetch *fetch, int64_t now_ms, uint64_t tag,
     } else if (reply_rows) {
         deliver(fetch, slice, reply_rows);
     }
-    if (st == STATUS_OK && is_news && *dispute) {
-        dispute_clear(dispute);
+    if (st == STATUS_OK && is_news && *failover) {
+        failover_clear(failover);
         fetch->refusal.status = STATUS_OK;
     }
     finish_read(fetch, pending);

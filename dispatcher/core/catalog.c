@@ -26,7 +26,7 @@ static int compare(const void *left, const void *right)
 static void file_free(void *item)
 {
     struct catalog_file *file = item;
-    free(file->homes);
+    free(file->last_holders);
     free(file->file.path);
     free(file);
 }

@@ -15,9 +15,9 @@ enum {
 
 struct catalog_file {
     struct manifest_file file;
-    int64_t records; /* or CATALOG_UNCOUNTED */
-    uint64_t *homes; /* the keys of the workers that last held its lanes */
-    uint32_t home_count;
+    int64_t records;        /* or CATALOG_UNCOUNTED */
+    uint64_t *last_holders; /* the keys of the workers that last held its lanes */
+    uint32_t last_holder_count;
     struct lru_entry entry;
 };
 

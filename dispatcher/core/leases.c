@@ -18,9 +18,9 @@ static int compare_keys(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-static void keep_homes(struct assignment *assignment, struct leases *leases,
-                       struct catalog_file *const *files, uint32_t shard_count,
-                       const uint64_t *keys)
+static void keep_last_holders(struct assignment *assignment, struct leases *leases,
+                              struct catalog_file *const *files, uint32_t shard_count,
+                              const uint64_t *keys)
 {
     size_t total = (size_t)shard_count * leases->lanes;
     size_t share = total / assignment->worker_count, extra = total % assignment->worker_count;
@@ -29,16 +29,17 @@ static void keep_homes(struct assignment *assignment, struct leases *leases,
     /* Lane by lane, so that what is left to assign is spread over the shards. */
     for (size_t i = 0; i < total; i++) {
         size_t shard = i % shard_count, lane = i / shard_count;
-        const uint64_t *home = lane < files[shard]->home_count
-                                   ? bsearch(&files[shard]->homes[lane], keys,
-                                             assignment->worker_count, sizeof *keys, compare_keys)
-                                   : NULL;
-        size_t *load = home ? &assignment->loads[home - keys] : NULL;
+        const uint64_t *last_holder =
+            lane < files[shard]->last_holder_count
+                ? bsearch(&files[shard]->last_holders[lane], keys, assignment->worker_count,
+                          sizeof *keys, compare_keys)
+                : NULL;
+        size_t *load = last_holder ? &assignment->loads[last_holder - keys] : NULL;
         if (!load || *load > share || (*load == share && extra == 0))
             continue;
         extra -= *load == share;
         ++*load;
-        leases->holders[shard * leases->lanes + lane] = (uint32_t)(home - keys);
+        leases->holders[shard * leases->lanes + lane] = (uint32_t)(last_holder - keys);
     }
 }
 
@@ -92,14 +93,17 @@ struct leases leases_assign(struct catalog_file *const *files, uint32_t shard_co
     for (uint32_t worker = 0; worker < worker_count; worker++)
         assignment.last_shard[worker] = NOBODY;
 
-    keep_homes(&assignment, &leases, files, shard_count, worker_keys);
+    keep_last_holders(&assignment, &leases, files, shard_count, worker_keys);
     for (uint32_t shard = 0; shard < shard_count; shard++) {
         uint32_t *holders = &leases.holders[(size_t)shard * leases.lanes];
         struct catalog_file *file = files[shard];
         fill_lanes(&assignment, shard, holders, leases.lanes);
-        file->homes = alloc_resize(file->homes, leases.lanes, sizeof *file->homes);
-        for (file->home_count = 0; file->home_count < leases.lanes; file->home_count++)
-            file->homes[file->home_count] = worker_keys[holders[file->home_count]];
+        file->last_holders =
+            alloc_resize(file->last_holders, leases.lanes, sizeof *file->last_holders);
+        for (file->last_holder_count = 0; file->last_holder_count < leases.lanes;
+             file->last_holder_count++)
+            file->last_holders[file->last_holder_count] =
+                worker_keys[holders[file->last_holder_count]];
     }
     free(assignment.loads);
     free(assignment.last_shard);

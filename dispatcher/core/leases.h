@@ -13,7 +13,7 @@ struct leases {
     uint32_t *holders; /* [shard * lanes + lane], an index among the workers */
 };
 
-/* `worker_keys` ascend. Records each file's new homes. The caller frees holders. */
+/* `worker_keys` ascend. Records each file's `last_holders`. The caller frees holders. */
 struct leases leases_assign(struct catalog_file *const *files, uint32_t shard_count,
                             uint32_t open_shards, const uint64_t *worker_keys,
                             uint32_t worker_count);

@@ -320,12 +320,14 @@ void tier_recall_leases(struct tier *tier, int64_t now_ms, uint64_t id, char *co
     job->assign_due_ms = now_ms + TIER_SETTLE_MS;
     for (uint32_t shard = 0; shard < job->shard_count; shard++) {
         struct catalog_file *file = job->files[shard];
-        if (file->home_count > 0)
+        if (file->last_holder_count > 0)
             continue;
         const uint32_t *holders = &leases->holders[(size_t)shard * leases->lanes];
-        file->homes = alloc_resize(file->homes, leases->lanes, sizeof *file->homes);
-        for (; file->home_count < leases->lanes; file->home_count++)
-            file->homes[file->home_count] = worker_set_key(workers[holders[file->home_count]]);
+        file->last_holders =
+            alloc_resize(file->last_holders, leases->lanes, sizeof *file->last_holders);
+        for (; file->last_holder_count < leases->lanes; file->last_holder_count++)
+            file->last_holders[file->last_holder_count] =
+                worker_set_key(workers[holders[file->last_holder_count]]);
     }
 }
 

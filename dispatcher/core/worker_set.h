@@ -1,4 +1,4 @@
-/* worker set.h: the live workers at one moment, which leases refer to by index. A worker set never
+/* worker_set.h: the live workers at one moment, which leases refer to by index. A worker set never
  * changes, and jobs share it. Pure, and not thread-safe. */
 #pragma once
 

@@ -5,7 +5,7 @@
 
 #include "common/base/alloc.h"
 #include "common/base/minmax.h"
-#include "trainer/export/stage_names.h"
+#include "trainer/export/layer_names.h"
 #include "trainer/model/layer_shape.h"
 
 enum {
@@ -13,9 +13,9 @@ enum {
     STAGES_PER_LAYER_MAX = 6
 };
 
-/* The stages that give one of the model's values. */
+/* The export layers that give one of the model's values. */
 struct value {
-    uint16_t stage;
+    uint16_t exported;
     uint16_t reshaped[SHAPE_AXES + 1]; /* by rank; 0 until it is needed */
 };
 
@@ -52,32 +52,33 @@ static size_t rank_for(struct shape shape, size_t rank)
     return max_u64(rank, shape.height > 1 ? 3 : shape.width > 1 ? 2 : 1);
 }
 
-static uint16_t add_stage(struct export_graph *export_graph, struct layer layer)
+static uint16_t append(struct export_graph *export_graph, struct layer layer)
 {
-    export_graph->stages[export_graph->count].layer = layer;
+    export_graph->layers[export_graph->count].layer = layer;
     return (uint16_t)export_graph->count++;
 }
 
-/* Adds a stage that reads `source`. It keeps that one's shape or rank, where it has none. */
+/* Adds an export layer that reads `source`. It keeps that one's shape or rank, where it has none.
+ */
 static uint16_t add_after(struct export_graph *export_graph, uint16_t source, struct layer layer)
 {
-    const struct layer *before = &export_graph->stages[source].layer;
+    const struct layer *before = &export_graph->layers[source].layer;
     layer.sources[0] = source;
     layer.source_count = 1;
     layer.input = before->output;
     layer.output = shape_size(layer.output) ? layer.output : before->output;
     layer.rank = layer.rank ? layer.rank : before->rank;
-    return add_stage(export_graph, layer);
+    return append(export_graph, layer);
 }
 
 static uint16_t value_at_rank(struct builder *builder, size_t index, size_t rank)
 {
     struct value *value = &builder->values[index];
-    if (builder->export_graph->stages[value->stage].layer.rank == rank)
-        return value->stage;
+    if (builder->export_graph->layers[value->exported].layer.rank == rank)
+        return value->exported;
     struct layer reshape = {.kind = rank == 1 ? LAYER_FLATTEN : LAYER_RESHAPE, .rank = rank};
     if (!value->reshaped[rank])
-        value->reshaped[rank] = add_after(builder->export_graph, value->stage, reshape);
+        value->reshaped[rank] = add_after(builder->export_graph, value->exported, reshape);
     return value->reshaped[rank];
 }
 
@@ -88,11 +89,11 @@ static size_t rank_taken(const struct builder *builder, const struct layer *laye
     if (layer->kind == LAYER_DENSE)
         return 1;
     size_t rank =
-        builder->export_graph->stages[builder->values[layer->sources[0]].stage].layer.rank;
+        builder->export_graph->layers[builder->values[layer->sources[0]].exported].layer.rank;
     return layer->kind == LAYER_CONCATENATE ? max_u64(rank, SHAPE_AXES - layer->axis) : rank;
 }
 
-/* The layer as a stage, reading its sources at the rank that it needs. */
+/* The layer as an export layer, reading its sources at the rank that it needs. */
 static struct layer connect(struct builder *builder, const struct layer *layer)
 {
     struct layer connected = *layer;
@@ -136,15 +137,15 @@ static uint16_t stride_afterwards(struct export_graph *export_graph, uint16_t so
                                     .output = layer->output});
 }
 
-static void lend_weights(struct stage *stage, const float *parameters)
+static void lend_weights(struct export_layer *exported, const float *parameters)
 {
     for (enum weight_role role = 0; role < WEIGHT_ROLES; role++) {
-        struct range range = layer_weights(&stage->layer, role);
-        stage->weights[role] = range.count ? parameters + range.first : NULL;
+        struct range range = layer_weights(&exported->layer, role);
+        exported->weights[role] = range.count ? parameters + range.first : NULL;
     }
 }
 
-/* Returns the last of the stages that it takes. */
+/* Returns the last of the export layers that it takes. */
 static uint16_t add_layer(struct builder *builder, const struct layer *layer,
                           const float *parameters)
 {
@@ -161,8 +162,8 @@ static uint16_t add_layer(struct builder *builder, const struct layer *layer,
         drop_stride(&own);
     own.activation = activates_apart ? ACTIVATION_LINEAR : own.activation;
 
-    uint16_t last = add_stage(export_graph, own);
-    lend_weights(&export_graph->stages[last], parameters);
+    uint16_t last = append(export_graph, own);
+    lend_weights(&export_graph->layers[last], parameters);
     if (strides_apart)
         last = stride_afterwards(export_graph, last, layer);
     if (activates_apart)
@@ -177,7 +178,7 @@ static uint16_t add_input(struct export_graph *export_graph, const char *name, s
     struct layer input = {.kind = LAYER_INPUT, .output = shape, .rank = rank_for(shape, rank)};
     snprintf(input.name, sizeof input.name, "%s", name);
     export_graph->input_count++;
-    return add_stage(export_graph, input);
+    return append(export_graph, input);
 }
 
 static void add_inputs(struct builder *builder, const struct model *model)
@@ -185,7 +186,7 @@ static void add_inputs(struct builder *builder, const struct model *model)
     for (size_t i = 0; i < model->layer_count; i++) {
         const struct layer *layer = &model->layers[i];
         if (layer->kind == LAYER_INPUT)
-            builder->values[i + 1].stage =
+            builder->values[i + 1].exported =
                 add_input(builder->export_graph, layer->name, layer->output, layer->rank);
     }
     if (builder->export_graph->input_count == 0)
@@ -207,39 +208,39 @@ enum status export_graph_check(const struct model *model, struct error *err)
 struct export_graph *export_graph_create(const struct model *model, const float *parameters)
 {
     struct export_graph *export_graph = ALLOC(struct export_graph);
-    export_graph->stages =
-        ALLOC_ARRAY(struct stage, (model->layer_count + 1) * STAGES_PER_LAYER_MAX);
+    export_graph->layers =
+        ALLOC_ARRAY(struct export_layer, (model->layer_count + 1) * STAGES_PER_LAYER_MAX);
     struct builder builder = {.export_graph = export_graph};
     add_inputs(&builder, model);
     for (size_t i = 0; i < model->layer_count; i++)
         if (model->layers[i].kind != LAYER_INPUT)
-            builder.values[i + 1].stage = add_layer(&builder, &model->layers[i], parameters);
+            builder.values[i + 1].exported = add_layer(&builder, &model->layers[i], parameters);
 
     const struct layer *last = &model->layers[model->layer_count - 1];
     value_at_rank(&builder, model->layer_count, rank_for(last->output, last->rank));
     bool gives_probabilities =
         last->activation == ACTIVATION_SOFTMAX || last->activation == ACTIVATION_SIGMOID;
     export_graph->output_name = gives_probabilities ? "probabilities" : "output";
-    stage_names_assign(export_graph);
+    layer_names_assign(export_graph);
     return export_graph;
 }
 
 void export_graph_destroy(struct export_graph *export_graph)
 {
     if (export_graph)
-        free(export_graph->stages);
+        free(export_graph->layers);
     free(export_graph);
 }
 
-struct dimensions stage_dimensions(const struct stage *stage)
+struct dimensions export_layer_dimensions(const struct export_layer *exported)
 {
     struct dimensions dimensions = {1, {ANY_BATCH}};
-    for (size_t axis = SHAPE_AXES - stage->layer.rank; axis < SHAPE_AXES; axis++)
-        dimensions.sizes[dimensions.count++] = (int32_t)shape_axis(stage->layer.output, axis);
+    for (size_t axis = SHAPE_AXES - exported->layer.rank; axis < SHAPE_AXES; axis++)
+        dimensions.sizes[dimensions.count++] = (int32_t)shape_axis(exported->layer.output, axis);
     return dimensions;
 }
 
-bool stage_is_padded(const struct stage *stage)
+bool export_layer_is_padded(const struct export_layer *exported)
 {
-    return is_padded(&stage->layer);
+    return is_padded(&exported->layer);
 }

@@ -31,9 +31,9 @@ static double decimal(float value)
     return value;
 }
 
-json_t *keras_layers_shape(const struct stage *stage, size_t first)
+json_t *keras_layers_shape(const struct export_layer *exported, size_t first)
 {
-    struct dimensions dimensions = stage_dimensions(stage);
+    struct dimensions dimensions = export_layer_dimensions(exported);
     json_t *shape = json_array();
     for (size_t i = first; i < dimensions.count; i++) {
         int32_t size = dimensions.sizes[i];
@@ -74,12 +74,12 @@ static json_t *configure_activation(const struct layer *layer)
     return json_pack("{s:s}", "activation", activation_names[layer->activation]);
 }
 
-static json_t *configure_kind(const struct stage *stage)
+static json_t *configure_kind(const struct export_layer *exported)
 {
-    const struct layer *layer = &stage->layer;
+    const struct layer *layer = &exported->layer;
     switch (layer->kind) {
     case LAYER_INPUT:
-        return json_pack("{s:o}", "batch_shape", keras_layers_shape(stage, 0));
+        return json_pack("{s:o}", "batch_shape", keras_layers_shape(exported, 0));
     case LAYER_CONV:
     case LAYER_DEPTHWISE:
         return configure_conv(layer);
@@ -96,7 +96,7 @@ static json_t *configure_kind(const struct stage *stage)
                          pair(layer->padding.top, layer->padding.bottom),
                          pair(layer->padding.left, layer->padding.right), CHANNELS_LAST);
     case LAYER_RESHAPE:
-        return json_pack("{s:o}", "target_shape", keras_layers_shape(stage, 1));
+        return json_pack("{s:o}", "target_shape", keras_layers_shape(exported, 1));
     case LAYER_PERMUTE:
         return json_pack("{s:[i,i,i]}", "dims", (int)layer->axes[0] + 1, (int)layer->axes[1] + 1,
                          (int)layer->axes[2] + 1);
@@ -119,12 +119,12 @@ static json_t *configure_kind(const struct stage *stage)
     return json_object();
 }
 
-json_t *keras_layers_configure(const struct stage *stage)
+json_t *keras_layers_configure(const struct export_layer *exported)
 {
-    const struct layer *layer = &stage->layer;
-    json_t *config = configure_kind(stage);
+    const struct layer *layer = &exported->layer;
+    json_t *config = configure_kind(exported);
     ASSERT(config);
-    if (layer->kind != LAYER_PAD && stage_is_padded(stage))
+    if (layer->kind != LAYER_PAD && export_layer_is_padded(exported))
         json_object_set_new(config, "padding", json_string("same"));
     if (layer->kind != LAYER_BATCH_NORM && layer->kernel.count > 0 && layer->no_bias)
         json_object_set_new(config, "use_bias", json_false());

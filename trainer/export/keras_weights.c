@@ -5,7 +5,7 @@
 
 #include "common/base/alloc.h"
 #include "common/base/minmax.h"
-#include "trainer/export/stage_names.h"
+#include "trainer/export/layer_names.h"
 #include "trainer/export/weights_file.h"
 #include "trainer/keras/keras.h"
 
@@ -24,19 +24,19 @@ static void walk(const struct export_graph *export_graph, struct sort_key *sort_
         if (sort_keys[index].visit)
             continue;
         sort_keys[index].visit = ++visits;
-        const struct layer *layer = &export_graph->stages[index].layer;
+        const struct layer *layer = &export_graph->layers[index].layer;
         for (size_t i = layer->source_count; i-- > 0;)
             pending[count++] = layer->sources[i];
     }
     free(pending);
 }
 
-/* By stage. The caller frees them. */
+/* By export layer. The caller frees them. */
 static struct sort_key *find_places(const struct export_graph *export_graph)
 {
     struct sort_key *sort_keys = ALLOC_ARRAY(struct sort_key, export_graph->count);
     for (size_t index = export_graph->count; index-- > 0;) {
-        const struct layer *layer = &export_graph->stages[index].layer;
+        const struct layer *layer = &export_graph->layers[index].layer;
         for (size_t i = 0; i < layer->source_count; i++) {
             struct sort_key *source = &sort_keys[layer->sources[i]];
             source->depth = max_u64(source->depth, sort_keys[index].depth + 1);
@@ -49,26 +49,27 @@ static struct sort_key *find_places(const struct export_graph *export_graph)
 static size_t count_earlier(const struct export_graph *export_graph,
                             const struct sort_key *sort_keys, size_t index)
 {
-    const char *class = stage_class(&export_graph->stages[index]).key;
+    const char *class = layer_class(&export_graph->layers[index]).key;
     struct sort_key own = sort_keys[index];
     size_t earlier = 0;
     for (size_t i = 0; i < export_graph->count; i++)
-        if (strcmp(stage_class(&export_graph->stages[i]).key, class) == 0)
+        if (strcmp(layer_class(&export_graph->layers[i]).key, class) == 0)
             earlier += sort_keys[i].depth == own.depth ? sort_keys[i].visit < own.visit
                                                        : sort_keys[i].depth > own.depth;
     return earlier;
 }
 
-static void put_stage(struct weights_file *file, const struct stage *stage, size_t earlier)
+static void put_layer(struct weights_file *file, const struct export_layer *exported,
+                      size_t earlier)
 {
-    char key[sizeof stage->key], path[64];
-    stage_names_key(stage, earlier, key, sizeof key);
+    char key[sizeof exported->key], path[64];
+    layer_names_key(exported, earlier, key, sizeof key);
     int number = 0;
     for (enum weight_role role = 0; role < WEIGHT_ROLES; role++) {
-        if (!stage->weights[role])
+        if (!exported->weights[role])
             continue;
         snprintf(path, sizeof path, "layers/%s/vars/%d", key, number++);
-        weights_file_put(file, path, weight_shape(&stage->layer, role), stage->weights[role]);
+        weights_file_put(file, path, weight_shape(&exported->layer, role), exported->weights[role]);
     }
 }
 
@@ -78,7 +79,7 @@ enum status keras_weights_encode(const struct export_graph *export_graph, struct
     struct weights_file *file = weights_file_start();
     struct sort_key *sort_keys = find_places(export_graph);
     for (size_t i = 0; i < export_graph->count; i++)
-        put_stage(file, &export_graph->stages[i], count_earlier(export_graph, sort_keys, i));
+        put_layer(file, &export_graph->layers[i], count_earlier(export_graph, sort_keys, i));
     free(sort_keys);
     return weights_file_finish(file, out, err);
 }

@@ -12,47 +12,47 @@ struct name {
     char text[64];
 };
 
-/* A stage's chain of ops, under construction. An op may come once, or twice in a row. */
+/* An export layer's chain of ops, under construction. An op may come once, or twice in a row. */
 struct graph {
     struct bytes *out;
-    const struct stage *stage;
+    const struct export_layer *exported;
     struct name last;     /* the op that feeds the next one */
-    struct name *results; /* of the earlier stages */
+    struct name *results; /* of the earlier export layers */
 };
 
-static struct name name_in_stage(const struct graph *graph, const char *part)
+static struct name name_in_layer(const struct graph *graph, const char *part)
 {
     struct name name;
-    snprintf(name.text, sizeof name.text, "%s/%s", graph->stage->key, part);
+    snprintf(name.text, sizeof name.text, "%s/%s", graph->exported->key, part);
     return name;
 }
 
 static struct name add_constant(struct graph *graph, const char *part, enum dtype type,
                                 struct dimensions dimensions, const void *values)
 {
-    struct name name = name_in_stage(graph, part);
+    struct name name = name_in_layer(graph, part);
     graph_def_add_constant(graph->out, name.text, type, dimensions, values);
     return name;
 }
 
 static struct name add_weights(struct graph *graph, enum weight_role role)
 {
-    const struct stage *stage = graph->stage;
-    struct weight_shape shape = weight_shape(&stage->layer, role);
+    const struct export_layer *exported = graph->exported;
+    struct weight_shape shape = weight_shape(&exported->layer, role);
     struct dimensions dimensions = {.count = shape.rank};
     for (size_t axis = 0; axis < shape.rank; axis++)
         dimensions.sizes[axis] = (int32_t)shape.sizes[axis];
-    return add_constant(graph, weight_name(&stage->layer, role), DTYPE_FLOAT32, dimensions,
-                        stage->weights[role]);
+    return add_constant(graph, weight_name(&exported->layer, role), DTYPE_FLOAT32, dimensions,
+                        exported->weights[role]);
 }
 
 /* Chains an op, with more inputs after the first. The caller adds attributes and ends the node. */
 static size_t begin_op(struct graph *graph, const char *op, const struct name *operands,
                        size_t count)
 {
-    struct name name = name_in_stage(graph, op);
+    struct name name = name_in_layer(graph, op);
     if (strcmp(name.text, graph->last.text) == 0)
-        snprintf(name.text, sizeof name.text, "%s/%s_1", graph->stage->key, op);
+        snprintf(name.text, sizeof name.text, "%s/%s_1", graph->exported->key, op);
     size_t node = graph_def_begin_node(graph->out, name.text, op);
     graph_def_put_input(graph->out, graph->last.text);
     for (size_t i = 0; i < count; i++)
@@ -79,9 +79,10 @@ static struct name add_number(struct graph *graph, const char *part, float numbe
 
 static void end_window(struct graph *graph, size_t node)
 {
-    const struct layer *layer = &graph->stage->layer;
+    const struct layer *layer = &graph->exported->layer;
     graph_def_set_window(graph->out, "strides", layer->stride_height, layer->stride_width);
-    graph_def_set_text(graph->out, "padding", stage_is_padded(graph->stage) ? "SAME" : "VALID");
+    graph_def_set_text(graph->out, "padding",
+                       export_layer_is_padded(graph->exported) ? "SAME" : "VALID");
     wire_end(graph->out, node);
 }
 
@@ -93,13 +94,14 @@ static void add_conv(struct graph *graph, const char *op)
 
 static void add_reshape(struct graph *graph)
 {
-    struct dimensions to = stage_dimensions(graph->stage), list = {1, {(int32_t)to.count}};
+    struct dimensions to = export_layer_dimensions(graph->exported),
+                      list = {1, {(int32_t)to.count}};
     add_binary(graph, "Reshape", add_constant(graph, "shape", DTYPE_INT32, list, to.sizes));
 }
 
 static void add_pool(struct graph *graph, const char *op)
 {
-    const struct layer *layer = &graph->stage->layer;
+    const struct layer *layer = &graph->exported->layer;
     size_t node = begin_op(graph, op, NULL, 0);
     graph_def_set_window(graph->out, "ksize", layer->window_height, layer->window_width);
     end_window(graph, node);
@@ -107,7 +109,7 @@ static void add_pool(struct graph *graph, const char *op)
 
 static void add_pad(struct graph *graph)
 {
-    struct padding padding = graph->stage->layer.padding;
+    struct padding padding = graph->exported->layer.padding;
     const int32_t sizes[DIMENSIONS_MAX][2] = {
         [1] = {(int32_t)padding.top, (int32_t)padding.bottom},
         [2] = {(int32_t)padding.left, (int32_t)padding.right},
@@ -120,7 +122,7 @@ static void add_permute(struct graph *graph)
 {
     int32_t axes[DIMENSIONS_MAX] = {0};
     for (size_t i = 0; i < SHAPE_AXES; i++)
-        axes[i + 1] = (int32_t)graph->stage->layer.axes[i] + 1;
+        axes[i + 1] = (int32_t)graph->exported->layer.axes[i] + 1;
     struct dimensions list = {1, {DIMENSIONS_MAX}};
     add_binary(graph, "Transpose", add_constant(graph, "axes", DTYPE_INT32, list, axes));
 }
@@ -128,12 +130,12 @@ static void add_permute(struct graph *graph)
 /* With its statistics fixed, it is a scale and an offset, as Keras computes it too. */
 static void add_batch_norm(struct graph *graph)
 {
-    const float *const *weights = graph->stage->weights;
+    const float *const *weights = graph->exported->weights;
     const float *gamma = weights[WEIGHT_KERNEL], *beta = weights[WEIGHT_BIAS];
-    size_t channels = graph->stage->layer.output.channels;
+    size_t channels = graph->exported->layer.output.channels;
     float *scales = ALLOC_ARRAY(float, channels), *offsets = ALLOC_ARRAY(float, channels);
     for (size_t i = 0; i < channels; i++) {
-        float deviation = sqrtf(weights[WEIGHT_VARIANCE][i] + graph->stage->layer.epsilon);
+        float deviation = sqrtf(weights[WEIGHT_VARIANCE][i] + graph->exported->layer.epsilon);
         scales[i] = (gamma ? gamma[i] : 1) / deviation;
         offsets[i] = (beta ? beta[i] : 0) - weights[WEIGHT_MEAN][i] * scales[i];
     }
@@ -146,7 +148,7 @@ static void add_batch_norm(struct graph *graph)
 
 static void add_join(struct graph *graph)
 {
-    const struct layer *layer = &graph->stage->layer;
+    const struct layer *layer = &graph->exported->layer;
     struct name operands[LAYER_SOURCES_MAX];
     size_t count = 0;
     for (size_t i = 1; i < layer->source_count; i++)
@@ -163,7 +165,7 @@ static void add_join(struct graph *graph)
 /* What comes before the bias and the activation. */
 static void add_body(struct graph *graph)
 {
-    const struct layer *layer = &graph->stage->layer;
+    const struct layer *layer = &graph->exported->layer;
     switch (layer->kind) {
     case LAYER_CONV:
         add_conv(graph, "Conv2D");
@@ -212,7 +214,7 @@ static void add_body(struct graph *graph)
 static void add_leak(struct graph *graph)
 {
     size_t node = begin_op(graph, "LeakyRelu", NULL, 0);
-    graph_def_set_float(graph->out, "alpha", graph->stage->layer.alpha);
+    graph_def_set_float(graph->out, "alpha", graph->exported->layer.alpha);
     wire_end(graph->out, node);
 }
 
@@ -243,12 +245,12 @@ static void add_activation(struct graph *graph)
         [ACTIVATION_SOFTPLUS] = "Softplus", [ACTIVATION_SOFTSIGN] = "Softsign",
         [ACTIVATION_EXPONENTIAL] = "Exp",
     };
-    enum activation activation = graph->stage->layer.activation;
+    enum activation activation = graph->exported->layer.activation;
     struct name input = graph->last;
     if (first_ops[activation])
         add_unary(graph, first_ops[activation]);
     if (activation == ACTIVATION_LEAKY_RELU ||
-        (activation == ACTIVATION_ELU && graph->stage->layer.alpha != 1))
+        (activation == ACTIVATION_ELU && graph->exported->layer.alpha != 1))
         add_leak(graph);
     if (activation == ACTIVATION_HARD_SIGMOID || activation == ACTIVATION_HARD_SILU)
         add_hard_sigmoid(graph);
@@ -258,17 +260,17 @@ static void add_activation(struct graph *graph)
         add_binary(graph, "Mul", input);
 }
 
-static void add_stage(struct graph *graph, const struct stage *stage)
+static void add_layer(struct graph *graph, const struct export_layer *exported)
 {
-    graph->stage = stage;
-    if (stage->layer.kind == LAYER_INPUT) {
-        graph_def_add_placeholder(graph->out, stage->key, stage_dimensions(stage));
-        snprintf(graph->last.text, sizeof graph->last.text, "%s", stage->key);
+    graph->exported = exported;
+    if (exported->layer.kind == LAYER_INPUT) {
+        graph_def_add_placeholder(graph->out, exported->key, export_layer_dimensions(exported));
+        snprintf(graph->last.text, sizeof graph->last.text, "%s", exported->key);
         return;
     }
-    graph->last = graph->results[stage->layer.sources[0]];
+    graph->last = graph->results[exported->layer.sources[0]];
     add_body(graph);
-    if (stage->layer.kind != LAYER_BATCH_NORM && stage->weights[WEIGHT_BIAS])
+    if (exported->layer.kind != LAYER_BATCH_NORM && exported->weights[WEIGHT_BIAS])
         add_binary(graph, "BiasAdd", add_weights(graph, WEIGHT_BIAS));
     add_activation(graph);
 }
@@ -277,7 +279,7 @@ void saved_graph_put(struct bytes *out, const struct export_graph *export_graph)
 {
     struct graph graph = {.out = out, .results = ALLOC_ARRAY(struct name, export_graph->count)};
     for (size_t i = 0; i < export_graph->count; i++) {
-        add_stage(&graph, &export_graph->stages[i]);
+        add_layer(&graph, &export_graph->layers[i]);
         graph.results[i] = graph.last;
     }
     size_t output = graph_def_begin_node(out, export_graph->output_name, "Identity");

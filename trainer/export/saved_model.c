@@ -23,14 +23,14 @@ enum {
 };
 
 static void put_tensor_info(struct bytes *out, uint32_t field, const char *name, const char *node,
-                            const struct stage *stage)
+                            const struct export_layer *exported)
 {
     char tensor[64];
     snprintf(tensor, sizeof tensor, "%s:0", node);
     struct graph_def_entry entry = graph_def_begin_entry(out, field, name);
     wire_put_string(out, TENSOR_INFO_NAME, tensor);
     wire_put_varint(out, TENSOR_INFO_TYPE, DTYPE_FLOAT32);
-    graph_def_put_shape(out, TENSOR_INFO_SHAPE, stage_dimensions(stage));
+    graph_def_put_shape(out, TENSOR_INFO_SHAPE, export_layer_dimensions(exported));
     graph_def_end_entry(out, entry);
 }
 
@@ -39,11 +39,11 @@ static void put_signature(struct bytes *out, const struct export_graph *export_g
     struct graph_def_entry entry =
         graph_def_begin_entry(out, META_GRAPH_SIGNATURE, "serving_default");
     for (size_t i = 0; i < export_graph->input_count; i++) {
-        const struct stage *input = &export_graph->stages[i];
+        const struct export_layer *input = &export_graph->layers[i];
         put_tensor_info(out, SIGNATURE_INPUT, input->name, input->key, input);
     }
     put_tensor_info(out, SIGNATURE_OUTPUT, export_graph->output_name, export_graph->output_name,
-                    &export_graph->stages[export_graph->count - 1]);
+                    &export_graph->layers[export_graph->count - 1]);
     wire_put_string(out, SIGNATURE_METHOD, "tensorflow/serving/predict");
     graph_def_end_entry(out, entry);
 }

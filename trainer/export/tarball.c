@@ -5,7 +5,7 @@
 #include "common/base/alloc.h"
 #include "common/base/minmax.h"
 #include "common/storage/file.h"
-#include "trainer/export/packer.h"
+#include "trainer/export/archive_writer.h"
 
 enum {
     PIECE_BYTES = 1 << 20
@@ -21,14 +21,14 @@ static enum status check_names(const char *const *files, size_t count, struct er
     return STATUS_OK;
 }
 
-static enum status add_file(struct packer *packer, const char *path, struct error *err)
+static enum status add_file(struct archive_writer *writer, const char *path, struct error *err)
 {
     struct file *file;
     enum status st = file_open(path, NULL, &file, err);
     if (st != STATUS_OK)
         return st;
     uint64_t size = file_info(file).size;
-    packer_begin(packer, basename(path), size);
+    archive_writer_begin(writer, basename(path), size);
     uint8_t *piece = alloc_bytes(PIECE_BYTES);
     for (uint64_t at = 0; at < size && st == STATUS_OK; at += PIECE_BYTES) {
         size_t wanted = min_u64(size - at, PIECE_BYTES), got;
@@ -36,19 +36,19 @@ static enum status add_file(struct packer *packer, const char *path, struct erro
         if (st == STATUS_OK && got < wanted)
             st = error_set(err, STATUS_CHANGED, "%s shrank while it was read", path);
         if (st == STATUS_OK)
-            packer_write(packer, piece, got);
+            archive_writer_write(writer, piece, got);
     }
     free(piece);
     file_close(file);
     return st;
 }
 
-static enum status add_files(struct packer *packer, const char *const *files, size_t count,
+static enum status add_files(struct archive_writer *writer, const char *const *files, size_t count,
                              struct error *err)
 {
     enum status st = check_names(files, count, err);
     for (size_t i = 0; i < count && st == STATUS_OK; i++)
-        st = add_file(packer, files[i], err);
+        st = add_file(writer, files[i], err);
     return st;
 }
 
@@ -59,10 +59,10 @@ enum status tarball_write(const char *path, const char *const *files, size_t cou
     enum status st = output_file_create(path, &file, err);
     if (st != STATUS_OK)
         return st;
-    struct packer *packer = packer_start(PACKER_TAR_GZ, file);
-    if (add_files(packer, files, count, err) != STATUS_OK)
+    struct archive_writer *writer = archive_writer_start(ARCHIVE_WRITER_TAR_GZ, file);
+    if (add_files(writer, files, count, err) != STATUS_OK)
         st = error_wrap(err, "pack %s", path);
-    if (packer_finish(packer, err) != STATUS_OK)
+    if (archive_writer_finish(writer, err) != STATUS_OK)
         st = error_status(err);
     if (st == STATUS_OK)
         st = output_file_commit(file, err);

@@ -27,7 +27,7 @@ struct arguments {
 /* One call to a model. */
 struct scope {
     json_t *layers;
-    json_t *places;  /* of the layers, by name */
+    json_t *indexes; /* of the layers, by name */
     json_t *results; /* the call that each edge has come to, or UNFINISHED */
     struct address address;
     bool frozen, never_training;
@@ -36,7 +36,8 @@ struct scope {
 /* NOLINTBEGIN(misc-no-recursion): count_visit and KERAS_NESTING_MAX bound the depth */
 
 static enum status call_model(struct walk *walk, json_t *model, const struct scope *outer,
-                              size_t place, const struct arguments *arguments, size_t *result);
+                              size_t layer_index, const struct arguments *arguments,
+                              size_t *result);
 
 static bool is_class(const json_t *object, const char *class)
 {
@@ -72,25 +73,26 @@ static size_t append(struct keras_graph *graph, const struct call *call)
     return graph->count++;
 }
 
-static struct address address_in(const struct scope *scope, size_t place)
+static struct address address_in(const struct scope *scope, size_t layer_index)
 {
     struct address address = scope->address;
     address.lists[address.depth] = scope->layers;
-    address.places[address.depth++] = place;
+    address.indexes[address.depth++] = layer_index;
     return address;
 }
 
-static enum status call_layer(struct walk *walk, const struct scope *scope, size_t place,
+static enum status call_layer(struct walk *walk, const struct scope *scope, size_t layer_index,
                               const struct arguments *arguments, size_t *result)
 {
-    json_t *layer = json_array_get(scope->layers, place);
+    json_t *layer = json_array_get(scope->layers, layer_index);
     if (!*object_class(layer))
-        return error_set(walk->err, STATUS_BAD_DATA, "layer %zu has no class_name", place + 1);
+        return error_set(walk->err, STATUS_BAD_DATA, "layer %zu has no class_name",
+                         layer_index + 1);
     if (is_model(layer))
-        return call_model(walk, layer, scope, place, arguments, result);
+        return call_model(walk, layer, scope, layer_index, arguments, result);
     struct call call = {.layer = layer,
                         .name = name_of(layer),
-                        .address = address_in(scope, place),
+                        .address = address_in(scope, layer_index),
                         .source_count = arguments->count,
                         .in_frozen_model = scope->frozen,
                         .never_training = scope->never_training || arguments->never_training};
@@ -154,25 +156,26 @@ static enum status walk_chain(struct walk *walk, json_t *model, const struct sco
     if (given && given->count != 1)
         return wrong_inputs(walk, model, 1, given->count);
     *result = given ? given->calls[0] : add_input(walk, has_input ? first : model);
-    for (size_t place = has_input; place < json_array_size(scope->layers); place++) {
+    for (size_t layer_index = has_input; layer_index < json_array_size(scope->layers);
+         layer_index++) {
         struct arguments arguments = {.calls = {*result}, .count = 1};
         if (count_visit(walk) != STATUS_OK ||
-            call_layer(walk, scope, place, &arguments, result) != STATUS_OK)
+            call_layer(walk, scope, layer_index, &arguments, result) != STATUS_OK)
             return error_status(walk->err);
     }
     return STATUS_OK;
 }
 
 static enum status locate(struct walk *walk, const struct scope *scope, struct edge *edge,
-                          size_t *place)
+                          size_t *layer_index)
 {
-    const json_t *found = json_object_get(scope->places, edge->layer);
+    const json_t *found = json_object_get(scope->indexes, edge->layer);
     if (!found)
         return error_set(walk->err, STATUS_BAD_DATA, "it uses a layer '%s' that it does not have",
                          edge->layer);
-    *place = (size_t)json_integer_value(found);
+    *layer_index = (size_t)json_integer_value(found);
     /* Releases disagree on whether the calls to a nested model count from 0 or from 1. */
-    const json_t *layer = json_array_get(scope->layers, *place);
+    const json_t *layer = json_array_get(scope->layers, *layer_index);
     size_t calls = json_array_size(json_object_get(layer, "inbound_nodes"));
     if (is_model(layer) && calls > 1)
         refusals_add(walk->refusals, edge->layer, "a model that is used twice is not supported");
@@ -205,9 +208,9 @@ static enum status follow(struct walk *walk, const struct scope *scope, struct e
                           size_t *result);
 
 static enum status follow_new(struct walk *walk, const struct scope *scope, struct edge edge,
-                              size_t place, size_t *result)
+                              size_t layer_index, size_t *result)
 {
-    const json_t *layer = json_array_get(scope->layers, place);
+    const json_t *layer = json_array_get(scope->layers, layer_index);
     json_t *node = json_array_get(json_object_get(layer, "inbound_nodes"), edge.call);
     struct edges edges;
     if (count_visit(walk) != STATUS_OK)
@@ -224,14 +227,14 @@ static enum status follow_new(struct walk *walk, const struct scope *scope, stru
     for (size_t i = 0; i < edges.count; i++)
         if (follow(walk, scope, edges.items[i], &arguments.calls[i]) != STATUS_OK)
             return error_status(walk->err);
-    return call_layer(walk, scope, place, &arguments, result);
+    return call_layer(walk, scope, layer_index, &arguments, result);
 }
 
 static enum status follow(struct walk *walk, const struct scope *scope, struct edge edge,
                           size_t *result)
 {
-    size_t place;
-    if (locate(walk, scope, &edge, &place) != STATUS_OK)
+    size_t layer_index;
+    if (locate(walk, scope, &edge, &layer_index) != STATUS_OK)
         return error_status(walk->err);
     const json_t *known = recall(scope, edge);
     if (json_integer_value(known) == UNFINISHED)
@@ -241,7 +244,7 @@ static enum status follow(struct walk *walk, const struct scope *scope, struct e
         return STATUS_OK;
     }
     remember(scope, edge, UNFINISHED);
-    if (follow_new(walk, scope, edge, place, result) != STATUS_OK)
+    if (follow_new(walk, scope, edge, layer_index, result) != STATUS_OK)
         return error_status(walk->err);
     remember(scope, edge, (json_int_t)*result);
     return STATUS_OK;
@@ -249,11 +252,11 @@ static enum status follow(struct walk *walk, const struct scope *scope, struct e
 
 static enum status index_layers(struct walk *walk, const struct scope *scope)
 {
-    for (size_t place = 0; place < json_array_size(scope->layers); place++) {
-        const char *name = name_of(json_array_get(scope->layers, place));
-        if (json_object_get(scope->places, name))
+    for (size_t layer_index = 0; layer_index < json_array_size(scope->layers); layer_index++) {
+        const char *name = name_of(json_array_get(scope->layers, layer_index));
+        if (json_object_get(scope->indexes, name))
             return error_set(walk->err, STATUS_BAD_DATA, "two layers are named '%s'", name);
-        json_object_set_new(scope->places, name, json_integer((json_int_t)place));
+        json_object_set_new(scope->indexes, name, json_integer((json_int_t)layer_index));
     }
     return STATUS_OK;
 }
@@ -278,10 +281,10 @@ static enum status bind_inputs(struct walk *walk, const json_t *model, const str
     if (given && given->count != inputs.count)
         return wrong_inputs(walk, model, inputs.count, given->count);
     for (size_t i = 0; i < inputs.count; i++) {
-        size_t place;
-        if (locate(walk, scope, &inputs.items[i], &place) != STATUS_OK)
+        size_t layer_index;
+        if (locate(walk, scope, &inputs.items[i], &layer_index) != STATUS_OK)
             return error_status(walk->err);
-        const json_t *layer = json_array_get(scope->layers, place);
+        const json_t *layer = json_array_get(scope->layers, layer_index);
         if (!is_class(layer, "InputLayer"))
             return error_set(walk->err, STATUS_BAD_DATA, "its input '%s' is not an InputLayer",
                              name_of(layer));
@@ -323,13 +326,13 @@ static bool read_trainable(struct walk *walk, const json_t *model, const char *n
 
 /* For the outermost model, `outer` and `arguments` are NULL. */
 static enum status call_model(struct walk *walk, json_t *model, const struct scope *outer,
-                              size_t place, const struct arguments *arguments, size_t *result)
+                              size_t layer_index, const struct arguments *arguments, size_t *result)
 {
     struct scope scope = {.layers = layers_of(model)};
     bool trainable = read_trainable(walk, model, outer ? name_of(model) : NULL);
     scope.frozen = !trainable;
     if (outer) {
-        scope.address = address_in(outer, place);
+        scope.address = address_in(outer, layer_index);
         /* In Keras 3 a layer can be thawed inside a frozen part of a model. */
         scope.frozen = outer->frozen || (!trainable && !walk->graph->is_keras_3);
         scope.never_training = outer->never_training || arguments->never_training;
@@ -343,10 +346,10 @@ static enum status call_model(struct walk *walk, json_t *model, const struct sco
     if (is_class(model, "Sequential"))
         return walk_chain(walk, model, &scope, arguments, result);
 
-    scope.places = json_object();
+    scope.indexes = json_object();
     scope.results = json_object();
     enum status st = walk_functional(walk, model, &scope, arguments, result);
-    json_decref(scope.places);
+    json_decref(scope.indexes);
     json_decref(scope.results);
     return st;
 }

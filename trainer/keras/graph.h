@@ -10,10 +10,10 @@ enum {
     KERAS_NESTING_MAX = 16,
 };
 
-/* Where a layer is written: its place in the list of each model around it, outermost first. */
+/* Where a layer is written: its index in the list of each model around it, outermost first. */
 struct address {
     const json_t *lists[KERAS_NESTING_MAX];
-    size_t places[KERAS_NESTING_MAX];
+    size_t indexes[KERAS_NESTING_MAX];
     size_t depth;
 };
 

@@ -57,12 +57,12 @@ static char *group_of(const struct holder *holder, const char *list_name)
     char *path = alloc_string("");
     for (size_t depth = 0; depth < address->depth; depth++) {
         const json_t *list = address->lists[depth];
-        const char *class = object_class(json_array_get(list, address->places[depth]));
+        const char *class = object_class(json_array_get(list, address->indexes[depth]));
         const char *name = depth + 1 == address->depth        ? holder->spec->weights_name
                            : strcmp(class, "Sequential") == 0 ? "sequential"
                                                               : "functional";
         size_t earlier = 0;
-        for (size_t i = 0; i < address->places[depth]; i++)
+        for (size_t i = 0; i < address->indexes[depth]; i++)
             earlier += strcmp(object_class(json_array_get(list, i)), class) == 0;
         char *outer = path;
         path = earlier ? alloc_format("%s%s/%s_%zu/", outer, list_name, name, earlier)
@@ -148,7 +148,7 @@ static enum status load_listing(struct loader *loader, struct listing *listing, 
                          listing->group);
     const struct holder *first = &loader->holders[*next];
     while (*next < loader->count &&
-           loader->holders[*next].call->address.places[0] == first->call->address.places[0])
+           loader->holders[*next].call->address.indexes[0] == first->call->address.indexes[0])
         ++*next;
     for (int trained = 1; trained >= 0; trained--)
         for (const struct holder *holder = first; holder < loader->holders + *next; holder++)
@@ -211,8 +211,8 @@ static enum status load_all(struct loader *loader)
 
 static int compare_holders(const void *a, const void *b)
 {
-    const size_t *first = ((const struct holder *)a)->call->address.places;
-    const size_t *second = ((const struct holder *)b)->call->address.places;
+    const size_t *first = ((const struct holder *)a)->call->address.indexes;
+    const size_t *second = ((const struct holder *)b)->call->address.indexes;
     for (size_t depth = 0; depth < KERAS_NESTING_MAX; depth++)
         if (first[depth] != second[depth])
             return first[depth] < second[depth] ? -1 : 1;

@@ -6,7 +6,7 @@
 #include "common/base/minmax.h"
 #include "trainer/modes/note.h"
 #include "trainer/modes/rules.h"
-#include "trainer/ranks/post.h"
+#include "trainer/ranks/p2p.h"
 #include "trainer/ranks/stop.h"
 #include "trainer/report/progress.h"
 
@@ -37,15 +37,15 @@ static void add_waiting(struct master *master, uint32_t rank)
 static void answer(const struct master *master, uint32_t rank)
 {
     bool go_on = !master->stopping;
-    post_send_note(rank, &go_on, sizeof go_on);
+    p2p_send_note(rank, &go_on, sizeof go_on);
 }
 
 static void receive_sum(const struct master *master)
 {
     size_t count = master->context->settings->model.buffer_floats;
-    post_receive_floats(master->waiting[0], master->sum, count);
+    p2p_receive_floats(master->waiting[0], master->sum, count);
     for (size_t next = 1; next < master->waiting_count; next++) {
-        post_receive_floats(master->waiting[next], master->incoming, count);
+        p2p_receive_floats(master->waiting[next], master->incoming, count);
         for (size_t i = 0; i < count; i++)
             master->sum[i] += master->incoming[i];
     }
@@ -54,8 +54,8 @@ static void receive_sum(const struct master *master)
 static void send_weights(const struct master *master)
 {
     for (size_t i = 0; i < master->waiting_count; i++)
-        post_send_floats(master->waiting[i], master->weights,
-                         master->context->settings->model.buffer_floats);
+        p2p_send_floats(master->waiting[i], master->weights,
+                        master->context->settings->model.buffer_floats);
 }
 
 static enum status descend(const struct master *master, struct error *err)
@@ -147,7 +147,7 @@ static enum status review(struct master *master, const struct note *note, struct
 static enum status take_note(struct master *master, struct error *err)
 {
     struct note note;
-    uint32_t rank = post_receive_any_note(&note, sizeof note);
+    uint32_t rank = p2p_receive_any_note(&note, sizeof note);
     master->notes[rank - FIRST_WORKER_RANK] = note;
     master->stopping |= note.kind == NOTE_FAILED;
     enum status st = master->stopping ? STATUS_OK : review(master, &note, err);

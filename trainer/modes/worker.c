@@ -4,7 +4,7 @@
 #include "common/base/clock.h"
 #include "trainer/modes/note.h"
 #include "trainer/modes/rules.h"
-#include "trainer/ranks/post.h"
+#include "trainer/ranks/p2p.h"
 
 #define QUIET_SECONDS_MAX 0.2
 
@@ -30,8 +30,8 @@ static enum status ask(struct worker *worker, enum note_kind kind, struct error 
 
     double began_s = clock_now_seconds();
     bool go_on;
-    post_send_note(MASTER_RANK, note, sizeof *note);
-    post_receive_note(MASTER_RANK, &go_on, sizeof go_on);
+    p2p_send_note(MASTER_RANK, note, sizeof *note);
+    p2p_receive_note(MASTER_RANK, &go_on, sizeof go_on);
     worker->told_to_stop = !go_on;
     worker->spoke_s = clock_now_seconds();
     note->tally.all_reduce_s += worker->spoke_s - began_s;
@@ -42,8 +42,8 @@ static void swap(struct worker *worker, const float *mine, float *masters)
 {
     size_t count = worker->context->settings->model.buffer_floats;
     double began_s = clock_now_seconds();
-    post_send_floats(MASTER_RANK, mine, count);
-    post_receive_floats(MASTER_RANK, masters, count);
+    p2p_send_floats(MASTER_RANK, mine, count);
+    p2p_receive_floats(MASTER_RANK, masters, count);
     worker->note.tally.all_reduce_s += clock_now_seconds() - began_s;
 }
 
@@ -119,7 +119,7 @@ enum status worker_train(const struct rank_context *context, struct feed *feed, 
     worker.weights = weights;
     enum status st = train(&worker, err);
     worker.note.kind = st == STATUS_OK ? NOTE_FINISHED : NOTE_FAILED;
-    post_send_note(MASTER_RANK, &worker.note, sizeof worker.note);
+    p2p_send_note(MASTER_RANK, &worker.note, sizeof worker.note);
     free(worker.spare);
     return st;
 }

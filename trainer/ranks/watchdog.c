@@ -10,7 +10,7 @@
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
-#include "trainer/ranks/last_resort.h"
+#include "trainer/ranks/kill_timer.h"
 
 enum {
     TICK_MS = 200,
@@ -65,7 +65,7 @@ static void give_up(const struct watchdog *watchdog)
 {
     log_error("rank %d on %s has been silent for %g s (--rank_timeout); ending the job",
               watchdog->before, watchdog->host_before, watchdog->timeout_s);
-    last_resort_arm();
+    kill_timer_arm();
     _exit(EXIT_FAILURE);
 }
 

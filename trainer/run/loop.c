@@ -45,8 +45,8 @@ static enum status after_step(struct loop *loop, struct epoch *epoch, struct err
     uint64_t every = (uint64_t)loop->context->settings->checkpoint_steps;
     if (every > 0 && state->steps % every == 0 && save_mid_epoch(loop, epoch, err) != STATUS_OK)
         return error_status(err);
-    if (loop->journal && epoch->training.just_tallied &&
-        journal_progress(loop->journal, state->steps, &epoch->training.tally, err) != STATUS_OK)
+    if (loop->epoch_log && epoch->training.just_tallied &&
+        epoch_log_progress(loop->epoch_log, state->steps, &epoch->training.tally, err) != STATUS_OK)
         return error_status(err);
     return check_writers(loop, err);
 }
@@ -111,9 +111,9 @@ static enum status finish_epoch(struct loop *loop, struct epoch *epoch,
     loop->state.partial = (struct tally){0};
     note_position(loop);
     /* The curves first: a resumed run drops points past its checkpoint, but cannot add them. */
-    enum status st =
-        loop->journal ? journal_epoch(loop->journal, epoch->title, loop->state.steps, result, err)
-                      : STATUS_OK;
+    enum status st = loop->epoch_log ? epoch_log_epoch(loop->epoch_log, epoch->title,
+                                                       loop->state.steps, result, err)
+                                     : STATUS_OK;
     struct error unsaved;
     if (save(loop, epoch, &unsaved) != STATUS_OK) {
         *err = unsaved;
@@ -142,7 +142,7 @@ static enum status run_epoch_in_step(struct loop *loop, struct epoch *epoch, str
 static enum status hear_master(void *context, const struct master_report *report, struct error *err)
 {
     struct loop *loop = context;
-    if (journal_progress(loop->journal, report->steps, &report->tally, err) != STATUS_OK)
+    if (epoch_log_progress(loop->epoch_log, report->steps, &report->tally, err) != STATUS_OK)
         return error_status(err);
     return check_writers(loop, err);
 }

@@ -3,7 +3,7 @@
 
 #include "trainer/checkpoint/saver.h"
 #include "trainer/model_dir/mirror.h"
-#include "trainer/report/journal.h"
+#include "trainer/report/epoch_log.h"
 #include "trainer/setup/rank_context.h"
 
 struct loop {
@@ -15,7 +15,7 @@ struct loop {
     const char *folder;    /* --model_dir, or where it is staged */
     struct mirror *mirror; /* NULL if --model_dir is local */
     struct saver *saver;
-    struct journal *journal;
+    struct epoch_log *epoch_log;
 };
 
 /* Whether it has had its --epochs, or has stopped early. */

@@ -165,7 +165,7 @@ static enum status take_over_model_dir(struct training *training, struct error *
 
     if (replica && replica_fetch_curves(replica, err) != STATUS_OK)
         return error_status(err);
-    if (journal_open(folder, loop->state.steps, &loop->state.partial, &loop->journal, err) !=
+    if (epoch_log_open(folder, loop->state.steps, &loop->state.partial, &loop->epoch_log, err) !=
         STATUS_OK)
         return error_status(err);
     if (replica && mirror_start(replica, &loop->mirror, err) != STATUS_OK)
@@ -215,7 +215,7 @@ static enum status deliver(struct training *training, struct error *err)
     if (st != STATUS_OK)
         return st;
     if (!training->score_is_stale)
-        return journal_conclude(history, err);
+        return epoch_log_conclude(history, err);
     if (settings->validation.count)
         log_info("these weights have not been scored on this --validation; --evaluate does that");
     return STATUS_OK;
@@ -251,7 +251,7 @@ enum status training_run(struct settings *settings, const struct ranks *ranks, s
     struct loop *loop = &training.loop;
     saver_destroy(loop->saver);
     mirror_stop(loop->mirror);
-    journal_close(loop->journal);
+    epoch_log_close(loop->epoch_log);
     feed_close(loop->validation);
     feed_close(loop->training);
     run_state_free(&loop->state);

@@ -7,7 +7,7 @@
 #include "common/base/alloc.h"
 #include "trainer/keras/keras.h"
 #include "trainer/model/layer_list.h"
-#include "trainer/model/likeness.h"
+#include "trainer/model/model_diff.h"
 
 /* It holds a Keras model's JSON. */
 #define ARCHITECTURE "the architecture"
@@ -172,7 +172,7 @@ static char *compare_architectures(const char *then, const char *now)
     struct model *was = ALLOC(struct model), *is = ALLOC(struct model);
     char *difference = keras_build_model(then, LOSS_SQUARED_ERROR, was, &err) == STATUS_OK &&
                                keras_build_model(now, LOSS_SQUARED_ERROR, is, &err) == STATUS_OK
-                           ? likeness_difference(was, is)
+                           ? model_diff(was, is)
                            : alloc_format("the model cannot be built: %s", err.message);
     free(is);
     free(was);

@@ -157,27 +157,27 @@ void winograd_prepare(const struct kernels *kernels, const struct layer *layer, 
 }
 
 /* A tile's first pixel. */
-struct place {
+struct tile_origin {
     size_t example, row, column;
 };
 
 struct block {
     size_t count;
-    struct place tiles[BLOCK_TILES_MAX];
-    struct place next;
+    struct tile_origin tiles[BLOCK_TILES_MAX];
+    struct tile_origin next;
 };
 
 /* Moves on to the next tiles of images of that shape; a zeroed block is before the first. */
 static bool block_advance(struct block *block, const struct winograd *job, struct shape shape)
 {
-    struct place at = block->next;
+    struct tile_origin at = block->next;
     size_t capacity = block_tiles(job->layer);
     for (block->count = 0; block->count < capacity && at.example < job->examples;) {
         block->tiles[block->count++] = at;
         if ((at.column += WINOGRAD_TILE) >= shape.width)
-            at = (struct place){at.example, at.row + WINOGRAD_TILE, 0};
+            at = (struct tile_origin){at.example, at.row + WINOGRAD_TILE, 0};
         if (at.row >= shape.height)
-            at = (struct place){at.example + 1, 0, 0};
+            at = (struct tile_origin){at.example + 1, 0, 0};
     }
     block->next = at;
     return block->count > 0;
@@ -199,7 +199,7 @@ static uint64_t inside(size_t first, size_t margin, size_t size, size_t bits)
     return (1ULL << end * bits) - (1ULL << begin * bits);
 }
 
-static inline struct square square_at(const struct images *images, struct place tile)
+static inline struct square square_at(const struct images *images, struct tile_origin tile)
 {
     static const uint64_t first_of_each_row = 010101010101;
     struct shape shape = images->shape;
@@ -245,7 +245,7 @@ static void block_from_points(const struct winograd *job, const struct block *bl
 }
 
 /* Where a row begins that lies `below` the tile's first, or else where its image ends. */
-static const float *row_start(const struct images *images, struct place tile, size_t below)
+static const float *row_start(const struct images *images, struct tile_origin tile, size_t below)
 {
     struct shape shape = images->shape;
     return images->values + tile.example * images->stride +

@@ -1,4 +1,4 @@
-#include "client/core/dispute.h"
+#include "client/core/failover.h"
 
 #include "common/base/alloc.h"
 #include "common/base/minmax.h"
@@ -13,14 +13,14 @@ enum {
     DAMAGE_QUORUM = 3,
 };
 
-struct dispute {
+struct failover {
     struct string_list workers; /* in this round */
     size_t damage_count;        /* among them */
     int64_t first_ms, round_ms, last_ms, grace_ms;
     struct error cause;
 };
 
-bool dispute_blames_worker(enum status status)
+bool failover_blames_worker(enum status status)
 {
     return status != STATUS_BAD_DATA && status != STATUS_INVALID && status != STATUS_LIMIT;
 }
@@ -41,12 +41,12 @@ static int64_t grace_ms(enum status status, bool job_was_served)
     }
 }
 
-void dispute_add_refusal(struct dispute **dispute, const char *worker, const struct error *cause,
-                         bool job_was_served, int64_t now_ms)
+void failover_add_refusal(struct failover **failover, const char *worker, const struct error *cause,
+                          bool job_was_served, int64_t now_ms)
 {
-    struct dispute *all = *dispute;
+    struct failover *all = *failover;
     if (!all) {
-        all = *dispute = ALLOC(struct dispute);
+        all = *failover = ALLOC(struct failover);
         all->first_ms = all->round_ms = now_ms;
     }
     bool is_damage = cause->status == STATUS_BAD_DATA;
@@ -60,46 +60,46 @@ void dispute_add_refusal(struct dispute **dispute, const char *worker, const str
     all->last_ms = now_ms;
 }
 
-void dispute_clear(struct dispute **dispute)
+void failover_clear(struct failover **failover)
 {
-    if (*dispute)
-        string_list_free(&(*dispute)->workers);
-    free(*dispute);
-    *dispute = NULL;
+    if (*failover)
+        string_list_free(&(*failover)->workers);
+    free(*failover);
+    *failover = NULL;
 }
 
-static bool is_settled(const struct dispute *dispute, const struct routes *routes)
+static bool is_settled(const struct failover *failover, const struct routes *routes)
 {
-    int64_t lasted_ms = dispute->round_ms - dispute->first_ms;
-    if (dispute->damage_count >= DAMAGE_QUORUM)
+    int64_t lasted_ms = failover->round_ms - failover->first_ms;
+    if (failover->damage_count >= DAMAGE_QUORUM)
         return true;
-    if (dispute->damage_count > 0 && lasted_ms >= GRACE_MS) /* the others are out of reach */
+    if (failover->damage_count > 0 && lasted_ms >= GRACE_MS) /* the others are out of reach */
         return true;
-    return lasted_ms >= dispute->grace_ms && routes_are_all_among(routes, &dispute->workers);
+    return lasted_ms >= failover->grace_ms && routes_are_all_among(routes, &failover->workers);
 }
 
-struct route_worker *dispute_choose(struct dispute *dispute, const struct routes *routes,
-                                    uint32_t shard, uint32_t lane, int64_t now_ms, bool *agreed)
+struct route_worker *failover_choose(struct failover *failover, const struct routes *routes,
+                                     uint32_t shard, uint32_t lane, int64_t now_ms, bool *agreed)
 {
-    struct route_worker *next = routes_choose(routes, shard, lane, &dispute->workers, now_ms);
+    struct route_worker *next = routes_choose(routes, shard, lane, &failover->workers, now_ms);
     bool has_witness = next && routes_is_well(next, now_ms);
     *agreed =
-        (!has_witness || dispute->damage_count >= DAMAGE_QUORUM) && is_settled(dispute, routes);
+        (!has_witness || failover->damage_count >= DAMAGE_QUORUM) && is_settled(failover, routes);
     if (*agreed)
         return NULL;
-    if (has_witness || now_ms - dispute->last_ms < ROUND_PAUSE_MS)
+    if (has_witness || now_ms - failover->last_ms < ROUND_PAUSE_MS)
         return next;
-    string_list_free(&dispute->workers);
-    dispute->damage_count = 0;
-    dispute->round_ms = now_ms;
+    string_list_free(&failover->workers);
+    failover->damage_count = 0;
+    failover->round_ms = now_ms;
     return routes_choose(routes, shard, lane, NULL, now_ms);
 }
 
-void dispute_describe(const struct dispute *dispute, struct error *out)
+void failover_describe(const struct failover *failover, struct error *out)
 {
-    *out = dispute->cause;
-    if (dispute->workers.count > 1)
-        error_append(out, "; %zu workers were asked", dispute->workers.count);
+    *out = failover->cause;
+    if (failover->workers.count > 1)
+        error_append(out, "; %zu workers were asked", failover->workers.count);
     if (out->status == STATUS_IO) /* to the caller, it is one more file that cannot be read */
         out->status = STATUS_BAD_DATA;
 }

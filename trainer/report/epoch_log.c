@@ -1,4 +1,4 @@
-#include "trainer/report/journal.h"
+#include "trainer/report/epoch_log.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -9,7 +9,7 @@
 
 #define POINT_SECONDS 10.0
 
-struct journal {
+struct epoch_log {
     struct events *events;
     struct tally plotted; /* the epoch's, at its last point */
 };
@@ -19,25 +19,25 @@ struct point {
     double value;
 };
 
-enum status journal_open(const char *folder, uint64_t step, const struct tally *so_far,
-                         struct journal **out, struct error *err)
+enum status epoch_log_open(const char *folder, uint64_t step, const struct tally *so_far,
+                           struct epoch_log **out, struct error *err)
 {
     struct events *events;
     if (events_open(folder, step, &events, err) != STATUS_OK)
         return error_status(err);
-    *out = ALLOC(struct journal);
-    **out = (struct journal){events, *so_far};
+    *out = ALLOC(struct epoch_log);
+    **out = (struct epoch_log){events, *so_far};
     return STATUS_OK;
 }
 
-void journal_close(struct journal *journal)
+void epoch_log_close(struct epoch_log *epoch_log)
 {
-    if (journal)
-        events_close(journal->events);
-    free(journal);
+    if (epoch_log)
+        events_close(epoch_log->events);
+    free(epoch_log);
 }
 
-static enum status plot(struct journal *journal, const char *group, uint64_t step,
+static enum status plot(struct epoch_log *epoch_log, const char *group, uint64_t step,
                         const struct epoch_result *result, struct error *err)
 {
     enum {
@@ -57,20 +57,20 @@ static enum status plot(struct journal *journal, const char *group, uint64_t ste
     for (size_t i = 0; i < count; i++) {
         char tag[64];
         snprintf(tag, sizeof tag, "%s%s", group, points[i].tag);
-        if (events_add(journal->events, tag, step, points[i].value, err) != STATUS_OK)
+        if (events_add(epoch_log->events, tag, step, points[i].value, err) != STATUS_OK)
             return error_status(err);
     }
-    return events_flush(journal->events, err);
+    return events_flush(epoch_log->events, err);
 }
 
-enum status journal_progress(struct journal *journal, uint64_t step, const struct tally *tally,
-                             struct error *err)
+enum status epoch_log_progress(struct epoch_log *epoch_log, uint64_t step,
+                               const struct tally *tally, struct error *err)
 {
-    struct epoch_result recent = {.training = tally_since(tally, &journal->plotted)};
+    struct epoch_result recent = {.training = tally_since(tally, &epoch_log->plotted)};
     if (recent.training.seconds < POINT_SECONDS)
         return STATUS_OK;
-    journal->plotted = *tally;
-    return plot(journal, "recent/", step, &recent, err);
+    epoch_log->plotted = *tally;
+    return plot(epoch_log, "recent/", step, &recent, err);
 }
 
 /* With a master, the time counted as the all-reduce's went on exchanges with it. */
@@ -97,8 +97,8 @@ static enum status flush_results(struct error *err)
     return fflush(stdout) == 0 ? STATUS_OK : error_from_errno(err, errno, "write the results");
 }
 
-enum status journal_epoch(struct journal *journal, const char *title, uint64_t step,
-                          const struct epoch_result *result, struct error *err)
+enum status epoch_log_epoch(struct epoch_log *epoch_log, const char *title, uint64_t step,
+                            const struct epoch_result *result, struct error *err)
 {
     const struct tally *training = &result->training, *validation = &result->validation;
     printf("%s: loss %.4f, accuracy %.4f", title, tally_loss(training), tally_accuracy(training));
@@ -108,13 +108,13 @@ enum status journal_epoch(struct journal *journal, const char *title, uint64_t s
     printf(", %" PRIu64 " examples at %.0f/s, ", training->metrics.examples, tally_rate(training));
     print_limit(training, result->worker_count > 0);
     printf("\n");
-    journal->plotted = (struct tally){0};
+    epoch_log->plotted = (struct tally){0};
     /* The epoch is saved whatever happens here, so it gets its point even if the line is lost. */
     enum status st = flush_results(err);
-    return plot(journal, "", step, result, err) == STATUS_OK ? st : error_status(err);
+    return plot(epoch_log, "", step, result, err) == STATUS_OK ? st : error_status(err);
 }
 
-enum status journal_conclude(const struct history *history, struct error *err)
+enum status epoch_log_conclude(const struct history *history, struct error *err)
 {
     const struct tally *last = &history->epochs[history->count - 1].validation;
     if (last->metrics.examples)

@@ -1,4 +1,4 @@
-#include "trainer/export/stage_names.h"
+#include "trainer/export/layer_names.h"
 
 #include <jansson.h>
 #include <stdio.h>
@@ -6,9 +6,9 @@
 
 #define LONE_INPUT_NAME "image"
 
-struct stage_class stage_class(const struct stage *stage)
+struct layer_class layer_class(const struct export_layer *exported)
 {
-    static const struct stage_class classes[] = {
+    static const struct layer_class classes[] = {
         [LAYER_CONV] = {"Conv2D", "conv2d"},
         [LAYER_MAX_POOL] = {"MaxPooling2D", "max_pooling2d"},
         [LAYER_FLATTEN] = {"Flatten", "flatten"},
@@ -26,11 +26,11 @@ struct stage_class stage_class(const struct stage *stage)
         [LAYER_ACTIVATION] = {"Activation", "activation"},
         [LAYER_INPUT] = {"InputLayer", "input_layer"},
     };
-    const struct layer *layer = &stage->layer;
+    const struct layer *layer = &exported->layer;
     if (layer->activation == ACTIVATION_LEAKY_RELU)
-        return (struct stage_class){"LeakyReLU", "leaky_re_lu"};
+        return (struct layer_class){"LeakyReLU", "leaky_re_lu"};
     if (layer->activation == ACTIVATION_ELU)
-        return (struct stage_class){"ELU", "elu"};
+        return (struct layer_class){"ELU", "elu"};
     return classes[layer->kind];
 }
 
@@ -42,21 +42,21 @@ static void number(char *to, size_t size, const char *stem, size_t earlier)
         snprintf(to, size, "%s", stem);
 }
 
-void stage_names_key(const struct stage *stage, size_t earlier, char *key, size_t size)
+void layer_names_key(const struct export_layer *exported, size_t earlier, char *key, size_t size)
 {
-    number(key, size, stage_class(stage).key, earlier);
+    number(key, size, layer_class(exported).key, earlier);
 }
 
 static void assign_keys(struct export_graph *export_graph)
 {
     for (size_t i = 0; i < export_graph->count; i++) {
-        struct stage *stage = &export_graph->stages[i];
+        struct export_layer *exported = &export_graph->layers[i];
         size_t earlier = 0;
-        for (const struct stage *other = export_graph->stages; other < stage; other++)
-            earlier += strcmp(stage_class(other).key, stage_class(stage).key) == 0;
-        stage_names_key(stage, earlier, stage->key, sizeof stage->key);
+        for (const struct export_layer *other = export_graph->layers; other < exported; other++)
+            earlier += strcmp(layer_class(other).key, layer_class(exported).key) == 0;
+        layer_names_key(exported, earlier, exported->key, sizeof exported->key);
     }
-    struct stage *first = &export_graph->stages[0];
+    struct export_layer *first = &export_graph->layers[0];
     if (export_graph->input_count == 1 && !first->layer.name[0])
         snprintf(first->key, sizeof first->key, LONE_INPUT_NAME);
 }
@@ -71,28 +71,29 @@ static void make_fit(char *name)
     json_decref(text);
 }
 
-static void claim_name(json_t *taken, struct stage *stage, const char *stem)
+static void claim_name(json_t *taken, struct export_layer *exported, const char *stem)
 {
     size_t earlier = 0;
     do
-        number(stage->name, sizeof stage->name, stem, earlier++);
-    while (json_object_get(taken, stage->name));
-    json_object_set_new(taken, stage->name, json_true());
+        number(exported->name, sizeof exported->name, stem, earlier++);
+    while (json_object_get(taken, exported->name));
+    json_object_set_new(taken, exported->name, json_true());
 }
 
 /* Names that need no change are claimed first, so that none of them is lost to one of ours. */
-void stage_names_assign(struct export_graph *export_graph)
+void layer_names_assign(struct export_graph *export_graph)
 {
     assign_keys(export_graph);
     json_t *taken = json_object();
-    struct stage *end = export_graph->stages + export_graph->count;
-    for (struct stage *stage = export_graph->stages; stage < end; stage++) {
-        make_fit(stage->layer.name);
-        if (stage->layer.name[0] && !json_object_get(taken, stage->layer.name))
-            claim_name(taken, stage, stage->layer.name);
+    struct export_layer *end = export_graph->layers + export_graph->count;
+    for (struct export_layer *exported = export_graph->layers; exported < end; exported++) {
+        make_fit(exported->layer.name);
+        if (exported->layer.name[0] && !json_object_get(taken, exported->layer.name))
+            claim_name(taken, exported, exported->layer.name);
     }
-    for (struct stage *stage = export_graph->stages; stage < end; stage++)
-        if (!stage->name[0])
-            claim_name(taken, stage, stage->layer.name[0] ? stage->layer.name : stage->key);
+    for (struct export_layer *exported = export_graph->layers; exported < end; exported++)
+        if (!exported->name[0])
+            claim_name(taken, exported,
+                       exported->layer.name[0] ? exported->layer.name : exported->key);
     json_decref(taken);
 }

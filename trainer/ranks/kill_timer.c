@@ -1,4 +1,4 @@
-#include "trainer/ranks/last_resort.h"
+#include "trainer/ranks/kill_timer.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -26,7 +26,7 @@ static _Noreturn void stand_by(int launcher)
     _exit(EXIT_SUCCESS);
 }
 
-void last_resort_arm(void)
+void kill_timer_arm(void)
 {
     pid_t mpirun = process_find_mpirun();
     int launcher = mpirun ? pidfd_open(mpirun, 0) : -1;

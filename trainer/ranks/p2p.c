@@ -1,4 +1,4 @@
-#include "trainer/ranks/post.h"
+#include "trainer/ranks/p2p.h"
 
 #include <limits.h>
 
@@ -17,7 +17,7 @@ static int mpi_count(size_t count)
     return (int)count;
 }
 
-void post_send_note(uint32_t to, const void *note, size_t size)
+void p2p_send_note(uint32_t to, const void *note, size_t size)
 {
     MPI_Send(note, mpi_count(size), MPI_BYTE, (int)to, TAG_NOTE, MPI_COMM_WORLD);
 }
@@ -32,22 +32,22 @@ static uint32_t receive_note(int from, void *note, size_t size, int64_t spin_us)
     return (uint32_t)status.MPI_SOURCE;
 }
 
-void post_receive_note(uint32_t from, void *note, size_t size)
+void p2p_receive_note(uint32_t from, void *note, size_t size)
 {
     receive_note((int)from, note, size, SLEEP_AFTER_A_STEP_US);
 }
 
-uint32_t post_receive_any_note(void *note, size_t size)
+uint32_t p2p_receive_any_note(void *note, size_t size)
 {
     return receive_note(MPI_ANY_SOURCE, note, size, 0);
 }
 
-void post_send_floats(uint32_t to, const float *values, size_t count)
+void p2p_send_floats(uint32_t to, const float *values, size_t count)
 {
     MPI_Send(values, mpi_count(count), MPI_FLOAT, (int)to, TAG_FLOATS, MPI_COMM_WORLD);
 }
 
-void post_receive_floats(uint32_t from, float *values, size_t count)
+void p2p_receive_floats(uint32_t from, float *values, size_t count)
 {
     MPI_Recv(values, mpi_count(count), MPI_FLOAT, (int)from, TAG_FLOATS, MPI_COMM_WORLD,
              MPI_STATUS_IGNORE);

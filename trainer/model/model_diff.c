@@ -1,4 +1,4 @@
-#include "trainer/model/likeness.h"
+#include "trainer/model/model_diff.h"
 
 #include <string.h>
 
@@ -27,7 +27,7 @@ static bool same_options(const struct layer *a, const struct layer *b)
            SAME(scale) && SAME(offset) && SAME(no_bias) && SAME(no_scale) && SAME(frozen);
 }
 
-char *likeness_difference(const struct model *was, const struct model *is)
+char *model_diff(const struct model *was, const struct model *is)
 {
     for (size_t i = 0; i < was->layer_count && i < is->layer_count; i++) {
         const struct layer *a = &was->layers[i], *b = &is->layers[i];

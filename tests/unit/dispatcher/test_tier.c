@@ -119,12 +119,12 @@ static void leases_stay_whole_and_even_as_workers_come_and_go(void **state)
     }
 }
 
-static size_t homes_changed(const struct tier_job *job, uint64_t *homes)
+static size_t holders_changed(const struct tier_job *job, uint64_t *holders)
 {
     size_t changed = 0;
     for (uint32_t i = 0; i < job->shard_count; i++) {
-        changed += homes[i] != job->files[i]->homes[0];
-        homes[i] = job->files[i]->homes[0];
+        changed += holders[i] != job->files[i]->last_holders[0];
+        holders[i] = job->files[i]->last_holders[0];
     }
     return changed;
 }
@@ -132,27 +132,27 @@ static size_t homes_changed(const struct tier_job *job, uint64_t *homes)
 static void only_the_shards_that_must_move_do(void **state)
 {
     struct fixture *f = *state;
-    uint64_t homes[SHARDS_MAX] = {0};
+    uint64_t holders[SHARDS_MAX] = {0};
     for (int worker = 0; worker < 3; worker++)
         assert_ok(beat(f, worker, 1), &f->err);
     const struct tier_job *job = open_job(f, 24, 0, 16);
     assert_ok(read_job(f, 1, job->id), &f->err);
-    assert_int_equal(homes_changed(job, homes), 24);
+    assert_int_equal(holders_changed(job, holders), 24);
 
     const struct tier_job *other = open_job(f, 24, 1, 16);
     assert_ok(read_job(f, 2, other->id), &f->err);
-    assert_int_equal(homes_changed(other, homes), 0);
+    assert_int_equal(holders_changed(other, holders), 0);
 
     take_actions(f);
     assert_ok(beat(f, 3, 1), &f->err);
     assert_true(take_actions(f).wake_readers);
     assert_ok(read_job(f, 1, job->id), &f->err);
-    assert_int_equal(homes_changed(job, homes), 6);
+    assert_int_equal(holders_changed(job, holders), 6);
 
     tier_worker_left(f->tier, f->now_ms,
                      &(struct worker_report){.address = "w0:1", .incarnation = 1});
     assert_ok(read_job(f, 1, job->id), &f->err);
-    assert_int_equal(homes_changed(job, homes), 6);
+    assert_int_equal(holders_changed(job, holders), 6);
 }
 
 static void a_new_dispatcher_assigns_as_the_last_did(void **state)

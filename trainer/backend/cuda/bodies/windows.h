@@ -9,25 +9,25 @@ struct slide {
     uint32_t inputs, outputs, window, stride, padding;
 };
 
-struct span {
+struct window_span {
     uint32_t first, end;
 };
 
 /* The inputs in an output's window, less the padding. It may be that first > end. */
-PORTABLE struct span slide_inputs(struct slide slide, uint32_t output)
+PORTABLE struct window_span slide_inputs(struct slide slide, uint32_t output)
 {
     uint32_t first = output * slide.stride, end = first + slide.window;
-    struct span span = {first - least(first, slide.padding),
-                        least(end - least(end, slide.padding), slide.inputs)};
+    struct window_span span = {first - least(first, slide.padding),
+                               least(end - least(end, slide.padding), slide.inputs)};
     return span;
 }
 
 /* The outputs that have an input in their windows. */
-PORTABLE struct span slide_outputs(struct slide slide, uint32_t input)
+PORTABLE struct window_span slide_outputs(struct slide slide, uint32_t input)
 {
     uint32_t at = input + slide.padding;
-    struct span span = {at < slide.window ? 0 : (at - slide.window) / slide.stride + 1,
-                        least(at / slide.stride + 1, slide.outputs)};
+    struct window_span span = {at < slide.window ? 0 : (at - slide.window) / slide.stride + 1,
+                               least(at / slide.stride + 1, slide.outputs)};
     return span;
 }
 
@@ -90,15 +90,16 @@ PORTABLE uint32_t window_w(const struct window_args *args, uint32_t tap_row, uin
 
 PORTABLE float pool_area(const struct window_args *args, uint32_t row, uint32_t column)
 {
-    struct span rows = slide_inputs(args->down, row), columns = slide_inputs(args->across, column);
+    struct window_span rows = slide_inputs(args->down, row),
+                       columns = slide_inputs(args->across, column);
     return (float)((rows.end - rows.first) * (columns.end - columns.first));
 }
 
 PORTABLE void pool_forward_element(const struct window_args *args, uint32_t i)
 {
     struct spot at = window_spot_in_y(args, i);
-    struct span rows = slide_inputs(args->down, at.row);
-    struct span columns = slide_inputs(args->across, at.column);
+    struct window_span rows = slide_inputs(args->down, at.row);
+    struct window_span columns = slide_inputs(args->across, at.column);
     uint32_t winner = window_x(args, at.example, rows.first, columns.first) + at.channel;
     float sum = 0, top = -INFINITY;
     for (uint32_t row = rows.first; row < rows.end; row++) {
@@ -119,8 +120,8 @@ PORTABLE void pool_forward_element(const struct window_args *args, uint32_t i)
 PORTABLE void pool_backward_element(const struct window_args *args, uint32_t i)
 {
     struct spot at = window_spot_in_x(args, i);
-    struct span rows = slide_outputs(args->down, at.row);
-    struct span columns = slide_outputs(args->across, at.column);
+    struct window_span rows = slide_outputs(args->down, at.row);
+    struct window_span columns = slide_outputs(args->across, at.column);
     float sum = 0;
     for (uint32_t row = rows.first; row < rows.end; row++) {
         for (uint32_t column = columns.first; column < columns.end; column++) {
@@ -138,8 +139,8 @@ PORTABLE void pool_backward_element(const struct window_args *args, uint32_t i)
 PORTABLE void depthwise_forward_element(const struct window_args *args, uint32_t i)
 {
     struct spot at = window_spot_in_y(args, i);
-    struct span rows = slide_inputs(args->down, at.row);
-    struct span columns = slide_inputs(args->across, at.column);
+    struct window_span rows = slide_inputs(args->down, at.row);
+    struct window_span columns = slide_inputs(args->across, at.column);
     const float *x = args->x + at.channel / args->multiplier, *w = args->w + at.channel;
     float sum = 0;
     for (uint32_t row = rows.first; row < rows.end; row++)
@@ -153,8 +154,8 @@ PORTABLE void depthwise_forward_element(const struct window_args *args, uint32_t
 PORTABLE void depthwise_backward_element(const struct window_args *args, uint32_t i)
 {
     struct spot at = window_spot_in_x(args, i);
-    struct span rows = slide_outputs(args->down, at.row);
-    struct span columns = slide_outputs(args->across, at.column);
+    struct window_span rows = slide_outputs(args->down, at.row);
+    struct window_span columns = slide_outputs(args->across, at.column);
     uint32_t first = at.channel * args->multiplier;
     float sum = 0;
     for (uint32_t row = rows.first; row < rows.end; row++) {

@@ -22,7 +22,6 @@ enum {
      */
     HANDLERS = OPEN_JOB_LISTINGS_MAX + DIGEST_SERVICE_THREADS_MAX + TF_SERVICE_VETTINGS_MAX + 2,
     OWN_ROUTES = 9,
-    REQUEST_BYTES_MAX = 256 << 20,
     SPARE_FILES_MAX = 250000,
 };
 
@@ -291,7 +290,6 @@ enum status service_start(const struct service_settings *settings, struct servic
     const struct rpc_server_settings server = {.host = settings->bind,
                                                .port = settings->port,
                                                .handlers = HANDLERS,
-                                               .request_bytes_max = REQUEST_BYTES_MAX,
                                                .connections_max = settings->connections_max,
                                                .credentials = settings->credentials,
                                                .routes = service->routes,

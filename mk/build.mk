@@ -14,7 +14,7 @@ ALL_CPPFLAGS = -I. -isystem $(BUILD)/gen -D_GNU_SOURCE $(PACKAGE_CFLAGS) $(CPPFL
 ALL_CFLAGS = -std=c17 -pthread -fPIC -fvisibility=hidden $(WARNINGS) $(SANITIZE_FLAGS) $(CFLAGS)
 ALL_LDFLAGS = -pthread -Wl,--as-needed $(SANITIZE_FLAGS) $(LDFLAGS)
 PACKAGE_CFLAGS := $(shell pkg-config --cflags $(PACKAGES) 2>/dev/null)
-LIBS = -lgrpc -lgpr $(shell pkg-config --libs $(PACKAGES)) -lm
+LIBS = -lgrpc -lgpr -labsl_synchronization $(shell pkg-config --libs $(PACKAGES)) -lm
 
 # A file named *_avx2.c or *_avx512.c may use those instructions; common/base/cpu.h says when
 # its functions may be called.
@@ -47,8 +47,15 @@ $(BUILD)/obj/%.o: %.c | $(PROTO_HEADERS)
 	@echo "CC $<"
 	@$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) $(call isa_flags,$<) -MD -MP -c $< -o $@
 
+# The shims over C++ libraries use nothing of C++'s own library.
+$(BUILD)/obj/%.o: %.cc
+	@mkdir -p $(@D)
+	@echo "CC $<"
+	@$(CC) $(ALL_CPPFLAGS) -std=c++17 -fno-exceptions -fno-rtti -fPIC -fvisibility=hidden -Wall \
+		$(CFLAGS) -MD -MP -c $< -o $@
+
 $(foreach layer,$(LAYERS),$(eval $(call archives,$(layer)): $(call objects,$(layer))))
-$(call archives,common): $(PROTO_OBJECTS)
+$(call archives,common): $(PROTO_OBJECTS) $(BUILD)/obj/common/rpc/grpc_shim.o
 $(call archives,test-support): $(call objects,tests/support)
 $(BUILD)/obj/%.a:
 	@mkdir -p $(@D)

@@ -1,7 +1,7 @@
 # Checks and applies the formatting, and runs the static checkers.
 
 find_files = $(sort $(shell find $(wildcard $(LAYERS) tests) -type f $1))
-C_FILES = $(call find_files,-name '*.[ch]')
+C_FILES = $(call find_files,-name '*.[ch]' -o -name '*.cc')
 TYPED_PYTHON_FILES = $(call find_files,-name '*.py' ! -name 'test_*') $(wildcard examples/*.py)
 SHELL_FILES = $(call find_files,-name '*.sh' -o -name '*.bash') .ci/run tools/launch/millrace-launch \
 	$(wildcard debian/*.postinst debian/*.prerm)

@@ -5,10 +5,6 @@
 #include "common/base/minmax.h"
 #include "common/net/access_log.h"
 
-enum {
-    REQUEST_BYTES_MAX = 4 << 20
-};
-
 #define RECORD_INDEX_MAX ((uint64_t)1 << 62)
 
 static enum status take_records(const Millrace__FileRead *message, struct read_request *request,
@@ -186,7 +182,6 @@ enum status read_service_start(struct read_service *service, const char *bind, i
     const struct rpc_server_settings settings = {.host = bind,
                                                  .port = port,
                                                  .handlers = threads,
-                                                 .request_bytes_max = REQUEST_BYTES_MAX,
                                                  .connections_max = service->connections_max,
                                                  .credentials = service->credentials,
                                                  .routes = service->routes,

@@ -5,8 +5,8 @@
 #include <malloc.h>
 #include <pthread.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include "common/base/memory_limit.h"
 #include "common/base/minmax.h"
@@ -23,15 +23,14 @@ static inline void heap_keep_large_buffers(void)
  * on request. The padding takes no memory until it is used. */
 static inline void heap_use_huge_pages(void)
 {
-    const int bytes = 64 << 20, huge_page = 2 << 20;
-    char *start = sbrk(0);
-    mallopt(M_TOP_PAD, bytes);
-    void *volatile more_than_is_free = malloc((size_t)huge_page);
-    free(more_than_is_free);
-    start += -(uintptr_t)start % (uintptr_t)huge_page;
-    char *end = sbrk(0);
-    if (end > start)
-        madvise(start, (size_t)(end - start), MADV_HUGEPAGE);
+    const int bytes = 64 << 20, huge_page = 2 << 20, usual_mappings_max = 65536;
+    mallopt(M_MMAP_MAX, 0); /* so that the block is part of the heap */
+    void *block = aligned_alloc((size_t)huge_page, (size_t)bytes);
+    mallopt(M_MMAP_MAX, usual_mappings_max);
+    mallopt(M_TOP_PAD, bytes); /* and stays so when it is freed */
+    if (block)
+        madvise(block, (size_t)bytes, MADV_HUGEPAGE);
+    free(block);
 }
 
 /* Gives the system every free page, also those below memory that is still in use. */

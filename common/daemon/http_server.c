@@ -6,7 +6,7 @@
 #include "common/base/address.h"
 #include "common/base/alloc.h"
 #include "common/daemon/http_library.h"
-#include "common/daemon/listeners.h"
+#include "common/net/listeners.h"
 
 enum {
     CONNECTIONS_MAX = 256,

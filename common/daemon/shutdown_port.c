@@ -11,10 +11,10 @@
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/minmax.h"
-#include "common/daemon/listeners.h"
 #include "common/daemon/notify.h"
 #include "common/daemon/shutdown_challenges.h"
 #include "common/net/dial.h"
+#include "common/net/listeners.h"
 
 enum {
     LINGER_DEFAULT_MS = 2000,

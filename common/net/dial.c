@@ -21,15 +21,20 @@ enum status dial_look_up(const char *host, int port, struct addrinfo **found, st
     return STATUS_OK;
 }
 
-int dial_within(const struct addrinfo *to, int64_t timeout_ms)
+void dial_limit(int fd, int64_t timeout_ms)
 {
     struct timeval limit = {.tv_sec = timeout_ms / 1000, .tv_usec = timeout_ms % 1000 * 1000};
+    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
+}
+
+int dial_within(const struct addrinfo *to, int64_t timeout_ms)
+{
     int fd = socket(to->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return -errno;
     /* On Linux the limit on sending also bounds connect(), which then gives EINPROGRESS. */
-    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
-    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
+    dial_limit(fd, timeout_ms);
     if (connect(fd, to->ai_addr, to->ai_addrlen) == 0)
         return fd;
     int failure = errno == EINPROGRESS ? ETIMEDOUT : errno;

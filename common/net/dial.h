@@ -13,6 +13,8 @@ MUST_USE enum status dial_look_up(const char *host, int port, struct addrinfo **
 
 /* Returns a connected socket, or a negated errno. Each read and write on it has the same limit. */
 int dial_within(const struct addrinfo *to, int64_t timeout_ms);
+/* Sets another such limit. */
+void dial_limit(int fd, int64_t timeout_ms);
 
 /* Reads a line, and drops its newline. Returns 0, or an errno: ENODATA if the peer closed without
  * a word, and EPROTO if what it sent is not a line that fits. */

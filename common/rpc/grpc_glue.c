@@ -1,6 +1,5 @@
 #include "common/rpc/grpc_glue.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <grpc/byte_buffer_reader.h>
 #include <grpc/support/cpu.h>
@@ -14,6 +13,7 @@
 #include "common/base/environment.h"
 #include "common/base/minmax.h"
 #include "common/base/thread.h"
+#include "common/rpc/grpc_shim.h"
 
 enum {
     WIRE_VARINT = 0,
@@ -30,17 +30,6 @@ enum {
 enum {
     ATTACHMENT_TAG = RPC_ATTACHMENT_FIELD << 3 | WIRE_BYTES
 };
-
-/* Debian builds Abseil with its debugging aid for lock order on, which gRPC's every lock then pays
- * for. The switch has only a C++ name; other builds have it off already. */
-static void stop_tracking_locks(void)
-{
-    void (*set_mode)(int);
-    *(void **)&set_mode = dlsym(
-        RTLD_DEFAULT, "_ZN4absl7debian329SetMutexDeadlockDetectionModeENS0_15OnDeadlockCycleE");
-    if (set_mode)
-        set_mode(0);
-}
 
 static struct {
     pthread_mutex_t lock;
@@ -85,7 +74,7 @@ static void start_for_the_first_time(void)
     library.uses_poll = library.wants_poll && !grpc_is_initialized();
     if (library.uses_poll)
         settings[count++] = "GRPC_POLL_STRATEGY=poll";
-    stop_tracking_locks();
+    grpc_shim_stop_tracking_locks();
     pthread_atfork(NULL, NULL, note_fork);
     environment_overlay(settings, count, start_and_read_settings);
     library.has_run = true;

@@ -14,6 +14,8 @@
 #include "common/rpc/rpc_message.h"
 
 #define GLUE_TOKEN_HEADER "authorization"
+/* A trailer on the failures that our server worded, to tell them from those of gRPC itself. */
+#define GLUE_OWN_FAILURE_TRAILER "millrace-failure"
 
 /* With no descriptor to wait on, a completion queue gives up at once, whatever the deadline. */
 #define GLUE_RETRY_US 1000

@@ -6,7 +6,10 @@
 #include "common/base/alloc.h"
 
 #define METHOD(name, request_type, reply_type)                                                     \
-    .path = RPC_OWN_PATH(name), .request = &millrace__##request_type##__descriptor,                \
+    METHOD_WITHIN(256 << 20, name, request_type, reply_type)
+#define METHOD_WITHIN(bytes, name, request_type, reply_type)                                       \
+    .path = RPC_OWN_PATH(name), .request_bytes_max = (bytes),                                      \
+    .request = &millrace__##request_type##__descriptor,                                            \
     .reply = &millrace__##reply_type##__descriptor
 
 const struct rpc_method protocol_open_job = {
@@ -26,8 +29,9 @@ const struct rpc_method protocol_shutdown = {
     METHOD("Dispatcher/Shutdown", shutdown_request, empty)};
 const struct rpc_method protocol_watch_tier = {
     METHOD("Dispatcher/WatchTier", watch_tier_request, empty)};
-const struct rpc_method protocol_read = {METHOD("Worker/Read", read_request, read_reply),
-                                         .reply_has_attachment = true, .is_urgent = true};
+const struct rpc_method protocol_read = {
+    METHOD_WITHIN(4 << 20, "Worker/Read", read_request, read_reply), .reply_has_attachment = true,
+    .is_urgent = true};
 
 void *protocol_message_list(size_t count, size_t size)
 {

@@ -20,7 +20,7 @@ enum {
     PING_TIMEOUT_MS = 20000,
     URGENT_PING_AFTER_MS = 1500,
     URGENT_PING_TIMEOUT_MS = 3000, /* gRPC also makes it TCP's own limit, even on connecting */
-    /* A connection that fails sooner was turned away. Silence takes a whole timeout, and a probe
+    /* A call that fails sooner was turned away. Silence takes a whole timeout, and a probe
      * would then only hold up the other calls' results. */
     TURNED_AWAY_MS = URGENT_PING_TIMEOUT_MS - 200,
 };
@@ -30,19 +30,20 @@ struct connection {
     char *address;
     grpc_channel *channel;
     uint64_t serial;
-    int64_t opened_ms;
 };
 
 struct call {
     struct list link;
     uint64_t tag, connection_serial;
-    int64_t connection_opened_ms;
+    int64_t started_ms;
+    bool failed_to_connect; /* set when its connection is dropped */
     char *address;
     const struct rpc_method *method;
     grpc_call *call;
     grpc_metadata token;
     grpc_metadata_array headers, trailers;
     grpc_byte_buffer *request, *reply;
+    size_t request_bytes; /* sending empties the buffer */
     grpc_status_code code;
     grpc_slice details;
 };
@@ -147,7 +148,6 @@ static struct connection *lock_connection_to(struct rpc_client *client, const ch
     struct connection *connection = ALLOC(struct connection);
     connection->address = alloc_string(address);
     connection->channel = open_channel(client->credentials, address, urgent);
-    connection->opened_ms = clock_now_ms();
     list_init(&connection->link);
     pthread_mutex_lock(&client->lock);
     if ((found = find_connection(client, address))) {
@@ -190,11 +190,12 @@ void rpc_client_start(struct rpc_client *client, const char *address,
     call->address = alloc_string(address);
     call->method = method;
     call->request = glue_pack(request, NULL, 0);
+    call->request_bytes = grpc_byte_buffer_length(call->request);
     list_init(&call->link);
 
     struct connection *connection = lock_connection_to(client, address, method->is_urgent);
     call->connection_serial = connection->serial;
-    call->connection_opened_ms = connection->opened_ms;
+    call->started_ms = clock_now_ms();
     call->call = grpc_channel_create_call(
         connection->channel, NULL, GRPC_PROPAGATE_DEFAULTS, client->queue,
         grpc_slice_from_static_string(method->path), NULL, glue_deadline(timeout_ms), NULL);
@@ -203,78 +204,71 @@ void rpc_client_start(struct rpc_client *client, const char *address,
     pthread_mutex_unlock(&client->lock);
 }
 
-/* gRPC's words are "Received message larger than max (SIZE vs. LIMIT)". */
-static void describe_oversize(const char *details, struct error *err)
+/* The next call to that address gets a new connection, with no back-off. */
+static void drop_connection_of(struct rpc_client *client, const struct call *call)
 {
-    static const char before_size[] = "larger than max (", before_limit[] = " vs. ";
-    const char *size = strstr(details, before_size), *limit = strstr(details, before_limit);
-    if (size && limit)
-        error_format(err, STATUS_LIMIT, "a request of %lld bytes is over its limit of %lld",
-                     strtoll(size + strlen(before_size), NULL, 10),
-                     strtoll(limit + strlen(before_limit), NULL, 10));
+    pthread_mutex_lock(&client->lock);
+    struct connection *connection = find_connection(client, call->address);
+    if (connection && connection->serial == call->connection_serial) {
+        bool failed = grpc_channel_check_connectivity_state(connection->channel, 0) ==
+                      GRPC_CHANNEL_TRANSIENT_FAILURE;
+        LIST_EACH (link, &client->calls) {
+            struct call *each = LIST_ITEM(link, struct call, link);
+            each->failed_to_connect |= failed && each->connection_serial == connection->serial;
+        }
+        connection_drop(connection);
+    }
+    pthread_mutex_unlock(&client->lock);
 }
 
-static void probe_if_turned_away(struct rpc_client *client, const struct call *call,
-                                 struct error *err)
+static void describe_failure_to_connect(struct rpc_client *client, const struct call *call,
+                                        struct error *err)
 {
     if (client->probed_serial != call->connection_serial) {
-        if (clock_now_ms() - call->connection_opened_ms >= TURNED_AWAY_MS)
-            return;
         client->probed_serial = call->connection_serial;
-        client->probed.status = probe_server(client->credentials, call->address, &client->probed);
+        if (clock_now_ms() - call->started_ms >= TURNED_AWAY_MS)
+            error_format(&client->probed, STATUS_UNAVAILABLE, "no answer in time");
+        else if (probe_server(client->credentials, call->address, &client->probed) == STATUS_OK)
+            error_format(&client->probed, STATUS_UNAVAILABLE, "connection lost");
     }
-    if (client->probed.status != STATUS_OK)
-        *err = client->probed;
+    *err = client->probed;
 }
 
-/* gRPC describes a failed connection at length; the system's own reason is the useful part. */
+static bool server_worded_it(const struct call *call)
+{
+    for (size_t i = 0; i < call->trailers.count; i++)
+        if (grpc_slice_str_cmp(call->trailers.metadata[i].key, GLUE_OWN_FAILURE_TRAILER) == 0)
+            return true;
+    return false;
+}
+
+/* gRPC's own words are long, and differ between releases. Its code says which kind of failure. */
 static void describe_failure(struct rpc_client *client, const struct call *call, struct error *err)
 {
-    static const struct {
-        const char *sign, *meaning;
-        bool reached;
-    } reasons[] = {
-        {"Connection refused", "connection refused", false},
-        {"DNS resolution failed", "the name does not resolve", false},
-        {"No route to host", "no route to host", false},
-        {"Network is unreachable", "network is unreachable", false},
-        {"Connection timed out", "no answer in time", false},
-        {"Connection reset by peer", "connection lost", true},
-        {"Socket closed", "connection lost", true},
-        {"Deadline Exceeded", "no answer in time", false},
-    };
     enum status status = glue_status_of(call->code);
-    char *details = grpc_slice_to_c_string(call->details);
-    error_format(err, status, "%s", details);
-    bool reached = true;
-    for (size_t i = 0; i < COUNT_OF(reasons); i++) {
-        if ((status == STATUS_UNAVAILABLE || status == STATUS_TIMEOUT) &&
-            strstr(details, reasons[i].sign)) {
-            error_format(err, status, "%s", reasons[i].meaning);
-            reached = reasons[i].reached;
-        }
-    }
-    if (call->code == GRPC_STATUS_UNAVAILABLE && reached)
-        probe_if_turned_away(client, call, err);
-    if (status == STATUS_LIMIT)
-        describe_oversize(details, err);
+    if (status == STATUS_UNAVAILABLE || status == STATUS_TIMEOUT)
+        drop_connection_of(client, call);
+    grpc_status_code grpcs_own = server_worded_it(call) ? GRPC_STATUS_OK : call->code;
+    size_t size = call->request_bytes, limit = (size_t)call->method->request_bytes_max;
     if (call->code == GRPC_STATUS_UNIMPLEMENTED && rpc_is_own_path(call->method->path))
         error_format(err, STATUS_UNTRUSTED, RPC_OTHER_VERSION);
-    gpr_free(details);
+    else if (grpcs_own == GRPC_STATUS_UNAVAILABLE && call->failed_to_connect)
+        describe_failure_to_connect(client, call, err);
+    else if (grpcs_own == GRPC_STATUS_UNAVAILABLE)
+        error_format(err, status, "connection lost");
+    else if (grpcs_own == GRPC_STATUS_DEADLINE_EXCEEDED)
+        error_format(err, status, "no answer in time");
+    else if (grpcs_own == GRPC_STATUS_RESOURCE_EXHAUSTED && limit > 0 && size > limit)
+        error_format(err, status, "a request of %zu bytes is over its limit of %zu", size, limit);
+    else
+        error_format(err, status, "%.*s", (int)GRPC_SLICE_LENGTH(call->details),
+                     (const char *)GRPC_SLICE_START_PTR(call->details));
 }
 
 static void finish(struct rpc_client *client, struct call *call)
 {
-    enum status status = glue_status_of(call->code);
     pthread_mutex_lock(&client->lock);
     list_remove(&call->link);
-    if (status == STATUS_UNAVAILABLE || status == STATUS_TIMEOUT) {
-        LIST_EACH (link, &client->connections) {
-            struct connection *connection = LIST_ITEM(link, struct connection, link);
-            if (connection->serial == call->connection_serial)
-                connection_drop(connection);
-        }
-    }
     pthread_mutex_unlock(&client->lock);
 
     grpc_metadata_array_destroy(&call->headers);

@@ -30,7 +30,8 @@ static inline bool rpc_is_own_path(const char *path)
 struct rpc_method {
     const char *path;
     const ProtobufCMessageDescriptor *request, *reply;
-    bool is_brief; /* its handler never blocks, and its calls come in quick succession */
+    int request_bytes_max; /* its server's limit */
+    bool is_brief;         /* its handler never blocks, and its calls come in quick succession */
     bool reply_has_attachment;
     bool is_urgent; /* a dead link is noticed in seconds, at the price of more pings */
 };

@@ -1,7 +1,7 @@
 #include "common/rpc/rpc_server.h"
 
 #include <errno.h>
-#include <netdb.h>
+#include <netinet/tcp.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -14,9 +14,13 @@
 #include "common/base/log.h"
 #include "common/base/minmax.h"
 #include "common/net/access_log.h"
-#include "common/rpc/connection_limit.h"
+#include "common/rpc/acceptor.h"
 #include "common/rpc/grpc_glue.h"
+#include "common/rpc/grpc_shim.h"
 #include "common/rpc/health.h"
+
+/* A port so named opens no socket. gRPC stores its handler through the argument of that name. */
+#define EXTERNAL_PORT "external:millrace"
 
 enum {
     DRAIN_MS = 300,      /* for replies under way when the server stops */
@@ -44,6 +48,7 @@ struct rpc_call {
     grpc_call *call;
     grpc_call_details details;
     grpc_metadata_array headers;
+    grpc_metadata trailer;
     gpr_timespec deadline;
     grpc_byte_buffer *payload, *reply;
     struct rpc_message request;
@@ -59,7 +64,8 @@ struct rpc_server {
     void **registered;
     struct health *health;
     pthread_t *threads;
-    struct connection_limit *limit;
+    void *connection_handler;
+    struct acceptor *acceptor;
     _Atomic int64_t quiet_until_ms;
 
     pthread_mutex_t lock;
@@ -137,11 +143,16 @@ static void answer(struct rpc_call *call, grpc_status_code code, const char *tex
     if (code == GRPC_STATUS_PERMISSION_DENIED || (code == GRPC_STATUS_OK && call->audited))
         log_access(call, code, text);
     grpc_slice details = grpc_slice_from_copied_string(text);
+    call->trailer.key = grpc_slice_from_static_string(GLUE_OWN_FAILURE_TRAILER);
+    call->trailer.value = grpc_empty_slice();
     const grpc_op ops[] = {
         {.op = GRPC_OP_SEND_INITIAL_METADATA},
         {.op = GRPC_OP_RECV_CLOSE_ON_SERVER, .data.recv_close_on_server = {&call->cancelled}},
         {.op = GRPC_OP_SEND_STATUS_FROM_SERVER,
-         .data.send_status_from_server = {.status = code, .status_details = &details}},
+         .data.send_status_from_server = {.status = code,
+                                          .status_details = &details,
+                                          .trailing_metadata_count = code != GRPC_STATUS_OK,
+                                          .trailing_metadata = &call->trailer}},
         {.op = GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = call->reply},
     };
     size_t count = COUNT_OF(ops) - (call->reply ? 0 : 1);
@@ -408,42 +419,56 @@ static void *serve(void *argument)
     }
 }
 
-/* gRPC does not say why it cannot listen, and takes one address family for enough. */
-static enum status check_bindable(const struct address *address, bool wildcard, struct error *err)
+static enum status listen_at(const struct address *address, struct listeners *listeners,
+                             struct error *err)
 {
-    struct addrinfo hints = {.ai_flags = AI_PASSIVE, .ai_socktype = SOCK_STREAM}, *found;
-    char port[16];
-    snprintf(port, sizeof port, "%d", address->port);
-    int unresolved = getaddrinfo(wildcard ? NULL : address->host, port, &hints, &found);
-    if (unresolved)
-        return error_set(err, STATUS_INVALID, "%s", gai_strerror(unresolved));
-    int failure = 0, usable = 0;
-    for (const struct addrinfo *each = found; each && failure != EADDRINUSE; each = each->ai_next) {
-        int fd = socket(each->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-        if (fd < 0)
-            continue;
-        setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
-        if (bind(fd, each->ai_addr, each->ai_addrlen) == 0)
-            usable++;
-        else
-            failure = errno;
-        close(fd);
-    }
-    freeaddrinfo(found);
+    struct addrinfo *found;
+    if (listeners_look_up(address->host, address->port, &found, err) != STATUS_OK)
+        return error_status(err);
+    int failure = listeners_open(listeners, found, address->port);
+    if (found)
+        freeaddrinfo(found);
     if (failure == EADDRINUSE)
         return error_set(err, STATUS_IO, "port %d is already in use", address->port);
-    return usable ? STATUS_OK : error_set(err, STATUS_IO, "%s", strerror(failure));
+    return failure ? error_set(err, STATUS_IO, "%s", strerror(failure)) : STATUS_OK;
+}
+
+/* With the options that gRPC gives the connections that it accepts itself. */
+static void serve_connection(void *context, int listener, int fd)
+{
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &(int){PING_TIMEOUT_MS}, sizeof(int));
+    grpc_shim_serve(context, listener, fd);
+}
+
+static void *pointer_copy(void *pointer)
+{
+    return pointer;
+}
+
+static void pointer_destroy(void *pointer)
+{
+    (void)pointer;
+}
+
+static int pointer_compare(void *a, void *b)
+{
+    return (a > b) - (a < b);
 }
 
 static void create_server(struct rpc_server *server)
 {
+    static const grpc_arg_pointer_vtable borrowed = {pointer_copy, pointer_destroy,
+                                                     pointer_compare};
     grpc_arg args[] = {
-        /* Otherwise a second daemon would share the port in silence. */
-        glue_int_arg(GRPC_ARG_ALLOW_REUSEPORT, 0),
+        {.type = GRPC_ARG_POINTER,
+         .key = (char *)EXTERNAL_PORT,
+         .value.pointer = {&server->connection_handler, &borrowed}},
         /* Unused, yet every call would pay for them. */
         glue_int_arg(GRPC_ARG_ENABLE_CHANNELZ, 0),
         glue_int_arg(GRPC_ARG_ENABLE_PER_MESSAGE_COMPRESSION, 0),
-        glue_int_arg(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, server->settings.request_bytes_max),
+        glue_int_arg(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH,
+                     server->settings.routes[0].method->request_bytes_max),
         glue_int_arg(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, HANDSHAKE_TIMEOUT_MS),
         glue_int_arg(GRPC_ARG_HTTP2_WRITE_BUFFER_SIZE, WRITE_BUFFER_BYTES),
         glue_int_arg(GRPC_ARG_KEEPALIVE_TIME_MS, PING_AFTER_MS),
@@ -473,7 +498,6 @@ static void server_free(struct rpc_server *server)
     grpc_server_destroy(server->server);
     health_destroy(server->health);
     grpc_completion_queue_destroy(server->queue);
-    connection_limit_destroy(server->limit);
     free(server->registered);
     free(server->threads);
     free(server);
@@ -515,26 +539,31 @@ enum status rpc_server_start(const struct rpc_server_settings *settings, struct 
     char text[ADDRESS_TEXT_BYTES];
     snprintf(address.host, sizeof address.host, "%s", settings->host ? settings->host : "0.0.0.0");
     address_format(&address, text);
-    if (check_bindable(&address, address_is_wildcard(address.host), err) != STATUS_OK)
+    struct listeners listeners = {0};
+    if (listen_at(&address, &listeners, err) != STATUS_OK)
         return error_wrap(err, "listen on %s", text);
 
     struct rpc_server *server = ALLOC(struct rpc_server);
     server->settings = *settings;
     server->address = address;
+    server->address.port = listeners.port;
     create_server(server);
     grpc_server_credentials *credentials = server_credentials(settings->credentials);
-    server->address.port = grpc_server_add_http2_port(server->server, text, credentials);
+    grpc_server_add_http2_port(server->server, EXTERNAL_PORT, credentials);
     grpc_server_credentials_release(credentials);
-    if (server->address.port == 0) {
+    if (!server->connection_handler) {
+        listeners_close(&listeners);
         grpc_completion_queue_shutdown(server->queue);
         server_free(server);
-        return error_set(err, STATUS_IO, "listen on %s: port %d is already in use", text,
-                         settings->port);
+        return error_set(err, STATUS_IO, "listen on %s: gRPC cannot serve there", text);
     }
-    server->limit = connection_limit_create(server->address.port, settings->connections_max,
-                                            SPARE_DESCRIPTORS +
-                                                SPARE_DESCRIPTORS_PER_HANDLER * settings->handlers);
     start_threads(server);
+    server->acceptor = acceptor_start(&(struct acceptor_settings){
+        .listeners = listeners,
+        .connections_max = settings->connections_max,
+        .spare_descriptors = SPARE_DESCRIPTORS + SPARE_DESCRIPTORS_PER_HANDLER * settings->handlers,
+        .serve = serve_connection,
+        .context = server->connection_handler});
     *out = server;
     return STATUS_OK;
 }
@@ -567,6 +596,7 @@ void rpc_server_stop(struct rpc_server *server)
         return;
     health_stop_serving(server->health);
     await_quiet(server, false, DRAIN_MS);
+    acceptor_stop(server->acceptor);
     grpc_server_shutdown_and_notify(server->server, server->queue, server);
     await_quiet(server, true, GOODBYE_MS);
     grpc_server_cancel_all_calls(server->server);

@@ -20,13 +20,12 @@ struct rpc_route {
 };
 
 struct rpc_server_settings {
-    const char *host; /* NULL for every address */
-    int port;         /* 0 for any free one */
-    int handlers;     /* how many may run at once; further calls wait their turn */
-    int request_bytes_max;
-    int connections_max;                   /* 0 for as many as there are descriptors for */
+    const char *host;    /* NULL for every address */
+    int port;            /* 0 for any free one */
+    int handlers;        /* how many may run at once; further calls wait their turn */
+    int connections_max; /* 0 for as many as there are descriptors for */
     const struct credentials *credentials; /* borrowed */
-    const struct rpc_route *routes;
+    const struct rpc_route *routes;        /* the first one's limit on requests holds for all */
     size_t route_count;
     void *context;
 };

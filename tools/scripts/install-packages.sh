@@ -5,8 +5,8 @@ set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
 declare -A PACKAGES=(
-    [build]="gcc libc6-dev make pkgconf protobuf-c-compiler libprotobuf-c-dev libgrpc-dev libuv1-dev
-        libisal-dev zlib1g-dev libjansson-dev libxxhash-dev libhdf5-dev libarchive-dev
+    [build]="gcc g++ libc6-dev make pkgconf protobuf-c-compiler libprotobuf-c-dev libgrpc-dev
+        libuv1-dev libisal-dev zlib1g-dev libjansson-dev libxxhash-dev libhdf5-dev libarchive-dev
         libssl-dev libopenmpi-dev openmpi-bin libmicrohttpd-dev libcurl4-openssl-dev libexpat1-dev
         libjpeg-dev libpng-dev libgif-dev libblosc-dev liblz4-dev libzstd-dev hdf5-filter-plugin"
     [test]="libcmocka-dev libdeflate-dev python3-venv ca-certificates curl iproute2 openssl mandoc"
@@ -17,7 +17,7 @@ declare -A PACKAGES=(
         libjersey1-core-java libjersey1-server-java libjersey1-servlet-java libjsr311-api-java
         clang debhelper git lintian mmdebstrap libwrap0
         openjdk-17-jre-headless openssh-client systemd"
-    [torch]="g++ python3-dev"
+    [torch]="python3-dev"
     [photographs]="mate-backgrounds"
     [wheel]="ca-certificates python3-venv"
     [download]="ca-certificates curl"

@@ -11,10 +11,10 @@
 #include "common/base/clock.h"
 #include "common/net/dial.h"
 #include "common/net/tls/pem.h"
-#include "common/rpc/connection_limit.h"
 
 enum {
     PATIENCE_MS = 1500,
+    REACH_MS = 400, /* a round trip; a host that has vanished must not hold the caller up */
     HTTP2_TYPE_AT = 3,
     HTTP2_SETTINGS = 4,
     NAMES_SHOWN = 8
@@ -39,7 +39,7 @@ struct probe {
 static bool connect_again(struct probe *probe)
 {
     int64_t left_ms = probe->deadline_ms - clock_now_ms();
-    probe->fd = left_ms > 0 ? dial_within(probe->to, left_ms) : -1;
+    probe->fd = left_ms > 0 ? dial_within(probe->to, left_ms) : -ETIMEDOUT;
     return probe->fd >= 0;
 }
 
@@ -168,13 +168,14 @@ static enum status probe_tls(struct probe *probe, struct error *err)
 static enum status probe_connected(struct probe *probe, struct error *err)
 {
     char answer[128] = "";
+    dial_limit(probe->fd, probe->deadline_ms - clock_now_ms());
     send(probe->fd, http2_opening, sizeof http2_opening - 1, MSG_NOSIGNAL);
     ssize_t size = read(probe->fd, answer, sizeof answer - 1);
     close(probe->fd);
-    if (strncmp(answer, CONNECTION_LIMIT_REFUSAL, strlen(CONNECTION_LIMIT_REFUSAL)) == 0)
+    if (strncmp(answer, PROBE_SERVER_FULL, strlen(PROBE_SERVER_FULL)) == 0)
         return error_set(err, STATUS_UNAVAILABLE,
                          "it is at its limit of %ld connections; see its --max_connections",
-                         strtol(answer + strlen(CONNECTION_LIMIT_REFUSAL), NULL, 10));
+                         strtol(answer + strlen(PROBE_SERVER_FULL), NULL, 10));
     if (size <= HTTP2_TYPE_AT || answer[0] != 0 || answer[HTTP2_TYPE_AT] != HTTP2_SETTINGS)
         return probe_tls(probe, err);
     if (credentials_use_tls(probe->credentials))
@@ -183,20 +184,31 @@ static enum status probe_connected(struct probe *probe, struct error *err)
     return STATUS_OK;
 }
 
+static const char *why_unreached(int failure)
+{
+    return failure == ECONNREFUSED   ? "connection refused"
+           : failure == EHOSTUNREACH ? "no route to host"
+           : failure == ENETUNREACH  ? "network is unreachable"
+           : failure == ETIMEDOUT    ? "no answer in time"
+                                     : strerror(failure);
+}
+
 enum status probe_server(const struct credentials *credentials, const char *address,
                          struct error *err)
 {
     struct probe probe = {.credentials = credentials};
     struct addrinfo *found;
-    struct error unused;
-    if (address_parse(address, 0, &probe.address, &unused) != STATUS_OK ||
-        dial_look_up(probe.address.host, probe.address.port, &found, &unused) != STATUS_OK)
-        return STATUS_OK;
-    probe.deadline_ms = clock_now_ms() + PATIENCE_MS;
+    if (address_parse(address, 0, &probe.address, err) != STATUS_OK ||
+        dial_look_up(probe.address.host, probe.address.port, &found, err) != STATUS_OK)
+        return error_set(err, STATUS_UNAVAILABLE, "the name does not resolve");
+    probe.deadline_ms = clock_now_ms() + REACH_MS;
     probe.to = found;
-    while (probe.to && !connect_again(&probe))
+    while (!connect_again(&probe) && probe.to->ai_next)
         probe.to = probe.to->ai_next;
-    enum status st = probe.to ? probe_connected(&probe, err) : STATUS_OK;
+    probe.deadline_ms += PATIENCE_MS - REACH_MS;
+    enum status st = probe.fd >= 0
+                         ? probe_connected(&probe, err)
+                         : error_set(err, STATUS_UNAVAILABLE, "%s", why_unreached(-probe.fd));
     freeaddrinfo(found);
     return st;
 }

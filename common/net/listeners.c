@@ -1,4 +1,4 @@
-#include "common/daemon/listeners.h"
+#include "common/net/listeners.h"
 
 #include <errno.h>
 #include <string.h>
@@ -6,6 +6,10 @@
 
 #include "common/base/address.h"
 #include "common/net/dial.h"
+
+enum {
+    BACKLOG = INT32_MAX /* the kernel cuts it to net.core.somaxconn */
+};
 
 void listeners_close(struct listeners *listeners)
 {
@@ -17,18 +21,24 @@ void listeners_close(struct listeners *listeners)
 static int add(struct listeners *listeners, const struct sockaddr *address, socklen_t size)
 {
     const int yes = 1, no = 0;
+    struct sockaddr_in6 own = {0}; /* an IPv4 address has its port in the same place */
+    memcpy(&own, address, size);
+    if (listeners->count > 0)
+        own.sin6_port = htons((uint16_t)listeners->port);
     int fd = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return errno;
     setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
     if (address->sa_family == AF_INET6)
         setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &no, sizeof no);
-    if (bind(fd, address, size) != 0 || listen(fd, SOMAXCONN) != 0) {
+    if (bind(fd, (struct sockaddr *)&own, size) != 0 || listen(fd, BACKLOG) != 0 ||
+        getsockname(fd, (struct sockaddr *)&own, &size) != 0) {
         int failure = errno;
         close(fd);
         return failure;
     }
     listeners->fds[listeners->count++] = fd;
+    listeners->port = ntohs(own.sin6_port);
     return 0;
 }
 

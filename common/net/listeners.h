@@ -11,12 +11,12 @@ enum {
 
 struct listeners {
     int fds[LISTENERS_MAX];
-    int count;
+    int count, port;
 };
 
 /* Sets *found to NULL for every address; otherwise the caller passes it to freeaddrinfo. */
 MUST_USE enum status listeners_look_up(const char *host, int port, struct addrinfo **found,
                                        struct error *err);
-/* Returns 0, or an errno with none left open. */
+/* Port 0 takes any free one. Returns 0, or an errno with none left open. */
 int listeners_open(struct listeners *listeners, const struct addrinfo *found, int port);
 void listeners_close(struct listeners *listeners);

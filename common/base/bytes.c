@@ -4,10 +4,6 @@
 
 #include "common/base/alloc.h"
 
-enum {
-    VARINT_BYTES_MAX = 10
-};
-
 uint8_t *bytes_extend(struct bytes *bytes, size_t size)
 {
     bytes->data = alloc_grow(bytes->data, &bytes->capacity, bytes->size + size, 1);

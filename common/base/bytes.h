@@ -5,6 +5,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
+enum {
+    VARINT_BYTES_MAX = 10
+};
+
 struct span {
     const uint8_t *data;
     size_t size;
@@ -24,6 +28,11 @@ void bytes_free(struct bytes *bytes);
 
 /* Takes one protobuf varint off the front. False if it is cut short or over ten bytes long. */
 bool span_take_varint(struct span *span, uint64_t *value);
+
+static inline size_t varint_size(uint64_t value)
+{
+    return 1 + (size_t)(63 - __builtin_clzll(value | 1)) / 7;
+}
 
 static inline struct span bytes_span(const struct bytes *bytes)
 {

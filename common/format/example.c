@@ -188,7 +188,7 @@ bool feature_next_value(struct feature *feature, struct feature_value *value)
 static bool count_varints(struct span run, uint64_t *count)
 {
     size_t ends = 0, unended = 0;
-    for (size_t i = 0; i < run.size && unended < WIRE_VARINT_BYTES_MAX; i++) {
+    for (size_t i = 0; i < run.size && unended < VARINT_BYTES_MAX; i++) {
         size_t goes_on = run.data[i] >> 7;
         ends += 1 - goes_on;
         unended = (unended + 1) & -goes_on;

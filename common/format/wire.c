@@ -6,6 +6,8 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the file formats are 
 
 enum {
     GROUP_DEPTH_MAX = 100, /* protobuf's own limit on nesting */
+    SHAPE_DIMENSION = 2,
+    DIMENSION_SIZE = 1,
 };
 
 static bool take_bytes(struct span *message, uint64_t size, struct span *value)
@@ -95,16 +97,31 @@ void wire_put_double(struct bytes *message, uint32_t number, double value)
     put_fixed(message, number, &value, sizeof value);
 }
 
-void wire_put_bytes(struct bytes *message, uint32_t number, const void *data, size_t size)
+void wire_put_header(struct bytes *message, uint32_t number, size_t size)
 {
     bytes_append_varint(message, WIRE_TAG(number, WIRE_BYTES));
     bytes_append_varint(message, size);
+}
+
+void wire_put_bytes(struct bytes *message, uint32_t number, const void *data, size_t size)
+{
+    wire_put_header(message, number, size);
     bytes_append(message, data, size);
 }
 
 void wire_put_string(struct bytes *message, uint32_t number, const char *text)
 {
     wire_put_bytes(message, number, text, strlen(text));
+}
+
+void wire_put_shape(struct bytes *message, uint32_t number, const int64_t *sizes, size_t rank)
+{
+    size_t shape = wire_begin(message, number);
+    for (size_t i = 0; i < rank; i++) {
+        wire_put_header(message, SHAPE_DIMENSION, 1 + varint_size((uint64_t)sizes[i]));
+        wire_put_varint(message, DIMENSION_SIZE, (uint64_t)sizes[i]);
+    }
+    wire_end(message, shape);
 }
 
 size_t wire_begin(struct bytes *message, uint32_t number)
@@ -118,7 +135,7 @@ void wire_end(struct bytes *message, size_t begun)
     /* The length is encoded after the content, and then changes places with it. */
     size_t size = message->size - begun;
     bytes_append_varint(message, size);
-    uint8_t length[WIRE_VARINT_BYTES_MAX], *content = message->data + begun;
+    uint8_t length[VARINT_BYTES_MAX], *content = message->data + begun;
     size_t length_size = message->size - begun - size;
     memcpy(length, content + size, length_size);
     memmove(content + length_size, content, size);

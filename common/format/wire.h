@@ -6,10 +6,6 @@
 
 #include "common/base/bytes.h"
 
-enum {
-    WIRE_VARINT_BYTES_MAX = 10
-};
-
 enum wire_type {
     WIRE_VARINT = 0,
     WIRE_FIXED64 = 1,
@@ -64,8 +60,12 @@ void wire_put_varint(struct bytes *message, uint32_t number, uint64_t value);
 void wire_put_fixed32(struct bytes *message, uint32_t number, uint32_t value);
 void wire_put_float(struct bytes *message, uint32_t number, float value);
 void wire_put_double(struct bytes *message, uint32_t number, double value);
+/* The start of a field whose `size` bytes of content follow, perhaps from another buffer. */
+void wire_put_header(struct bytes *message, uint32_t number, size_t size);
 void wire_put_bytes(struct bytes *message, uint32_t number, const void *data, size_t size);
 void wire_put_string(struct bytes *message, uint32_t number, const char *text);
+/* A TensorShapeProto, which TensorFlow's graphs, checkpoints and elements all hold. */
+void wire_put_shape(struct bytes *message, uint32_t number, const int64_t *sizes, size_t rank);
 
 /* What is appended between the two calls becomes a nested message or a packed list. They nest. */
 size_t wire_begin(struct bytes *message, uint32_t number);

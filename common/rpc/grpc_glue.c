@@ -13,22 +13,16 @@
 #include "common/base/environment.h"
 #include "common/base/minmax.h"
 #include "common/base/thread.h"
+#include "common/format/wire.h"
 #include "common/rpc/grpc_shim.h"
 
 enum {
-    WIRE_VARINT = 0,
-    WIRE_FIXED64 = 1,
-    WIRE_BYTES = 2,
-    WIRE_FIXED32 = 5,
     ALIGNMENT = 8,
     STOP_TIMEOUT_MS = 5000,
     /* What gRPC and one client take at first, with some to spare. */
     THREADS_TO_START = 10,
     POOL_THREADS_MAX = 32, /* it also keeps a thread for each core, up to this */
     DESCRIPTORS_TO_START = 8,
-};
-enum {
-    ATTACHMENT_TAG = RPC_ATTACHMENT_FIELD << 3 | WIRE_BYTES
 };
 
 static struct {
@@ -258,10 +252,8 @@ grpc_byte_buffer *glue_pack(const ProtobufCMessage *message, struct bytes *piece
         slices[count++] = grpc_slice_new(pieces[i].data, pieces[i].size, free);
         pieces[i] = (struct bytes){0};
     }
-    if (attachment_bytes > 0) {
-        bytes_append_varint(&head, ATTACHMENT_TAG);
-        bytes_append_varint(&head, attachment_bytes);
-    }
+    if (attachment_bytes > 0)
+        wire_put_header(&head, RPC_ATTACHMENT_FIELD, attachment_bytes);
     slices[0] = grpc_slice_new(head.data, head.size, free);
     grpc_byte_buffer *buffer = grpc_raw_byte_buffer_create(slices, count);
     for (size_t i = 0; i < count; i++)
@@ -294,22 +286,13 @@ static bool flatten(grpc_byte_buffer *buffer, void **storage, struct span *flat)
 static struct span cut_attachment(struct span *body)
 {
     struct span rest = *body;
-    uint64_t tag, size;
-    for (size_t field_at = 0; span_take_varint(&rest, &tag); field_at = body->size - rest.size) {
-        unsigned wire = tag & 7;
-        if (wire == WIRE_FIXED32 || wire == WIRE_FIXED64)
-            size = wire == WIRE_FIXED32 ? 4 : 8;
-        else if (!span_take_varint(&rest, &size))
-            break;
-        if (wire == WIRE_VARINT)
-            continue;
-        if (tag == ATTACHMENT_TAG && size == rest.size && size % ALIGNMENT == 0) {
+    struct wire_field field;
+    for (size_t field_at = 0; wire_take(&rest, &field); field_at = body->size - rest.size) {
+        if (field.tag == WIRE_TAG(RPC_ATTACHMENT_FIELD, WIRE_BYTES) && rest.size == 0 &&
+            field.value.size % ALIGNMENT == 0) {
             body->size = field_at;
-            return rest;
+            return field.value;
         }
-        if (size > rest.size)
-            break;
-        rest = (struct span){rest.data + size, rest.size - size};
     }
     return (struct span){body->data, 0};
 }

@@ -6,6 +6,7 @@
 #include <xxhash.h>
 
 #include "common/base/alloc.h"
+#include "common/storage/location.h"
 #include "common/storage/output_file.h"
 
 static const uint8_t magic[] = {'M', 'R', 'L', 'N'};
@@ -43,15 +44,9 @@ void length_store_encode(const struct catalog *catalog, struct bytes *out)
 enum status length_store_save(const char *state_dir, struct span encoded, struct error *err)
 {
     char *path = alloc_format("%s/lengths", state_dir);
-    struct output_file *file = NULL;
     enum status st = output_file_make_folders(state_dir, err);
     if (st == STATUS_OK)
-        st = output_file_create(path, &file, err);
-    if (st == STATUS_OK)
-        st = output_file_write(file, encoded.data, encoded.size, err);
-    if (st == STATUS_OK)
-        st = output_file_commit(file, err);
-    output_file_destroy(file);
+        st = location_write(path, encoded, err);
     free(path);
     return st;
 }

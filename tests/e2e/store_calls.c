@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "common/base/alloc.h"
+#include "common/storage/location.h"
 #include "common/storage/remote/remote.h"
 #include "common/storage/remote/s3/endpoint.h"
 
@@ -42,7 +43,7 @@ static enum status perform(const char *verb, const char *url, const char *other,
     if (!strcmp(verb, "half"))
         return print_half(url, err);
     if (!strcmp(verb, "download"))
-        return remote_download(url, other, err);
+        return location_copy(url, other, err);
     if (!strcmp(verb, "upload"))
         return remote_upload(other, url, err);
     if (!strcmp(verb, "remove"))

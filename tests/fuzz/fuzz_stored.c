@@ -245,7 +245,7 @@ static bool run_state(struct span text)
 {
     const struct bundle *whole = &sample.checkpoint.bundle;
     struct bundle bundle = {0};
-    bundle_add(&bundle, KEY_STATE, DTYPE_UINT8, (struct bundle_shape){1, {text.size}}, text.data);
+    bundle_add(&bundle, KEY_STATE, DTYPE_UINT8, (struct weight_shape){1, {text.size}}, text.data);
     for (const struct bundle_tensor *t = whole->tensors; t < whole->tensors + whole->count; t++)
         if (strcmp(t->key, KEY_STATE) != 0)
             bundle_add(&bundle, t->key, t->dtype, t->shape, bundle_values(whole, t).data);

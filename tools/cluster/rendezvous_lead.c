@@ -1,5 +1,4 @@
 #include <errno.h>
-#include <netinet/in.h>
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
@@ -10,6 +9,7 @@
 #include "common/base/descriptors.h"
 #include "common/base/flags.h"
 #include "common/base/log.h"
+#include "common/daemon/listeners.h"
 #include "common/net/dial.h"
 #include "common/net/token_proof.h"
 #include "tools/cluster/rendezvous.h"
@@ -42,32 +42,6 @@ struct lead {
     int status; /* negative until the job has ended */
     char answer[RENDEZVOUS_LINE_BYTES - 8];
 };
-
-static int listen_on(int family, const void *address, socklen_t size)
-{
-    const int yes = 1, no = 0;
-    int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0)
-        return -errno;
-    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
-    if (family == AF_INET6)
-        setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &no, sizeof no);
-    if (bind(fd, (const struct sockaddr *)address, size) == 0 && listen(fd, SOMAXCONN) == 0)
-        return fd;
-    int failure = errno;
-    close(fd);
-    return -failure;
-}
-
-/* Returns a socket, or a negated errno. */
-static int listen_everywhere(int port)
-{
-    struct sockaddr_in6 both = {.sin6_family = AF_INET6, .sin6_port = htons((uint16_t)port)};
-    struct sockaddr_in ipv4 = {.sin_family = AF_INET, .sin_port = both.sin6_port};
-    int fd = listen_on(AF_INET6, &both, sizeof both);
-    return fd == -EAFNOSUPPORT || fd == -EADDRNOTAVAIL ? listen_on(AF_INET, &ipv4, sizeof ipv4)
-                                                       : fd;
-}
 
 /* Returns whether any host has yet to come. */
 static bool name_missing(const struct lead *lead, char names[NAMES_BYTES])
@@ -261,9 +235,12 @@ static void serve(struct lead *lead)
 int rendezvous_lead(const struct rendezvous *rendezvous)
 {
     descriptors_raise_limit();
-    int listener = -1;
-    if (rendezvous->hosts.count > 1 && (listener = listen_everywhere((int)rendezvous->port)) < 0) {
-        log_error("listen on --muster_port %d: %s", (int)rendezvous->port, strerror(-listener));
+    struct listeners listeners = {.fds = {-1}};
+    int failure =
+        rendezvous->hosts.count > 1 ? listeners_open(&listeners, NULL, (int)rendezvous->port) : 0;
+    int listener = listeners.fds[0];
+    if (failure) {
+        log_error("listen on --muster_port %d: %s", (int)rendezvous->port, strerror(failure));
         return EXIT_FAILURE;
     }
     size_t slots = FIRST_PEER + rendezvous->hosts.count + STRANGERS_MAX;

@@ -1,14 +1,13 @@
 #include "tools/sagemaker/results.h"
 
-#include <dirent.h>
 #include <errno.h>
-#include <fnmatch.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "common/base/alloc.h"
 #include "common/base/log.h"
 #include "common/base/printable.h"
+#include "common/storage/location.h"
 #include "common/storage/output_file.h"
 #include "common/storage/path.h"
 #include "common/storage/text_file.h"
@@ -17,15 +16,12 @@ static enum status write_line(const char *folder, const char *name, const char *
                               struct error *err)
 {
     char *path = path_join(folder, name, strlen(name)), *line = alloc_format("%s\n", text);
-    struct output_file *file = NULL;
-    bool written = output_file_make_folders(folder, err) == STATUS_OK &&
-                   output_file_create(path, &file, err) == STATUS_OK &&
-                   output_file_write(file, line, strlen(line), err) == STATUS_OK &&
-                   output_file_commit(file, err) == STATUS_OK;
-    output_file_destroy(file);
+    enum status st = output_file_make_folders(folder, err);
+    if (st == STATUS_OK)
+        st = location_write(path, (struct span){(const uint8_t *)line, strlen(line)}, err);
     free(line);
     free(path);
-    return written ? STATUS_OK : error_status(err);
+    return st;
 }
 
 /* By copying, since the two folders are different mounts. */
@@ -47,14 +43,12 @@ static enum status move_rank_file(const char *from, const char *name, const char
 enum status results_gather_rank_files(const char *checkpoints, const char *model, bool leads,
                                       struct error *err)
 {
-    DIR *listing = opendir(checkpoints);
-    if (!listing)
-        return errno == ENOENT ? STATUS_OK : error_from_errno(err, errno, "list %s", checkpoints);
-    enum status st = STATUS_OK;
-    for (const struct dirent *entry; st == STATUS_OK && (entry = readdir(listing));)
-        if (fnmatch("local-rank-*-rank-*", entry->d_name, 0) == 0)
-            st = move_rank_file(checkpoints, entry->d_name, leads ? model : NULL, err);
-    closedir(listing);
+    struct string_list names = {0};
+    enum status st = location_list(checkpoints, "local-rank-*-rank-*", &names, err);
+    st = st == STATUS_NOT_FOUND ? STATUS_OK : st;
+    for (size_t i = 0; i < names.count && st == STATUS_OK; i++)
+        st = move_rank_file(checkpoints, names.items[i], leads ? model : NULL, err);
+    string_list_free(&names);
     return st;
 }
 

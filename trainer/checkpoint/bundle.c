@@ -18,8 +18,6 @@ enum {
     ENTRY_OFFSET = 4,
     ENTRY_SIZE = 5,
     ENTRY_CRC = 6,
-    SHAPE_DIMENSION = 2,
-    DIMENSION_SIZE = 1,
 };
 
 /* A longer key is none of ours, and is passed over. An index can repeat one for four bytes. */
@@ -34,7 +32,7 @@ static void add_tensor(struct bundle *bundle, struct bundle_tensor tensor)
     bundle->tensors[bundle->count++] = tensor;
 }
 
-void bundle_add(struct bundle *bundle, const char *key, enum dtype dtype, struct bundle_shape shape,
+void bundle_add(struct bundle *bundle, const char *key, enum dtype dtype, struct weight_shape shape,
                 const void *values)
 {
     uint64_t size = dtype_size(dtype);
@@ -56,13 +54,7 @@ static void encode_header(struct bytes *out)
 static void encode_entry(struct bytes *out, const struct bundle_tensor *tensor)
 {
     wire_put_varint(out, ENTRY_DTYPE, tensor->dtype);
-    size_t shape = wire_begin(out, ENTRY_SHAPE);
-    for (size_t i = 0; i < tensor->shape.rank; i++) {
-        size_t dimension = wire_begin(out, SHAPE_DIMENSION);
-        wire_put_varint(out, DIMENSION_SIZE, tensor->shape.sizes[i]);
-        wire_end(out, dimension);
-    }
-    wire_end(out, shape);
+    wire_put_shape(out, ENTRY_SHAPE, (const int64_t *)tensor->shape.sizes, tensor->shape.rank);
     wire_put_varint(out, ENTRY_OFFSET, tensor->offset);
     wire_put_varint(out, ENTRY_SIZE, tensor->size);
     wire_put_fixed32(out, ENTRY_CRC, tensor->crc);

@@ -5,23 +5,15 @@
 #include "common/array/dtype.h"
 #include "common/base/bytes.h"
 #include "common/base/error.h"
+#include "trainer/model/weight_shape.h"
 
 #define BUNDLE_INDEX_SUFFIX ".index"
 #define BUNDLE_DATA_SUFFIX ".data-00000-of-00001"
 
-enum {
-    BUNDLE_RANK_MAX = 4
-};
-
-struct bundle_shape {
-    size_t rank;
-    uint64_t sizes[BUNDLE_RANK_MAX];
-};
-
 struct bundle_tensor {
     char *key;
     enum dtype dtype;
-    struct bundle_shape shape; /* not read back from an index */
+    struct weight_shape shape; /* not read back from an index */
     uint64_t offset, size;     /* in bytes */
     uint32_t crc;
 };
@@ -32,7 +24,7 @@ struct bundle {
     struct bytes index, data; /* the files' content */
 };
 
-void bundle_add(struct bundle *bundle, const char *key, enum dtype dtype, struct bundle_shape shape,
+void bundle_add(struct bundle *bundle, const char *key, enum dtype dtype, struct weight_shape shape,
                 const void *values);
 /* Fills bundle->index from the tensors. */
 void bundle_seal(struct bundle *bundle);

@@ -26,18 +26,9 @@ static const char *key_prefix(const struct backend_config *config, enum buffer b
 /* One of a layer's tensors, in one of the flat buffers. */
 struct weight {
     char key[80];
-    struct bundle_shape shape;
+    struct weight_shape shape;
     struct range range;
 };
-
-static struct bundle_shape shape_of(const struct layer *layer, enum weight_role role)
-{
-    struct weight_shape shape = weight_shape(layer, role);
-    struct bundle_shape stored = {.rank = shape.rank};
-    for (size_t axis = 0; axis < shape.rank; axis++)
-        stored.sizes[axis] = shape.sizes[axis];
-    return stored;
-}
 
 /* The optimizer has no state for moving statistics. The caller frees the list. */
 static struct weight *list_weights(const struct backend_config *config, enum buffer buffer,
@@ -54,7 +45,7 @@ static struct weight *list_weights(const struct backend_config *config, enum buf
             if (range.count == 0)
                 continue;
             struct weight *weight = &weights[(*count)++];
-            *weight = (struct weight){.shape = shape_of(layer, role), .range = range};
+            *weight = (struct weight){.shape = weight_shape(layer, role), .range = range};
             snprintf(weight->key, sizeof weight->key, "%slayers/%zu/%s", key_prefix(config, buffer),
                      i, weight_name(layer, role));
         }
@@ -64,12 +55,12 @@ static struct weight *list_weights(const struct backend_config *config, enum buf
 
 static void add_number(struct bundle *bundle, const char *key, uint64_t number)
 {
-    bundle_add(bundle, key, DTYPE_INT64, (struct bundle_shape){0}, &number);
+    bundle_add(bundle, key, DTYPE_INT64, (struct weight_shape){0}, &number);
 }
 
 static void add_bytes(struct bundle *bundle, const char *key, const void *data, size_t size)
 {
-    bundle_add(bundle, key, DTYPE_UINT8, (struct bundle_shape){1, {size}}, data);
+    bundle_add(bundle, key, DTYPE_UINT8, (struct weight_shape){1, {size}}, data);
 }
 
 static enum status capture_buffer(struct backend *backend, enum buffer buffer,

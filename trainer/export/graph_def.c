@@ -21,8 +21,6 @@ enum {
     TENSOR_TYPE = 1,
     TENSOR_SHAPE = 2,
     TENSOR_CONTENT = 4,
-    SHAPE_DIMENSION = 2,
-    DIMENSION_SIZE = 1,
     ENTRY_KEY = 1,
     ENTRY_VALUE = 2,
 };
@@ -42,13 +40,10 @@ void graph_def_end_entry(struct bytes *out, struct graph_def_entry entry)
 
 void graph_def_put_shape(struct bytes *out, uint32_t field, struct dimensions dimensions)
 {
-    size_t shape = wire_begin(out, field);
-    for (size_t i = 0; i < dimensions.count; i++) {
-        size_t dimension = wire_begin(out, SHAPE_DIMENSION);
-        wire_put_varint(out, DIMENSION_SIZE, (uint64_t)(int64_t)dimensions.sizes[i]);
-        wire_end(out, dimension);
-    }
-    wire_end(out, shape);
+    int64_t sizes[DIMENSIONS_MAX];
+    for (size_t i = 0; i < dimensions.count; i++)
+        sizes[i] = dimensions.sizes[i];
+    wire_put_shape(out, field, sizes, dimensions.count);
 }
 
 size_t graph_def_begin_node(struct bytes *out, const char *name, const char *op)

@@ -136,10 +136,10 @@ static void append_shape(struct error *err, const hsize_t *sizes, size_t rank)
     error_append(err, ")");
 }
 
-static enum status check_shape(hid_t set, const char *path, struct h5_shape shape,
+static enum status check_shape(hid_t set, const char *path, struct weight_shape shape,
                                struct error *err)
 {
-    hsize_t found[H5S_MAX_RANK] = {0}, wanted[H5_RANK_MAX] = {0};
+    hsize_t found[H5S_MAX_RANK] = {0}, wanted[WEIGHT_RANK_MAX] = {0};
     hid_t space = H5Dget_space(set);
     int rank = H5Sget_simple_extent_dims(space, found, NULL);
     H5Sclose(space);
@@ -168,7 +168,7 @@ static enum status check_storage(hid_t set, const char *path, struct error *err)
     return STATUS_OK;
 }
 
-enum status h5_file_floats(const struct h5_file *file, const char *path, struct h5_shape shape,
+enum status h5_file_floats(const struct h5_file *file, const char *path, struct weight_shape shape,
                            float *values, struct error *err)
 {
     size_t bytes = sizeof(float);

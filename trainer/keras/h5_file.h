@@ -6,17 +6,9 @@
 #include "common/base/bytes.h"
 #include "common/base/error.h"
 #include "common/base/string_list.h"
-
-enum {
-    H5_RANK_MAX = 4
-};
+#include "trainer/model/weight_shape.h"
 
 struct h5_file;
-
-struct h5_shape {
-    size_t sizes[H5_RANK_MAX];
-    size_t rank;
-};
 
 MUST_USE enum status h5_file_open(const char *path, struct h5_file **out, struct error *err);
 /* Copies the image. `name` is for the guard. */
@@ -30,4 +22,4 @@ bool h5_file_strings(const struct h5_file *file, const char *path, const char *a
                      struct string_list *strings);
 /* Refuses a dataset of any other shape. */
 MUST_USE enum status h5_file_floats(const struct h5_file *file, const char *path,
-                                    struct h5_shape shape, float *values, struct error *err);
+                                    struct weight_shape shape, float *values, struct error *err);

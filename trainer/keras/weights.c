@@ -24,15 +24,13 @@ struct loader {
     struct error *err;
 };
 
-static struct h5_shape tensor_shape(const struct holder *holder, enum weight_role role)
+/* A Dense over an image runs as a convolution, but is stored as a Dense. */
+static struct weight_shape stored_shape(const struct holder *holder, enum weight_role role)
 {
-    const struct layer *layer = holder->layer;
-    if (role != WEIGHT_KERNEL || layer->kind == LAYER_BATCH_NORM)
-        return (struct h5_shape){{layer->output.channels}, 1};
+    struct layer layer = *holder->layer;
     if (holder->spec->layer.kind == LAYER_DENSE)
-        return (struct h5_shape){{layer->input.channels, layer->units}, 2};
-    return (struct h5_shape){
-        {layer->window_height, layer->window_width, layer->input.channels, layer->units}, 4};
+        layer.kind = LAYER_DENSE;
+    return weight_shape(&layer, role);
 }
 
 static enum status load_tensor(struct loader *loader, const struct holder *holder,
@@ -41,7 +39,7 @@ static enum status load_tensor(struct loader *loader, const struct holder *holde
     struct range range = layer_weights(holder->layer, role);
     float *values = loader->parameters + range.first;
     enum status st =
-        h5_file_floats(loader->file, path, tensor_shape(holder, role), values, loader->err);
+        h5_file_floats(loader->file, path, stored_shape(holder, role), values, loader->err);
     for (size_t i = 0; st == STATUS_OK && i < range.count; i++)
         if (!isfinite(values[i]))
             st = error_set(loader->err, STATUS_BAD_DATA, "%s holds %f", path, values[i]);
@@ -170,7 +168,7 @@ static enum status check_backend(struct loader *loader, const char *root)
                  strcmp(backend.items[0], "theano") == 0;
     string_list_free(&backend);
     for (size_t i = 0; flips && i < loader->count; i++)
-        if (tensor_shape(&loader->holders[i], WEIGHT_KERNEL).rank == H5_RANK_MAX)
+        if (stored_shape(&loader->holders[i], WEIGHT_KERNEL).rank == WEIGHT_RANK_MAX)
             return error_set(loader->err, STATUS_UNSUPPORTED,
                              "Theano's convolution kernels are flipped, and are not supported");
     return STATUS_OK;
@@ -265,11 +263,8 @@ static void visit_group(const struct holder *holder, const float *parameters,
         struct range range = layer_weights(holder->layer, role);
         if (range.count == 0)
             continue;
-        struct h5_shape stored = tensor_shape(holder, role);
-        struct weight_shape shape = {.rank = stored.rank};
-        memcpy(shape.sizes, stored.sizes, sizeof shape.sizes);
         char *path = alloc_format("%svars/%zu", group, number++);
-        visit(context, path, shape, parameters + range.first);
+        visit(context, path, stored_shape(holder, role), parameters + range.first);
         free(path);
     }
     free(group);

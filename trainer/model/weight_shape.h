@@ -9,7 +9,7 @@ enum {
 
 struct weight_shape {
     size_t rank;
-    size_t sizes[WEIGHT_RANK_MAX];
+    uint64_t sizes[WEIGHT_RANK_MAX];
 };
 
 /* Both are for a tensor that the layer has. */

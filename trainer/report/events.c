@@ -1,6 +1,5 @@
 #include "trainer/report/events.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -52,8 +51,6 @@ struct event_files {
 
 static void note_name(struct event_files *files, const char *folder, const char *name)
 {
-    if (strncmp(name, EVENTS_NAME_START, strlen(EVENTS_NAME_START)) != 0)
-        return;
     const char *digits = name + strlen(EVENTS_NAME_START);
     if (strspn(digits, "0123456789") != TIME_DIGITS)
         return;
@@ -65,15 +62,12 @@ static void note_name(struct event_files *files, const char *folder, const char 
 static enum status list_event_files(const char *folder, struct event_files *files,
                                     struct error *err)
 {
-    DIR *listing = opendir(folder);
-    if (!listing)
-        return errno == ENOENT ? STATUS_OK : error_from_errno(err, errno, "list %s", folder);
-    struct dirent *entry;
-    for (errno = 0; (entry = readdir(listing)); errno = 0)
-        note_name(files, folder, entry->d_name);
-    int failure = errno;
-    closedir(listing);
-    return failure ? error_from_errno(err, failure, "list %s", folder) : STATUS_OK;
+    struct string_list names = {0};
+    enum status st = location_list(folder, EVENTS_NAME_START "*", &names, err);
+    for (size_t i = 0; i < names.count; i++)
+        note_name(files, folder, names.items[i]);
+    string_list_free(&names);
+    return st == STATUS_NOT_FOUND ? STATUS_OK : st;
 }
 
 static bool is_point_after(struct span event, uint64_t last_step)

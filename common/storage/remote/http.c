@@ -238,19 +238,6 @@ enum status http_exchange(const struct http_request *request, struct http_reply 
     return st;
 }
 
-enum status http_exchange_retrying(const struct http_request *request, struct http_reply *reply,
-                                   struct error *err)
-{
-    for (struct retry retry = {0};; http_reply_free(reply)) {
-        enum status st = http_exchange(request, reply, err);
-        bool busy = st == STATUS_OK && http_code_status(reply->code) == STATUS_UNAVAILABLE;
-        if (busy)
-            st = error_set(err, STATUS_UNAVAILABLE, "HTTP %d", reply->code);
-        if (!retry_again(&retry, &st, err))
-            return busy && st != STATUS_STOPPED ? STATUS_OK : st;
-    }
-}
-
 void http_reply_free(struct http_reply *reply)
 {
     string_list_free(&reply->headers);

@@ -56,10 +56,6 @@ struct http_reply {
 MUST_USE enum status http_exchange(const struct http_request *request, struct http_reply *reply,
                                    struct error *err);
 
-/* As http_exchange, asking again by retry.h's rule, also after a code that http_code_status calls
- * STATUS_UNAVAILABLE. If such a code outlasts the retries, it is returned as any other reply. */
-MUST_USE enum status http_exchange_retrying(const struct http_request *request,
-                                            struct http_reply *reply, struct error *err);
 void http_reply_free(struct http_reply *reply);
 
 /* The value of a header, whatever the case of its name, or NULL. */

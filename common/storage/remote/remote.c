@@ -5,15 +5,9 @@
 #include <strings.h>
 
 #include "common/base/alloc.h"
-#include "common/base/minmax.h"
-#include "common/storage/output_file.h"
 #include "common/storage/remote/retry.h"
 
 #define FILE_SCHEME "file://"
-
-enum {
-    DOWNLOAD_PIECE_BYTES = 16 << 20
-};
 
 struct target {
     struct url url;
@@ -87,31 +81,6 @@ enum status remote_read(const char *url, const struct store_object *object, uint
             st = STATUS_OK;
     }
     return leave(&target, st);
-}
-
-enum status remote_download(const char *url, const char *local_path, struct error *err)
-{
-    struct store_object object;
-    struct output_file *file = NULL;
-    enum status st = remote_examine(url, &object, err);
-    if (st == STATUS_OK && object.is_folder)
-        st = error_set(err, STATUS_INVALID, "%s: is a folder, not a file", url);
-    if (st == STATUS_OK)
-        st = output_file_create(local_path, &file, err);
-    if (st != STATUS_OK)
-        return st;
-    void *piece = alloc_bytes(min_u64(object.size + 1, DOWNLOAD_PIECE_BYTES));
-    for (uint64_t at = 0; at < object.size && st == STATUS_OK; at += DOWNLOAD_PIECE_BYTES) {
-        size_t size = min_u64(object.size - at, DOWNLOAD_PIECE_BYTES);
-        st = remote_read(url, &object, at, piece, size, err);
-        if (st == STATUS_OK)
-            st = output_file_write(file, piece, size, err);
-    }
-    if (st == STATUS_OK)
-        st = output_file_commit(file, err);
-    free(piece);
-    output_file_destroy(file);
-    return st;
 }
 
 enum status remote_upload(const char *local_path, const char *url, struct error *err)

@@ -25,7 +25,5 @@ MUST_USE enum status remote_list(const char *folder, const char *prefix, store_v
 MUST_USE enum status remote_read(const char *url, const struct store_object *object,
                                  uint64_t offset, void *buffer, size_t size, struct error *err);
 
-/* The local file appears whole or not at all, in a folder that exists. */
-MUST_USE enum status remote_download(const char *url, const char *local_path, struct error *err);
 MUST_USE enum status remote_upload(const char *local_path, const char *url, struct error *err);
 MUST_USE enum status remote_remove(const char *url, struct error *err);

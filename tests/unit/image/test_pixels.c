@@ -1,9 +1,10 @@
 #include <math.h>
 
+#include "common/base/alloc.h"
 #include "tests/support/test_image.h"
 #include "tests/support/unit.h"
-#include "worker/engine/image/colour.h"
 #include "worker/engine/image/crop_window.h"
+#include "worker/engine/image/pixels/values.h"
 #include "worker/engine/image/warp.h"
 
 static struct image noise_like(struct random *random, const struct image *image, enum dtype type)
@@ -18,8 +19,8 @@ UNIT_TEST(flips_and_planes_move_each_value_to_its_place)
         struct image from =
             test_image_noise(&random, 3, 1 + i / 12, 1 + i % 4, TEST_IMAGE_TYPES[i % 3]);
         struct image to = noise_like(&random, &from, from.type);
-        struct image planes = image_packed(malloc(3 * image_row_bytes(&from)), 3 * from.channels,
-                                           from.width, 1, from.type);
+        struct image planes = image_packed(alloc_bytes(3 * image_row_bytes(&from)),
+                                           3 * from.channels, from.width, 1, from.type);
         struct image_flips flips = {i % 5 > 0, i % 7 > 3};
         image_copy(&from, &to, flips);
         image_to_planes(&to, planes.data);
@@ -55,31 +56,12 @@ UNIT_TEST(each_fill_mode_continues_an_image_as_it_says)
     assert_memory_equal(got, "bc", 2);
 }
 
-UNIT_TEST(rescaling_rounds_and_clamps)
+UNIT_TEST(storing_bytes_rounds_and_clamps)
 {
-    const float scales[] = {2.5F, -1, 0.25F}, offsets[] = {-100, 300.25F, 0};
-    const float most[] = {[DTYPE_UINT8] = 255, [DTYPE_UINT16] = 65535};
-    struct random random = {2};
-    for (uint32_t i = 0; i < 9; i++) {
-        struct image from = test_image_noise(&random, 1, 45, 3, TEST_IMAGE_TYPES[i % 3]);
-        struct image to = noise_like(&random, &from, TEST_IMAGE_TYPES[i / 3]);
-        image_rescale(&from, &to, scales, offsets);
-        for (size_t at = 0; at < 135; at++) {
-            float value = (float)test_image_value(&from, 0, 0, at) * scales[at % 3];
-            value += offsets[at % 3];
-            if (to.type != DTYPE_FLOAT32)
-                value = fminf(fmaxf(rintf(value), 0), most[to.type]);
-            assert_true(test_image_value(&to, 0, 0, at) == value);
-        }
-        free(from.data);
-        free(to.data);
-    }
-    float odd[35] = {NAN, INFINITY, -INFINITY, 3e9F, [32] = NAN, INFINITY, -INFINITY};
+    float odd[35] = {NAN, INFINITY, -INFINITY, 3e9F, 2.5F, 2.6F, [32] = NAN, INFINITY, -INFINITY};
     uint8_t got[35];
-    struct image from = image_packed(odd, 1, 35, 1, DTYPE_FLOAT32);
-    struct image to = image_packed(got, 1, 35, 1, DTYPE_UINT8);
-    image_convert(&from, &to);
-    assert_memory_equal(got, ((uint8_t[35]){0, 255, 0, 255, [33] = 255}), sizeof got);
+    values_store(pixel_kernels_pick(), got, DTYPE_UINT8, odd, 35);
+    assert_memory_equal(got, ((uint8_t[35]){0, 255, 0, 255, 2, 3, [33] = 255}), sizeof got);
 }
 
 UNIT_TEST(a_quarter_turn_is_anticlockwise_and_a_zoom_of_two_shrinks)
@@ -160,7 +142,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(flips_and_planes_move_each_value_to_its_place),
         cmocka_unit_test(each_fill_mode_continues_an_image_as_it_says),
-        cmocka_unit_test(rescaling_rounds_and_clamps),
+        cmocka_unit_test(storing_bytes_rounds_and_clamps),
         cmocka_unit_test(a_quarter_turn_is_anticlockwise_and_a_zoom_of_two_shrinks),
         cmocka_unit_test(any_warp_gives_pixels_of_the_image_or_the_fill),
         cmocka_unit_test(every_processor_warps_to_the_same_bytes),

@@ -3,13 +3,12 @@
 #include <string.h>
 
 #include "common/base/minmax.h"
+#include "common/format/wire.h"
 
 enum {
-    TAG_TYPE = 1 << 3,
-    TAG_SHAPE = 2 << 3 | 2,
-    TAG_CONTENT = 4 << 3 | 2,
-    TAG_DIMENSION = 2 << 3 | 2,
-    TAG_SIZE = 1 << 3,
+    TYPE_FIELD = 1,
+    SHAPE_FIELD = 2,
+    CONTENT_FIELD = 4,
 };
 
 /* The message's list for a type: `count` values of `size` bytes. */
@@ -125,35 +124,17 @@ enum status tensor_message_read(const Tf__Tensor *message, struct tensor *out, s
     return st;
 }
 
-static size_t varint_size(uint64_t value)
-{
-    return 1 + (size_t)(63 - __builtin_clzll(value | 1)) / 7;
-}
-
-static void append_field(struct bytes *out, unsigned tag, uint64_t value)
-{
-    bytes_append_varint(out, tag);
-    bytes_append_varint(out, value);
-}
-
 size_t tensor_message_append_head(struct bytes *out, const struct tensor *tensor)
 {
     ASSERT(tensor->stored == tensor->type && tensor->type != DTYPE_OBJECT);
-    const struct tensor_shape *shape = &tensor->shape;
-    size_t shape_bytes = 0, value_bytes = tensor->type == DTYPE_STRING ? 0 : tensor_bytes(tensor);
-    for (int i = 0; i < shape->rank; i++)
-        shape_bytes += 3 + varint_size((uint64_t)shape->dims[i]);
+    size_t value_bytes = tensor->type == DTYPE_STRING ? 0 : tensor_bytes(tensor);
     const struct span *spans = tensor->data;
     for (size_t i = tensor->type == DTYPE_STRING ? tensor_count(tensor) : 0; i-- > 0;)
         value_bytes += varint_size(spans[i].size) + spans[i].size;
 
-    append_field(out, TAG_TYPE, tensor->type);
-    append_field(out, TAG_SHAPE, shape_bytes);
-    for (int i = 0; i < shape->rank; i++) {
-        append_field(out, TAG_DIMENSION, 1 + varint_size((uint64_t)shape->dims[i]));
-        append_field(out, TAG_SIZE, (uint64_t)shape->dims[i]);
-    }
-    append_field(out, TAG_CONTENT, value_bytes);
+    wire_put_varint(out, TYPE_FIELD, tensor->type);
+    wire_put_shape(out, SHAPE_FIELD, tensor->shape.dims, (size_t)tensor->shape.rank);
+    wire_put_header(out, CONTENT_FIELD, value_bytes);
     return value_bytes;
 }
 

@@ -1,11 +1,12 @@
 #include "worker/tensorflow/tasks/element_wire.h"
 
 #include "common/base/alloc.h"
+#include "common/format/wire.h"
 #include "worker/tensorflow/graph/tensor_message.h"
 
 enum {
-    TAG_UNCOMPRESSED = 5 << 3 | 2,
-    TAG_COMPONENT = 1 << 3 | 2,
+    UNCOMPRESSED_FIELD = 5,
+    COMPONENT_FIELD = 1,
     COPIED_BYTES_MAX = 4096,
 };
 
@@ -34,8 +35,7 @@ static size_t start_component(struct packing *packing, const struct tensor *tens
 {
     packing->head.size = 0;
     size_t value_bytes = tensor_message_append_head(&packing->head, tensor);
-    bytes_append_varint(&packing->text, TAG_COMPONENT);
-    bytes_append_varint(&packing->text, packing->head.size + value_bytes);
+    wire_put_header(&packing->text, COMPONENT_FIELD, packing->head.size + value_bytes);
     bytes_append(&packing->text, packing->head.data, packing->head.size);
     return value_bytes;
 }
@@ -79,8 +79,7 @@ enum status element_wire_pack(struct element *element, struct rpc_packed **out, 
     struct packing packing = {.pieces = ALLOC_ARRAY(struct rpc_piece, 2 * element->count + 1)};
     enum status st = measure(element, &packing, bytes, err);
     if (st == STATUS_OK) {
-        bytes_append_varint(&packing.text, TAG_UNCOMPRESSED);
-        bytes_append_varint(&packing.text, *bytes);
+        wire_put_header(&packing.text, UNCOMPRESSED_FIELD, *bytes);
         for (size_t i = 0; i < element->count; i++)
             add_component(&packing, &element->parts[i]);
         end_text(&packing);

@@ -21,13 +21,6 @@ static void floats_to_bytes(uint8_t *out, const float *in, size_t count)
         out[i] = (uint8_t)value_round(in[i], UINT8_MAX);
 }
 
-static void rescale(float *out, const float *in, const float *scales, const float *offsets,
-                    size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        out[i] = in[i] * scales[i] + offsets[i];
-}
-
 static void reverse_triples(uint8_t *out, const uint8_t *in, size_t count)
 {
     for (size_t i = 0; i < count; i++)
@@ -100,7 +93,6 @@ static void widen_byte_columns(float *out, const uint8_t *row, const struct floa
 const struct pixel_kernels pixel_kernels_plain = {
     .bytes_to_floats = bytes_to_floats,
     .floats_to_bytes = floats_to_bytes,
-    .rescale = rescale,
     .reverse_triples = reverse_triples,
     .split_triples = split_triples,
     .blend_byte_rows = blend_byte_rows,

@@ -35,9 +35,6 @@ struct pixel_kernels {
     void (*bytes_to_floats)(float *out, const uint8_t *in, size_t count);
     /* Clamps, and rounds to the nearest. NaN gives 0. */
     void (*floats_to_bytes)(uint8_t *out, const float *in, size_t count);
-    /* `out` may be `in`. */
-    void (*rescale)(float *out, const float *in, const float *scales, const float *offsets,
-                    size_t count);
     /* Reverses `count` pixels of three bytes. */
     void (*reverse_triples)(uint8_t *out, const uint8_t *in, size_t count);
     /* Splits `count` pixels of three values, of 1 or 4 bytes, among planes `apart` bytes apart. */

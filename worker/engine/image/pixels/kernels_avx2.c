@@ -44,17 +44,6 @@ static void floats_to_bytes(uint8_t *out, const float *in, size_t count)
     pixel_kernels_plain.floats_to_bytes(out + i, in + i, count - i);
 }
 
-static void rescale(float *out, const float *in, const float *scales, const float *offsets,
-                    size_t count)
-{
-    size_t i = 0;
-    for (; i + 8 <= count; i += 8) {
-        __m256 scaled = _mm256_mul_ps(_mm256_loadu_ps(in + i), _mm256_loadu_ps(scales + i));
-        _mm256_storeu_ps(out + i, _mm256_add_ps(scaled, _mm256_loadu_ps(offsets + i)));
-    }
-    pixel_kernels_plain.rescale(out + i, in + i, scales + i, offsets + i, count - i);
-}
-
 /* Five pixels at a time. The sixteenth byte belongs to a sixth, which must be there. */
 static void reverse_triples(uint8_t *out, const uint8_t *in, size_t count)
 {
@@ -360,7 +349,6 @@ static bool warp_bytes(uint8_t *out, const struct image *from, const struct warp
 const struct pixel_kernels pixel_kernels_avx2 = {
     .bytes_to_floats = bytes_to_floats,
     .floats_to_bytes = floats_to_bytes,
-    .rescale = rescale,
     .reverse_triples = reverse_triples,
     .split_triples = split_triples,
     .blend_byte_rows = blend_byte_rows,

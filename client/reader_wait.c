@@ -7,6 +7,7 @@
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/minmax.h"
+#include "common/base/thread.h"
 
 enum {
     WAKE_MS = 50, /* a signal handler cannot signal a condition variable, so waits look up */
@@ -103,9 +104,8 @@ enum millrace_status reader_wait(struct millrace_reader *reader, struct wait *wa
     uint32_t patience_ms = reader->spec.options.patience_ms;
     if (patience_ms > 0 && now_ms - wait->called_ms >= patience_ms)
         return pause_wait(reader, wait, now_ms, error);
-    const struct timespec until = {(now_ms + WAKE_MS) / 1000, (now_ms + WAKE_MS) % 1000 * 1000000};
     int64_t since_ns = clock_now_ns();
-    pthread_cond_clockwait(&reader->changed, &reader->lock, CLOCK_MONOTONIC, &until);
+    thread_wait_until(&reader->changed, &reader->lock, now_ms + WAKE_MS);
     session->wait_ns += (uint64_t)(clock_now_ns() - since_ns);
     return reader_take_interrupt(reader, error);
 }

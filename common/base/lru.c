@@ -1,7 +1,6 @@
 #include "common/base/lru.h"
 
 #include <search.h>
-#include <string.h>
 
 #include "common/base/error.h"
 #include "common/base/minmax.h"
@@ -14,17 +13,6 @@ static struct lru_entry *entry_of(const struct lru *lru, const void *item)
 static void *item_of(const struct lru *lru, const struct list *link)
 {
     return link == &lru->by_age ? NULL : (char *)link - lru->entry_offset;
-}
-
-int lru_compare_u64(const void *left, const void *right)
-{
-    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
-}
-
-int lru_compare_text(const void *left, const void *right)
-{
-    return strcmp(*(char *const *)left, *(char *const *)right);
 }
 
 void lru_clear(struct lru *lru)

@@ -7,6 +7,7 @@
 
 #include <stdint.h>
 
+#include "common/base/compare.h"
 #include "common/base/list.h"
 
 struct lru_entry {
@@ -35,9 +36,7 @@ struct lru {
     }
 #define LRU_INIT(table, ...) ((table) = (struct lru)LRU_OF(table, __VA_ARGS__))
 
-/* For keys that are a uint64_t, and those that are a `char *`. */
-int lru_compare_u64(const void *left, const void *right);
-int lru_compare_text(const void *left, const void *right);
+#define lru_compare_u64 compare_u64
 
 /* Destroys every item, pinned or not. */
 void lru_clear(struct lru *lru);

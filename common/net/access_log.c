@@ -24,7 +24,7 @@ struct tally {
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct lru tallies = LRU_OF(tallies, struct tally, lru_compare_u64, free, TALLIES);
+static struct lru tallies = LRU_OF(tallies, struct tally, compare_u64, free, TALLIES);
 
 static uint64_t count_one(uint64_t key)
 {

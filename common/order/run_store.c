@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "common/base/alloc.h"
+#include "common/base/compare.h"
 
 /* With a rank, for each that has come. Its value is that rank's world size. */
 #define KEY_ADMITTED "admitted/"
@@ -26,11 +27,6 @@ static size_t size_of(const char *entry)
 static int compare_keys(const void *a, const void *b)
 {
     return strcmp(a, b);
-}
-
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
 }
 
 const char *run_store_share(struct run_store *store, const char *key, const char *value)

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "common/base/alloc.h"
+#include "common/base/compare.h"
 #include "common/storage/remote/url.h"
 
 enum {
@@ -100,16 +101,11 @@ bool path_exists(const char *path)
     return lstat(path, &info) == 0;
 }
 
-static int compare_paths(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 void path_list_sort(struct string_list *paths)
 {
     if (paths->count == 0)
         return;
-    qsort(paths->items, paths->count, sizeof(char *), compare_paths);
+    qsort(paths->items, paths->count, sizeof(char *), compare_text);
     size_t kept = 1;
     for (size_t i = 1; i < paths->count; i++) {
         if (strcmp(paths->items[i], paths->items[kept - 1]) == 0)
@@ -126,7 +122,7 @@ const char *path_list_below(const struct string_list *paths, const char *path)
     char *above = alloc_string(path);
     bool found = false;
     for (bool more = paths->count > 0; more; more = !found && cut_last_name(above))
-        found = bsearch(&above, paths->items, paths->count, sizeof(char *), compare_paths);
+        found = bsearch(&above, paths->items, paths->count, sizeof(char *), compare_text);
     const char *below = path + strlen(above);
     free(above);
     return found ? below + strspn(below, "/") : NULL;

@@ -1,6 +1,7 @@
 #include "dispatcher/core/leases.h"
 
 #include "common/base/alloc.h"
+#include "common/base/compare.h"
 
 #define NOBODY UINT32_MAX
 
@@ -11,12 +12,6 @@ struct assignment {
     uint32_t next;
     size_t least_load; /* nobody has less */
 };
-
-static int compare_keys(const void *left, const void *right)
-{
-    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
-}
 
 static void keep_last_holders(struct assignment *assignment, struct leases *leases,
                               struct catalog_file *const *files, uint32_t shard_count,
@@ -32,7 +27,7 @@ static void keep_last_holders(struct assignment *assignment, struct leases *leas
         const uint64_t *last_holder =
             lane < files[shard]->last_holder_count
                 ? bsearch(&files[shard]->last_holders[lane], keys, assignment->worker_count,
-                          sizeof *keys, compare_keys)
+                          sizeof *keys, compare_u64)
                 : NULL;
         size_t *load = last_holder ? &assignment->loads[last_holder - keys] : NULL;
         if (!load || *load > share || (*load == share && extra == 0))

@@ -31,7 +31,7 @@ static void run_free(void *item)
 struct runs *runs_create(void)
 {
     struct runs *runs = ALLOC(struct runs);
-    LRU_INIT(runs->by_silence, struct run, lru_compare_text, run_free, RUNS_BYTES_MAX);
+    LRU_INIT(runs->by_silence, struct run, compare_text, run_free, RUNS_BYTES_MAX);
     return runs;
 }
 
@@ -90,14 +90,14 @@ enum status runs_share(struct runs *runs, int64_t now_ms, const struct run_calle
 
 static void note_reader(struct run *run, uint64_t id, bool is_leaving)
 {
-    uint64_t *const *node = tfind(&id, &run->readers, lru_compare_u64);
+    uint64_t *const *node = tfind(&id, &run->readers, compare_u64);
     uint64_t *known = node ? *node : NULL;
     if (is_leaving) {
-        tdelete(&id, &run->readers, lru_compare_u64);
+        tdelete(&id, &run->readers, compare_u64);
         free(known);
     } else if (!known) {
         known = alloc_copy(&id, sizeof id);
-        if (!tsearch(known, &run->readers, lru_compare_u64))
+        if (!tsearch(known, &run->readers, compare_u64))
             free(known);
     }
     run->was_left = !run->readers;

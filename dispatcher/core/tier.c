@@ -6,6 +6,7 @@
 #include <xxhash.h>
 
 #include "common/base/alloc.h"
+#include "common/base/compare.h"
 #include "common/base/minmax.h"
 
 #define note(tier, ...) string_list_adopt(&(tier)->actions.notes, alloc_format(__VA_ARGS__))
@@ -42,13 +43,6 @@ enum status tier_check_running(const struct tier *tier, struct error *err)
     if (!tier->stop_reason)
         return STATUS_OK;
     return error_set(err, STATUS_STOPPED, "the tier was shut down by %s", tier->stop_reason);
-}
-
-/* Jobs and readers start with their ids, so a bare id serves as a key. */
-static int compare_ids(const void *left, const void *right)
-{
-    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
 }
 
 /* Leases */
@@ -235,7 +229,7 @@ static uint64_t job_id(const struct manifest *manifest, const struct order_setti
 
 static struct tier_job *find_job(const struct tier *tier, uint64_t id)
 {
-    struct tier_job *const *node = tfind(&id, &tier->job_tree, compare_ids);
+    struct tier_job *const *node = tfind(&id, &tier->job_tree, compare_u64);
     return node ? *node : NULL;
 }
 
@@ -246,7 +240,7 @@ const struct tier_job *tier_find_job(const struct tier *tier, uint64_t id)
 
 static void remove_job(struct tier *tier, struct tier_job *job)
 {
-    tdelete(job, &tier->job_tree, compare_ids);
+    tdelete(job, &tier->job_tree, compare_u64);
     worker_set_release(job->worker_set);
     for (uint32_t i = 0; i < job->shard_count; i++)
         catalog_release(tier->catalog, job->files[i]);
@@ -284,7 +278,7 @@ static struct tier_job *add_job(struct tier *tier, uint64_t id, const char *data
     list_init(&job->readers);
     list_init(&job->link);
     list_move_last(&tier->jobs, &job->link);
-    const void *node = tsearch(job, &tier->job_tree, compare_ids);
+    const void *node = tsearch(job, &tier->job_tree, compare_u64);
     ASSERT(node);
     tier->job_count++;
     note(tier, "job %016" PRIx64 " opened: %zu file%s of %s", id, manifest->count,
@@ -335,7 +329,7 @@ void tier_recall_leases(struct tier *tier, int64_t now_ms, uint64_t id, char *co
 
 static struct tier_reader *find_reader(const struct tier *tier, uint64_t id)
 {
-    struct tier_reader *const *node = tfind(&id, &tier->reader_tree, compare_ids);
+    struct tier_reader *const *node = tfind(&id, &tier->reader_tree, compare_u64);
     return node ? *node : NULL;
 }
 
@@ -347,7 +341,7 @@ static struct tier_reader *add_reader(struct tier *tier, uint64_t id, struct tie
     list_init(&reader->by_age);
     list_init(&reader->in_job);
     list_move_last(&job->readers, &reader->in_job);
-    const void *node = tsearch(reader, &tier->reader_tree, compare_ids);
+    const void *node = tsearch(reader, &tier->reader_tree, compare_u64);
     ASSERT(node);
     tier->reader_count++;
     job->reader_count++;
@@ -356,7 +350,7 @@ static struct tier_reader *add_reader(struct tier *tier, uint64_t id, struct tie
 
 static void remove_reader(struct tier *tier, struct tier_reader *reader)
 {
-    tdelete(reader, &tier->reader_tree, compare_ids);
+    tdelete(reader, &tier->reader_tree, compare_u64);
     list_remove(&reader->by_age);
     list_remove(&reader->in_job);
     tier->reader_count--;

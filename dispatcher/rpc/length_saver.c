@@ -1,24 +1,18 @@
 #include "dispatcher/rpc/length_saver.h"
 
-#include <errno.h>
-#include <pthread.h>
-#include <semaphore.h>
-#include <time.h>
-#include <unistd.h>
-
 #include "common/base/alloc.h"
 #include "common/base/log.h"
+#include "common/base/thread.h"
 #include "dispatcher/rpc/length_store.h"
 
 enum {
-    SAVE_INTERVAL_S = 10
+    SAVE_INTERVAL_MS = 10000
 };
 
 struct length_saver {
     const char *state_dir;
     struct long_poll *long_poll;
-    pthread_t thread;
-    sem_t stop;
+    struct background background;
     uint64_t saved_version;
     bool failing;
 };
@@ -47,12 +41,9 @@ static void save(struct length_saver *saver)
 static void *run(void *argument)
 {
     struct length_saver *saver = argument;
-    for (bool stopping = false; !stopping; save(saver)) {
-        struct timespec until;
-        clock_gettime(CLOCK_MONOTONIC, &until);
-        until.tv_sec += SAVE_INTERVAL_S;
-        stopping = TEMP_FAILURE_RETRY(sem_clockwait(&saver->stop, CLOCK_MONOTONIC, &until)) == 0;
-    }
+    while (background_sleep(&saver->background, SAVE_INTERVAL_MS))
+        save(saver);
+    save(saver);
     return NULL;
 }
 
@@ -66,8 +57,7 @@ struct length_saver *length_saver_start(const char *state_dir, struct long_poll 
     struct length_saver *saver = ALLOC(struct length_saver);
     saver->state_dir = state_dir;
     saver->long_poll = long_poll;
-    sem_init(&saver->stop, 0, 0);
-    int failure = pthread_create(&saver->thread, NULL, run, saver);
+    int failure = background_start(&saver->background, run, saver);
     ASSERT(failure == 0);
     return saver;
 }
@@ -76,8 +66,6 @@ void length_saver_stop(struct length_saver *saver)
 {
     if (!saver)
         return;
-    sem_post(&saver->stop);
-    pthread_join(saver->thread, NULL);
-    sem_destroy(&saver->stop);
+    background_stop(&saver->background);
     free(saver);
 }

@@ -1,12 +1,12 @@
 #include "dispatcher/rpc/scrubber.h"
 
 #include <inttypes.h>
-#include <pthread.h>
 
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/minmax.h"
+#include "common/base/thread.h"
 #include "common/storage/digest.h"
 #include "common/storage/remote/remote.h"
 
@@ -32,12 +32,9 @@ struct scrub {
 struct scrubber {
     struct long_poll *long_poll;
     const struct data_roots *roots;
-    pthread_t thread;
+    struct background background;
 
-    pthread_mutex_t lock;
-    pthread_cond_t changed;
     struct list scrubs;
-    bool stopping;
 };
 
 static void scrub_destroy(struct scrub *scrub)
@@ -103,23 +100,23 @@ static struct scrub *first_due(const struct scrubber *scrubber)
 static void *run(void *argument)
 {
     struct scrubber *scrubber = argument;
-    pthread_mutex_lock(&scrubber->lock);
-    while (!scrubber->stopping) {
+    pthread_mutex_lock(&scrubber->background.lock);
+    while (!scrubber->background.stopping) {
         struct scrub *scrub = first_due(scrubber);
         if (!scrub) {
-            pthread_cond_wait(&scrubber->changed, &scrubber->lock);
+            pthread_cond_wait(&scrubber->background.changed, &scrubber->background.lock);
         } else if (scrub->due_ms > clock_now_ms()) {
-            const struct timespec until = {scrub->due_ms / 1000, scrub->due_ms % 1000 * 1000000};
-            pthread_cond_clockwait(&scrubber->changed, &scrubber->lock, CLOCK_MONOTONIC, &until);
+            thread_wait_until(&scrubber->background.changed, &scrubber->background.lock,
+                              scrub->due_ms);
         } else {
-            pthread_mutex_unlock(&scrubber->lock);
+            pthread_mutex_unlock(&scrubber->background.lock);
             bool goes_on = take_turn(scrubber, scrub);
-            pthread_mutex_lock(&scrubber->lock);
+            pthread_mutex_lock(&scrubber->background.lock);
             if (!goes_on)
                 scrub_destroy(scrub);
         }
     }
-    pthread_mutex_unlock(&scrubber->lock);
+    pthread_mutex_unlock(&scrubber->background.lock);
     return NULL;
 }
 
@@ -128,25 +125,17 @@ struct scrubber *scrubber_start(struct long_poll *long_poll, const struct data_r
     struct scrubber *scrubber = ALLOC(struct scrubber);
     scrubber->long_poll = long_poll;
     scrubber->roots = roots;
-    pthread_mutex_init(&scrubber->lock, NULL);
-    pthread_cond_init(&scrubber->changed, NULL);
     list_init(&scrubber->scrubs);
-    int failure = pthread_create(&scrubber->thread, NULL, run, scrubber);
+    int failure = background_start(&scrubber->background, run, scrubber);
     ASSERT(failure == 0);
     return scrubber;
 }
 
 void scrubber_stop(struct scrubber *scrubber)
 {
-    pthread_mutex_lock(&scrubber->lock);
-    scrubber->stopping = true;
-    pthread_cond_signal(&scrubber->changed);
-    pthread_mutex_unlock(&scrubber->lock);
-    pthread_join(scrubber->thread, NULL);
+    background_stop(&scrubber->background);
     LIST_EACH (link, &scrubber->scrubs)
         scrub_destroy(LIST_ITEM(link, struct scrub, link));
-    pthread_cond_destroy(&scrubber->changed);
-    pthread_mutex_destroy(&scrubber->lock);
     free(scrubber);
 }
 
@@ -168,13 +157,13 @@ static struct scrub *scrub_create(uint64_t job, const struct manifest *manifest)
 
 void scrubber_add(struct scrubber *scrubber, uint64_t job, const struct manifest *manifest)
 {
-    pthread_mutex_lock(&scrubber->lock);
+    pthread_mutex_lock(&scrubber->background.lock);
     bool is_new = true;
     LIST_EACH (link, &scrubber->scrubs)
         is_new &= LIST_ITEM(link, struct scrub, link)->job != job;
     if (is_new) {
         list_move_last(&scrubber->scrubs, &scrub_create(job, manifest)->link);
-        pthread_cond_signal(&scrubber->changed);
+        pthread_cond_signal(&scrubber->background.changed);
     }
-    pthread_mutex_unlock(&scrubber->lock);
+    pthread_mutex_unlock(&scrubber->background.lock);
 }

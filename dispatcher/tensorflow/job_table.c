@@ -5,14 +5,9 @@
 #include <string.h>
 
 #include "common/base/alloc.h"
+#include "common/base/compare.h"
 
 #define note(job_table, ...) string_list_adopt(&(job_table)->notes, alloc_format(__VA_ARGS__))
-
-static int compare_ids(const void *left, const void *right)
-{
-    int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
-    return (a > b) - (a < b);
-}
 
 void job_table_init(struct job_table *job_table, int64_t timeout_ms, uint64_t seed)
 {
@@ -30,7 +25,7 @@ int64_t job_table_new_id(struct job_table *job_table)
 
 void *job_table_find(const struct job_table *job_table, enum entry_kind kind, int64_t id)
 {
-    struct job_table_entry *const *node = tfind(&id, &job_table->tree, compare_ids);
+    struct job_table_entry *const *node = tfind(&id, &job_table->tree, compare_u64);
     return node && (*node)->kind == kind ? *node : NULL;
 }
 
@@ -42,7 +37,7 @@ static void *add_entry(struct job_table *job_table, enum entry_kind kind, size_t
         .id = job_table_new_id(job_table), .kind = kind, .used_ms = now_ms};
     list_init(&entry->link);
     list_move_last(&job_table->entries[kind], &entry->link);
-    const void *node = tsearch(entry, &job_table->tree, compare_ids);
+    const void *node = tsearch(entry, &job_table->tree, compare_u64);
     ASSERT(node);
     job_table->counts[kind]++;
     return entry;
@@ -50,7 +45,7 @@ static void *add_entry(struct job_table *job_table, enum entry_kind kind, size_t
 
 static void remove_entry(struct job_table *job_table, struct job_table_entry *entry)
 {
-    tdelete(entry, &job_table->tree, compare_ids);
+    tdelete(entry, &job_table->tree, compare_u64);
     list_remove(&entry->link);
     job_table->counts[entry->kind]--;
     free(entry);

@@ -14,7 +14,7 @@ static void destroy(void *item)
 
 void registry_init(struct registry *registry)
 {
-    LRU_INIT(registry->datasets, struct registered, lru_compare_text, destroy,
+    LRU_INIT(registry->datasets, struct registered, compare_text, destroy,
              (uint64_t)REGISTRY_MB_MAX << 20);
 }
 

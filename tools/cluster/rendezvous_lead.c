@@ -9,8 +9,8 @@
 #include "common/base/descriptors.h"
 #include "common/base/flags.h"
 #include "common/base/log.h"
-#include "common/daemon/listeners.h"
 #include "common/net/dial.h"
+#include "common/net/listeners.h"
 #include "common/net/token_proof.h"
 #include "tools/cluster/rendezvous.h"
 

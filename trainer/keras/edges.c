@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/base/compare.h"
+
 struct reader {
     struct edges *edges;
     const char *layer;
@@ -61,11 +63,6 @@ static enum status read_edge(struct reader *reader, json_t *value)
     return keywords ? read_keywords(reader, keywords) : STATUS_OK;
 }
 
-static int compare_keys(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 static enum status read_dictionary(struct reader *reader, json_t *dictionary)
 {
     const char *keys[LAYER_SOURCES_MAX];
@@ -74,7 +71,7 @@ static enum status read_dictionary(struct reader *reader, json_t *dictionary)
         return too_many(reader);
     for (void *at = json_object_iter(dictionary); at; at = json_object_iter_next(dictionary, at))
         keys[count++] = json_object_iter_key(at);
-    qsort((void *)keys, count, sizeof keys[0], compare_keys);
+    qsort((void *)keys, count, sizeof keys[0], compare_text);
     for (size_t i = 0; i < count; i++)
         if (read_value(reader, json_object_get(dictionary, keys[i])) != STATUS_OK)
             return error_status(reader->err);

@@ -1,12 +1,12 @@
 #include "trainer/model_dir/mirror.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/minmax.h"
+#include "common/base/thread.h"
 
 enum {
     IDLE_S = 30, /* between updates when no checkpoint comes: the curves still grow */
@@ -15,10 +15,8 @@ enum {
 
 struct mirror {
     struct replica *replica;
-    pthread_t thread;
-    pthread_mutex_t lock;
-    pthread_cond_t changed;
-    bool woken, stopping;
+    struct background background;
+    bool woken;
     atomic_bool lost;
 
     /* The thread's own. */
@@ -53,16 +51,14 @@ static void update(struct mirror *mirror)
 /* False once it is time to stop. A new checkpoint does not cut short the pause after a failure. */
 static bool await_turn(struct mirror *mirror)
 {
-    struct timespec until;
-    clock_gettime(CLOCK_MONOTONIC, &until);
-    until.tv_sec += mirror->pause_s > 0 ? mirror->pause_s : IDLE_S;
-    pthread_mutex_lock(&mirror->lock);
-    while (!mirror->stopping && (!mirror->woken || mirror->pause_s > 0) &&
-           pthread_cond_clockwait(&mirror->changed, &mirror->lock, CLOCK_MONOTONIC, &until) == 0)
+    int64_t until_ms = clock_now_ms() + 1000 * (mirror->pause_s > 0 ? mirror->pause_s : IDLE_S);
+    pthread_mutex_lock(&mirror->background.lock);
+    while (!mirror->background.stopping && (!mirror->woken || mirror->pause_s > 0) &&
+           thread_wait_until(&mirror->background.changed, &mirror->background.lock, until_ms))
         continue;
     mirror->woken = false;
-    bool go_on = !mirror->stopping;
-    pthread_mutex_unlock(&mirror->lock);
+    bool go_on = !mirror->background.stopping;
+    pthread_mutex_unlock(&mirror->background.lock);
     return go_on;
 }
 
@@ -77,9 +73,8 @@ static void *keep_up(void *argument)
 enum status mirror_start(struct replica *replica, struct mirror **out, struct error *err)
 {
     struct mirror *mirror = ALLOC(struct mirror);
-    *mirror = (struct mirror){
-        .replica = replica, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
-    int failure = pthread_create(&mirror->thread, NULL, keep_up, mirror);
+    mirror->replica = replica;
+    int failure = background_start(&mirror->background, keep_up, mirror);
     if (failure) {
         free(mirror);
         return error_from_errno(err, failure, "start the thread that uploads");
@@ -88,27 +83,21 @@ enum status mirror_start(struct replica *replica, struct mirror **out, struct er
     return STATUS_OK;
 }
 
-static void raise_flag(struct mirror *mirror, bool *flag)
-{
-    pthread_mutex_lock(&mirror->lock);
-    *flag = true;
-    pthread_cond_signal(&mirror->changed);
-    pthread_mutex_unlock(&mirror->lock);
-}
-
 void mirror_stop(struct mirror *mirror)
 {
     if (!mirror)
         return;
-    raise_flag(mirror, &mirror->stopping);
-    pthread_join(mirror->thread, NULL);
+    background_stop(&mirror->background);
     free(mirror);
 }
 
 void mirror_wake(void *context)
 {
     struct mirror *mirror = context;
-    raise_flag(mirror, &mirror->woken);
+    pthread_mutex_lock(&mirror->background.lock);
+    mirror->woken = true;
+    pthread_cond_signal(&mirror->background.changed);
+    pthread_mutex_unlock(&mirror->background.lock);
 }
 
 enum status mirror_check(const struct mirror *mirror, struct error *err)

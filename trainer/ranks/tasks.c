@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/base/compare.h"
 #include "common/base/log.h"
 #include "trainer/ranks/process.h"
 
@@ -26,11 +27,6 @@ static long number_in(const char *variable)
 {
     const char *text = getenv(variable);
     return text ? strtol(text, NULL, 10) : -1;
-}
-
-static bool starts_with(const char *text, const char *start)
-{
-    return text && strncmp(text, start, strlen(start)) == 0;
 }
 
 /* sbatch hands a job the variables of the step that submitted it. */

@@ -1,15 +1,12 @@
 #include "trainer/ranks/watchdog.h"
 
-#include <errno.h>
 #include <mpi.h>
-#include <pthread.h>
-#include <semaphore.h>
 #include <stdbool.h>
 #include <unistd.h>
 
 #include "common/base/alloc.h"
-#include "common/base/clock.h"
 #include "common/base/log.h"
+#include "common/base/thread.h"
 #include "trainer/ranks/kill_timer.h"
 
 enum {
@@ -23,8 +20,7 @@ struct watchdog {
     int before, after;
     char host_before[MPI_MAX_PROCESSOR_NAME];
     double timeout_s;
-    pthread_t thread;
-    sem_t stop;
+    struct background background;
 };
 
 /* Takes what has arrived, and returns the last tag, or 0. */
@@ -54,13 +50,6 @@ static void beat(MPI_Request *sending)
         MPI_Start(sending);
 }
 
-static bool stopped_within_a_tick(struct watchdog *watchdog)
-{
-    int64_t until_ms = clock_now_ms() + TICK_MS;
-    const struct timespec until = {until_ms / 1000, until_ms % 1000 * 1000000};
-    return TEMP_FAILURE_RETRY(sem_clockwait(&watchdog->stop, CLOCK_MONOTONIC, &until)) == 0;
-}
-
 static void give_up(const struct watchdog *watchdog)
 {
     log_error("rank %d on %s has been silent for %g s (--rank_timeout); ending the job",
@@ -76,7 +65,7 @@ static void *watch(void *argument)
     MPI_Request sending;
     MPI_Send_init(NULL, 0, MPI_BYTE, watchdog->after, TAG_BEAT, watchdog->ring, &sending);
     bool parted = false;
-    for (int64_t silent_ms = 0; !stopped_within_a_tick(watchdog);) {
+    for (int64_t silent_ms = 0; background_sleep(&watchdog->background, TICK_MS);) {
         beat(&sending);
         int tag = listen_to_ring(watchdog);
         parted |= tag == TAG_FAREWELL;
@@ -107,8 +96,7 @@ enum status watchdog_start(double timeout_s, struct watchdog **out, struct error
                          watchdog->after, 0, watchdog->before, 0, watchdog->ring,
                          MPI_STATUS_IGNORE);
 
-    sem_init(&watchdog->stop, 0, 0);
-    int failure = pthread_create(&watchdog->thread, NULL, watch, watchdog);
+    int failure = background_start(&watchdog->background, watch, watchdog);
     if (failure) {
         free(watchdog);
         return error_from_errno(err, failure, "start a thread");
@@ -121,9 +109,7 @@ void watchdog_stop(struct watchdog *watchdog)
 {
     if (!watchdog)
         return;
-    sem_post(&watchdog->stop);
-    pthread_join(watchdog->thread, NULL);
-    sem_destroy(&watchdog->stop);
+    background_stop(&watchdog->background);
     MPI_Comm_free(&watchdog->ring);
     free(watchdog);
 }

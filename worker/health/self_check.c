@@ -1,11 +1,10 @@
 #include "worker/health/self_check.h"
 
-#include <pthread.h>
-
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/minmax.h"
+#include "common/base/thread.h"
 
 enum {
     PAUSE_MS = 1000,
@@ -16,11 +15,8 @@ enum {
 struct self_check {
     struct engine *engine;
     struct heartbeat *heartbeat;
-    pthread_t thread;
+    struct background background;
 
-    pthread_mutex_t lock;
-    pthread_cond_t changed;
-    bool stopping;
     /* While the file has a path, these are the thread's. */
     struct manifest_file file;
     uint64_t offset;
@@ -36,22 +32,6 @@ static bool is_gone_for_all(const struct self_check *check)
                           &original, &err) == STATUS_CHANGED;
 }
 
-/* False if the worker is stopping. */
-static bool pause_after(struct self_check *check, int64_t began_ms)
-{
-    int64_t now_ms = clock_now_ms();
-    int64_t until_ms =
-        now_ms + min_i64(PAUSE_MS + PAUSE_TIMES_WORK * (now_ms - began_ms), PAUSE_MAX_MS);
-    const struct timespec until = {until_ms / 1000, until_ms % 1000 * 1000000};
-    pthread_mutex_lock(&check->lock);
-    while (!check->stopping &&
-           pthread_cond_clockwait(&check->changed, &check->lock, CLOCK_MONOTONIC, &until) == 0)
-        continue;
-    bool goes_on = !check->stopping;
-    pthread_mutex_unlock(&check->lock);
-    return goes_on;
-}
-
 static void follow_file(struct self_check *check)
 {
     if (is_gone_for_all(check))
@@ -60,7 +40,8 @@ static void follow_file(struct self_check *check)
     int64_t began_ms = clock_now_ms();
     do {
         heartbeat_note_trouble(check->heartbeat, check->cause.message);
-        if (!pause_after(check, began_ms))
+        int64_t pause_ms = PAUSE_MS + PAUSE_TIMES_WORK * (clock_now_ms() - began_ms);
+        if (!background_sleep(&check->background, min_i64(pause_ms, PAUSE_MAX_MS)))
             return;
         began_ms = clock_now_ms();
     } while (engine_probe(check->engine, &check->file, check->offset, &check->cause) != STATUS_OK &&
@@ -72,19 +53,19 @@ static void follow_file(struct self_check *check)
 static void *run(void *argument)
 {
     struct self_check *check = argument;
-    pthread_mutex_lock(&check->lock);
-    while (!check->stopping) {
+    pthread_mutex_lock(&check->background.lock);
+    while (!check->background.stopping) {
         if (!check->file.path) {
-            pthread_cond_wait(&check->changed, &check->lock);
+            pthread_cond_wait(&check->background.changed, &check->background.lock);
             continue;
         }
-        pthread_mutex_unlock(&check->lock);
+        pthread_mutex_unlock(&check->background.lock);
         follow_file(check);
-        pthread_mutex_lock(&check->lock);
+        pthread_mutex_lock(&check->background.lock);
         free(check->file.path);
         check->file.path = NULL;
     }
-    pthread_mutex_unlock(&check->lock);
+    pthread_mutex_unlock(&check->background.lock);
     return NULL;
 }
 
@@ -93,22 +74,14 @@ struct self_check *self_check_start(struct engine *engine, struct heartbeat *hea
     struct self_check *check = ALLOC(struct self_check);
     check->engine = engine;
     check->heartbeat = heartbeat;
-    pthread_mutex_init(&check->lock, NULL);
-    pthread_cond_init(&check->changed, NULL);
-    int failure = pthread_create(&check->thread, NULL, run, check);
+    int failure = background_start(&check->background, run, check);
     ASSERT(failure == 0);
     return check;
 }
 
 void self_check_stop(struct self_check *check)
 {
-    pthread_mutex_lock(&check->lock);
-    check->stopping = true;
-    pthread_cond_signal(&check->changed);
-    pthread_mutex_unlock(&check->lock);
-    pthread_join(check->thread, NULL);
-    pthread_cond_destroy(&check->changed);
-    pthread_mutex_destroy(&check->lock);
+    background_stop(&check->background);
     free(check->file.path);
     free(check);
 }
@@ -125,12 +98,12 @@ void self_check_note_failure(struct self_check *check, const struct manifest_fil
 {
     if (!check || !may_be_own(cause->status))
         return;
-    pthread_mutex_lock(&check->lock);
+    pthread_mutex_lock(&check->background.lock);
     if (!check->file.path) {
         check->file = (struct manifest_file){alloc_string(file->path), file->info};
         check->offset = offset - offset % PROTOCOL_DIGEST_ALIGNMENT;
         check->cause = *cause;
-        pthread_cond_signal(&check->changed);
+        pthread_cond_signal(&check->background.changed);
     }
-    pthread_mutex_unlock(&check->lock);
+    pthread_mutex_unlock(&check->background.lock);
 }

@@ -117,6 +117,5 @@ bool io_pool_wait(int64_t deadline_ms)
 {
     if (deadline_ms == IO_NO_DEADLINE)
         return pthread_cond_wait(&pool.ended, &pool.lock) == 0;
-    const struct timespec deadline = {deadline_ms / 1000, deadline_ms % 1000 * 1000000};
-    return pthread_cond_clockwait(&pool.ended, &pool.lock, CLOCK_MONOTONIC, &deadline) == 0;
+    return thread_wait_until(&pool.ended, &pool.lock, deadline_ms);
 }

@@ -30,7 +30,7 @@ static void known_free(void *item)
     free(entry);
 }
 
-static struct lru all = LRU_OF(all, struct known, lru_compare_text, known_free, ENTRIES_MAX);
+static struct lru all = LRU_OF(all, struct known, compare_text, known_free, ENTRIES_MAX);
 
 /* The entry holds until the lock is let go of. */
 static struct known *entry_for(const char *url)

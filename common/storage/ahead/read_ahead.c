@@ -40,9 +40,9 @@ static size_t spent_bytes;
 static int compare(const void *left, const void *right)
 {
     const struct chunk *a = left, *b = right;
-    int order = lru_compare_u64(&a->index, &b->index);
+    int order = compare_u64(&a->index, &b->index);
     if (order == 0)
-        order = lru_compare_u64(&a->file.identity, &b->file.identity);
+        order = compare_u64(&a->file.identity, &b->file.identity);
     return order ? order : strcmp(a->file.url, b->file.url);
 }
 

@@ -9,7 +9,7 @@ struct item {
     struct lru_entry entry;
 };
 
-static struct lru lru = LRU_OF(lru, struct item, lru_compare_u64, free, 10);
+static struct lru lru = LRU_OF(lru, struct item, compare_u64, free, 10);
 
 static struct item *put(uint64_t key, uint64_t weight)
 {

@@ -1,41 +1,91 @@
 #include "client/run/launch.h"
 
 #include <limits.h>
-#include <stdbool.h>
-#include <stdio.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "client/run/process.h"
 #include "common/base/address.h"
 #include "common/base/alloc.h"
+#include "common/base/compare.h"
 #include "common/base/minmax.h"
 
-enum {
-    IDS_MAX = 4,
-    START_FIELD = 22,   /* of /proc/PID/stat */
-    AGE_MARGIN_MS = 20, /* the kernel counts in hundredths of a second */
-};
-
-/* The innermost first. A launcher with none of its ids set is passed over, unless it starts just
- * one launch's processes from each parent. */
-static const struct launcher {
-    const char *size, *ids[IDS_MAX];
-    bool has_own_parent;
-} launchers[] = {
-    {"WORLD_SIZE", {"MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RUN_ID"}, false},
-    {"OMPI_COMM_WORLD_SIZE", {"PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports"}, true},
-    {"MPI_LOCALNRANKS", {"I_MPI_HYDRA_UUID"}, true},
-    {"MV2_COMM_WORLD_SIZE", {"MPIRUN_HOST", "MPIRUN_ID"}, true},
-    {"SLURM_STEP_NUM_TASKS",
+/* Slurm sets SLURM_NTASKS for a batch script too, which is one process; only srun sets these. */
+const struct launcher launchers[LAUNCHER_KINDS] = {
+    {"RANK",
+     "WORLD_SIZE",
+     "LOCAL_WORLD_SIZE",
+     {"MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RUN_ID"},
+     false},
+    {"OMPI_COMM_WORLD_RANK",
+     "OMPI_COMM_WORLD_SIZE",
+     "OMPI_COMM_WORLD_LOCAL_SIZE",
+     {"PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports"},
+     true},
+    {"PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS", {"I_MPI_HYDRA_UUID"}, true},
+    {"MV2_COMM_WORLD_RANK",
+     "MV2_COMM_WORLD_SIZE",
+     "MV2_COMM_WORLD_LOCAL_SIZE",
+     {"MPIRUN_HOST", "MPIRUN_ID"},
+     true},
+    {"SLURM_PROCID",
+     "SLURM_STEP_NUM_TASKS",
+     "SLURM_STEP_TASKS_PER_NODE",
      {"SLURM_CLUSTER_NAME", "SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT"},
      false},
 };
 
+int64_t launch_number(const char *variable)
+{
+    const char *text = getenv(variable);
+    return text ? strtoll(text, NULL, 10) : -1;
+}
+
+/* srun's pmi2 plug-in sets PMI_RANK too. MPICH's mpiexec adds MPI_LOCALNRANKS to that. */
+static bool is_from_plug_in(const char *rank)
+{
+    return (starts_with(rank, "PMI_") && !getenv("MPI_LOCALNRANKS")) ||
+           (starts_with(rank, "PMIX_") && starts_with(getenv("PMIX_NAMESPACE"), "slurm."));
+}
+
+/* sbatch hands a job the variables of the step that submitted it. */
+static bool is_batch_script(const struct string_list *command)
+{
+    bool found = false;
+    for (size_t i = 0; i < command->count; i++)
+        found |= strcmp(basename(command->items[i]), "slurm_script") == 0;
+    return found;
+}
+
+/* A shell gives each typed command a process group of its own, and a script does not. */
+static bool takes_typed_commands(pid_t task, bool is_interactive)
+{
+    char *input = process_link(task, "fd/0");
+    bool has_terminal = starts_with(input, "/dev/pts/");
+    free(input);
+    return has_terminal && (is_interactive || getpgid(task) != getpgrp());
+}
+
+/* Under `srun --pty` only task 0 has the terminal, and the others' shells end at once.
+ * SLURM_PTY_PORT alone does not show it, since the steps started from that shell inherit it. */
+bool launch_only_inherits(const char *rank_variable, bool is_interactive)
+{
+    if (!(starts_with(rank_variable, "SLURM_") || is_from_plug_in(rank_variable)) ||
+        launch_number("SLURM_PROCID") != 0)
+        return false;
+    bool alone = getenv("SLURM_PTY_PORT") != NULL;
+    pid_t task = (pid_t)launch_number("SLURM_TASK_PID");
+    struct string_list command = {0};
+    if (process_arguments(task, &command))
+        alone = is_batch_script(&command) || (alone && takes_typed_commands(task, is_interactive));
+    string_list_free(&command);
+    return alone;
+}
+
 static char *name_of(const struct launcher *launcher, const char *host)
 {
     char *name = NULL;
-    for (size_t i = 0; i < IDS_MAX && launcher->ids[i]; i++) {
+    for (size_t i = 0; i < COUNT_OF(launcher->ids) && launcher->ids[i]; i++) {
         const char *value = getenv(launcher->ids[i]);
         if (!value || !*value)
             continue;
@@ -49,45 +99,17 @@ static char *name_of(const struct launcher *launcher, const char *host)
     return name;
 }
 
-static uint32_t number_in(const char *variable)
-{
-    const char *text = getenv(variable);
-    return text ? (uint32_t)min_u64(strtoul(text, NULL, 10), UINT32_MAX) : 0;
-}
-
 char *launch_name(uint32_t *size)
 {
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, sizeof host - 1);
     *size = 0;
     for (const struct launcher *each = launchers; each < launchers + COUNT_OF(launchers); each++) {
-        uint32_t count = number_in(each->size);
-        if (count > 0 && strcmp(each->size, "MPI_LOCALNRANKS") == 0)
-            count = number_in("PMI_SIZE"); /* which Slurm's plug-in sets too */
-        *size = *size ? *size : count;
+        int64_t count = is_from_plug_in(each->rank) ? 0 : max_i64(0, launch_number(each->size));
+        *size = *size ? *size : (uint32_t)min_i64(count, UINT32_MAX);
         char *name = count > 1 ? name_of(each, host) : NULL;
         if (name)
             return name;
     }
     return NULL;
-}
-
-int64_t launch_age_ms(void)
-{
-    char text[1024] = "";
-    FILE *file = fopen("/proc/self/stat", "re");
-    if (file) {
-        text[fread(text, 1, sizeof text - 1, file)] = '\0';
-        fclose(file);
-    }
-    /* The second field is the program's name in brackets, and may hold anything. */
-    const char *field = strrchr(text, ')');
-    for (int i = 2; field && i < START_FIELD; i++)
-        field = strchr(field + 1, ' ');
-    if (!field)
-        return 0;
-    struct timespec now;
-    clock_gettime(CLOCK_BOOTTIME, &now);
-    int64_t started_ms = strtoll(field, NULL, 10) * 1000 / sysconf(_SC_CLK_TCK);
-    return max_i64(0, now.tv_sec * 1000 + now.tv_nsec / 1000000 - started_ms - AGE_MARGIN_MS);
 }

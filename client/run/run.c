@@ -11,6 +11,7 @@
 
 #include "client/run/agreement.h"
 #include "client/run/launch.h"
+#include "client/run/process.h"
 #include "client/run/run_file.h"
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
@@ -154,7 +155,7 @@ static enum status share_at_dispatcher(void *context, const char *key, const cha
     request.run = run->member->name;
     request.rank = run->spec->run.rank;
     request.world_size = run->spec->run.world_size;
-    request.age_ms = launch_age_ms();
+    request.age_ms = process_age_ms();
     request.key = (char *)key;
     request.value = (char *)value;
     rpc_client_start(run->rpc, run->spec->service, &protocol_share, &request.base, CALL_TIMEOUT_MS,

@@ -10,7 +10,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "client/run/launch.h"
+#include "client/run/process.h"
 #include "common/base/alloc.h"
 #include "common/storage/output_file.h"
 
@@ -129,7 +129,7 @@ enum status run_file_begin(int fd, uint32_t rank, uint32_t world_size, struct ru
     if (!lock(fd, F_SETLKW, F_WRLCK, TURN))
         return error_from_errno(err, errno, "lock the run's file");
     int64_t idle_ms = wall_clock_ms() - load(fd, store);
-    if (idle_ms > launch_age_ms() && lock(fd, F_SETLK, F_WRLCK, ALIVE))
+    if (idle_ms > process_age_ms() && lock(fd, F_SETLK, F_WRLCK, ALIVE))
         run_store_resume(store, rank, idle_ms);
     lock(fd, F_SETLK, F_RDLCK, ALIVE);
     run_store_admit(store, rank, world_size);

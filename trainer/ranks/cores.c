@@ -3,10 +3,10 @@
 #include <fnmatch.h>
 #include <stdlib.h>
 
+#include "client/run/process.h"
 #include "common/base/cpu.h"
 #include "common/base/error.h"
 #include "common/base/minmax.h"
-#include "trainer/ranks/process.h"
 
 /* Open MPI 4 turns mpirun's flags into variables. */
 static bool variables_ask_for_binding(void)

@@ -6,7 +6,7 @@
 #include <sys/pidfd.h>
 #include <unistd.h>
 
-#include "trainer/ranks/process.h"
+#include "client/run/process.h"
 
 enum {
     GRACE_MS = 5000, /* an orderly end takes two seconds */

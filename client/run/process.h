@@ -1,7 +1,8 @@
-/* process.h: what /proc shows of the processes that started this one. */
+/* process.h: what /proc shows of this process and those that started it. */
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 #include "common/base/string_list.h"
@@ -15,3 +16,7 @@ bool process_arguments(pid_t pid, struct string_list *words);
 /* The nearest ancestor that is Open MPI's mpirun, or its daemon on this host. 0 if there is none.
  */
 pid_t process_find_mpirun(void);
+
+/* How long ago this process began, a little short, so that it never seems to overlap with the one
+ * that was run before it. */
+int64_t process_age_ms(void);

@@ -1,6 +1,8 @@
 #include "common/base/descriptors.h"
 
+#include <errno.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 void descriptors_raise_limit(void)
 {
@@ -9,4 +11,27 @@ void descriptors_raise_limit(void)
         return;
     limit.rlim_cur = limit.rlim_max;
     setrlimit(RLIMIT_NOFILE, &limit); /* if refused, the old limit still serves */
+}
+
+int descriptor_read_at(int fd, uint64_t offset, void *buffer, size_t size, size_t *done)
+{
+    for (*done = 0; *done < size;) {
+        ssize_t count = TEMP_FAILURE_RETRY(
+            pread(fd, (char *)buffer + *done, size - *done, (off_t)(offset + *done)));
+        if (count <= 0)
+            return count < 0 ? errno : 0;
+        *done += (size_t)count;
+    }
+    return 0;
+}
+
+int descriptor_write(int fd, const void *data, size_t size, size_t *done)
+{
+    for (*done = 0; *done < size;) {
+        ssize_t count = TEMP_FAILURE_RETRY(write(fd, (const char *)data + *done, size - *done));
+        if (count < 0)
+            return errno;
+        *done += (size_t)count;
+    }
+    return 0;
 }

@@ -1,6 +1,14 @@
-/* descriptors.h: room for as many open files and connections as the system allows. */
+/* descriptors.h: file descriptors: how many may be open, and whole reads and writes. */
 #pragma once
+
+#include <stddef.h>
+#include <stdint.h>
 
 /* The usual soft limit is 1024, each peer takes one, and a gRPC server that once runs out never
  * accepts a connection again. */
 void descriptors_raise_limit(void);
+
+/* Both go on after a signal or a short count, return 0 or an errno, and set *done either way.
+ * Reading stops early at the end of the file. */
+int descriptor_read_at(int fd, uint64_t offset, void *buffer, size_t size, size_t *done);
+int descriptor_write(int fd, const void *data, size_t size, size_t *done);

@@ -10,6 +10,7 @@
 
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
+#include "common/base/descriptors.h"
 #include "common/base/minmax.h"
 #include "common/base/unique.h"
 #include "common/storage/ahead/known_objects.h"
@@ -336,16 +337,8 @@ static size_t size_within(const struct file *file, uint64_t offset, size_t size)
 static enum status read_disk_once(const struct file *file, uint64_t offset, void *buffer,
                                   size_t size, size_t *got, struct error *err)
 {
-    for (*got = 0; *got < size;) {
-        ssize_t count = pread(file->fd, (char *)buffer + *got, size - *got, (off_t)(offset + *got));
-        if (count == 0)
-            break;
-        if (count > 0)
-            *got += (size_t)count;
-        else if (errno != EINTR)
-            return error_from_errno(err, errno, "read %s", file->path);
-    }
-    return STATUS_OK;
+    int failure = descriptor_read_at(file->fd, offset, buffer, size, got);
+    return failure ? error_from_errno(err, failure, "read %s", file->path) : STATUS_OK;
 }
 
 /* A stale handle stays stale, so the path is opened again, if it still leads to this file. */

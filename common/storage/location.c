@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "common/base/alloc.h"
+#include "common/base/descriptors.h"
 #include "common/storage/output_file.h"
 #include "common/storage/path.h"
 #include "common/storage/remote/remote.h"
@@ -102,15 +103,8 @@ static enum status read_open_file(int fd, const char *path, struct bytes *out, s
         return error_from_errno(err, errno, "read %s", path);
     size_t size = (size_t)found.st_size;
     uint8_t *data = bytes_extend(out, size + 1);
-    for (out->size = 0; out->size < size;) {
-        ssize_t got = TEMP_FAILURE_RETRY(read(fd, data + out->size, size - out->size));
-        if (got < 0)
-            return error_from_errno(err, errno, "read %s", path);
-        if (got == 0)
-            break;
-        out->size += (size_t)got;
-    }
-    return STATUS_OK;
+    int failure = descriptor_read_at(fd, 0, data, size, &out->size);
+    return failure ? error_from_errno(err, failure, "read %s", path) : STATUS_OK;
 }
 
 static enum status read_remote(const char *url, struct bytes *out, struct error *err)
@@ -161,11 +155,9 @@ enum status location_write(const char *location, struct span content, struct err
     if (!location_is_remote(location))
         return write_local(location, content, err);
     int fd = memfd_create("upload", MFD_CLOEXEC);
-    ssize_t count = fd;
-    for (size_t done = 0; count >= 0 && done < content.size; done += (size_t)count)
-        count = write(fd, content.data + done, content.size - done);
-    enum status st = count >= 0 ? location_upload(fd, location, err)
-                                : error_from_errno(err, errno, "write %s", location);
+    int failure = fd < 0 ? errno : descriptor_write(fd, content.data, content.size, &content.size);
+    enum status st = failure ? error_from_errno(err, failure, "write %s", location)
+                             : location_upload(fd, location, err);
     if (fd >= 0)
         close(fd);
     return st;

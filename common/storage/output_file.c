@@ -10,6 +10,7 @@
 
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
+#include "common/base/descriptors.h"
 #include "common/storage/path.h"
 
 struct output_file {
@@ -64,14 +65,8 @@ const char *output_file_path(const struct output_file *file)
 enum status output_file_write(struct output_file *file, const void *data, size_t size,
                               struct error *err)
 {
-    for (size_t done = 0; done < size;) {
-        ssize_t count = write(file->fd, (const char *)data + done, size - done);
-        if (count >= 0)
-            done += (size_t)count;
-        else if (errno != EINTR)
-            return error_from_errno(err, errno, "write %s", file->path);
-    }
-    return STATUS_OK;
+    int failure = descriptor_write(file->fd, data, size, &size);
+    return failure ? error_from_errno(err, failure, "write %s", file->path) : STATUS_OK;
 }
 
 /* Returns 0 or an errno. Some file systems cannot sync, and say so with EINVAL. */

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "common/base/alloc.h"
+#include "common/base/descriptors.h"
 #include "common/base/minmax.h"
 #include "common/format/record_frame.h"
 #include "common/format/wire.h"
@@ -183,16 +184,12 @@ enum status events_open(const char *folder, uint64_t first_step, struct events *
 static int write_pending(struct events *events)
 {
     struct bytes *pending = &events->pending;
-    while (pending->size > 0) {
-        ssize_t count = write(events->fd, pending->data, pending->size);
-        if (count < 0 && errno != EINTR)
-            return errno;
-        if (count > 0) {
-            pending->size -= (size_t)count;
-            memmove(pending->data, pending->data + count, pending->size);
-        }
-    }
-    return 0;
+    size_t done;
+    int failure = descriptor_write(events->fd, pending->data, pending->size, &done);
+    pending->size -= done;
+    if (done > 0)
+        memmove(pending->data, pending->data + done, pending->size);
+    return failure;
 }
 
 void events_close(struct events *events)

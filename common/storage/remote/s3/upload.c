@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "common/base/alloc.h"
+#include "common/base/descriptors.h"
 #include "common/base/log.h"
 #include "common/base/minmax.h"
 #include "common/storage/remote/s3/call.h"
@@ -36,15 +37,10 @@ struct upload {
 static enum status read_part(struct upload *upload, uint64_t offset, struct span *part,
                              struct error *err)
 {
-    size_t size = min_u64(upload->part_bytes, (uint64_t)upload->opened.st_size - offset), done = 0;
-    while (done < size) {
-        ssize_t got = pread(upload->fd, upload->buffer + done, size - done, (off_t)(offset + done));
-        if (got == 0)
-            break;
-        if (got < 0 && errno != EINTR)
-            return error_from_errno(err, errno, "%s: read %s", upload->url->text, upload->path);
-        done += (size_t)max_i64(got, 0);
-    }
+    size_t size = min_u64(upload->part_bytes, (uint64_t)upload->opened.st_size - offset), done;
+    int failure = descriptor_read_at(upload->fd, offset, upload->buffer, size, &done);
+    if (failure)
+        return error_from_errno(err, failure, "%s: read %s", upload->url->text, upload->path);
     struct stat now;
     if (done < size || fstat(upload->fd, &now) != 0 || now.st_size != upload->opened.st_size ||
         now.st_mtim.tv_sec != upload->opened.st_mtim.tv_sec ||

@@ -9,7 +9,8 @@ SANITIZE_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=
 	-fno-omit-frame-pointer)
 
 # gRPC's own pkg-config file names dozens of C++ libraries that its C API does not need.
-PACKAGES := libprotobuf-c libuv libisal zlib jansson libxxhash openssl expat libjpeg libpng libgif
+PACKAGES := libprotobuf-c libuv libisal zlib jansson libxxhash openssl expat libjpeg libpng libgif \
+	liblzf
 ALL_CPPFLAGS = -I. -isystem $(BUILD)/gen -D_GNU_SOURCE $(PACKAGE_CFLAGS) $(CPPFLAGS)
 ALL_CFLAGS = -std=c17 -pthread -fPIC -fvisibility=hidden $(WARNINGS) $(SANITIZE_FLAGS) $(CFLAGS)
 ALL_LDFLAGS = -pthread -Wl,--as-needed $(SANITIZE_FLAGS) $(LDFLAGS)

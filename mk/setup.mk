@@ -9,7 +9,7 @@ export MILLRACE_BUILD := $(BUILD)
 # It uses every core unless the caller chose a -j.
 REMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
-.PHONY: setup setup-test setup-lint setup-torch setup-images demo mnist
+.PHONY: setup setup-test setup-lint setup-torch setup-photographs setup-images demo mnist
 setup: ## install the Debian packages that the build needs
 	@$(SCRIPTS)/install-packages.sh build
 
@@ -24,9 +24,11 @@ setup-torch: setup-test
 	@$(SCRIPTS)/install-packages.sh torch
 	@$(SCRIPTS)/make-venv.sh $(VENV_TORCH) tests/bench/requirements-torch.txt
 
-# The benchmark names and skips a peer that does not install.
-setup-images: setup-torch
+setup-photographs: setup-test
 	@$(SCRIPTS)/install-packages.sh photographs
+
+# The benchmark names and skips a peer that does not install.
+setup-images: setup-torch setup-photographs
 	-@$(SCRIPTS)/make-venv.sh $(VENV_TORCH) tests/bench/requirements-images.txt
 	-@$(SCRIPTS)/make-venv.sh $(VENV_TORCH) tests/bench/requirements-dali.txt
 

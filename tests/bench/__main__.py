@@ -25,6 +25,7 @@ PARTS = (
     "scale",
     "storage",
     "images",
+    "kernels",
     "training",
     "models",
     "ranks",
@@ -75,6 +76,10 @@ def run_part(part: str, processes: Processes, source: Path, rounds: int) -> None
         from tests.bench import images  # which loads TensorFlow too
 
         print(report.table(images.compare(processes, rounds)))
+    elif part == "kernels":
+        from tests.bench import kernels  # which loads TensorFlow too
+
+        print(report.table(kernels.compare(processes, source, rounds)))
     elif part == "training":
         print(training.compare(processes, source, rounds))
     elif part == "models":

@@ -32,11 +32,12 @@ STEADY_EPOCHS = 10
 
 @contextmanager
 def started_tier(
-    processes: Processes, root: Path | str, cached: bool
+    processes: Processes, root: Path | str, cached: bool, worker: str = "millrace-worker"
 ) -> Iterator[tuple[Tier, float]]:
     """Also gives the seconds until `millrace status` showed the worker."""
     with closing(Ports()) as ports:
         tier = Tier(processes, ports.take(), shutdown_port=0, data_roots=[root])
+        tier.worker_program = worker
         with closing(tier):
             began = time.perf_counter()
             tier.start(workers=1, worker_flags=[] if cached else ["--cache_mb=0"])

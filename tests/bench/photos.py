@@ -25,7 +25,7 @@ RECORDS = 2048
 DISTINCT = 256
 
 
-def snapshot(photograph: Any, rng: random.Random) -> bytes:
+def snapshot(photograph: Any, rng: random.Random, quality: int) -> bytes:
     """A large part of the photograph, made small and encoded."""
     height, width = rng.choice(SIZES)
     rows, columns, _ = photograph.shape
@@ -35,10 +35,10 @@ def snapshot(photograph: Any, rng: random.Random) -> bytes:
     small = tf.image.resize(photograph[top : top + tall, left : left + wide], [height, width])
     subsampled = rng.random() < SUBSAMPLED_SHARE
     pixels = tf.saturate_cast(tf.round(small), tf.uint8)
-    return bytes(tf.io.encode_jpeg(pixels, quality=QUALITY, chroma_downsampling=subsampled).numpy())
+    return bytes(tf.io.encode_jpeg(pixels, quality=quality, chroma_downsampling=subsampled).numpy())
 
 
-def snapshots(count: int) -> list[tuple[bytes, int]]:
+def snapshots(count: int, quality: int = QUALITY) -> list[tuple[bytes, int]]:
     """Each is labelled with the number of its photograph."""
     paths = sorted(PHOTOGRAPHS.glob("*.jpg"))
     if not paths:
@@ -46,7 +46,7 @@ def snapshots(count: int) -> list[tuple[bytes, int]]:
     photographs = [tf.io.decode_jpeg(path.read_bytes(), channels=3, ratio=2) for path in paths]
     rng = random.Random(0)
     labels = [number % len(paths) for number in range(count)]
-    return [(snapshot(photographs[label], rng), label) for label in labels]
+    return [(snapshot(photographs[label], rng, quality), label) for label in labels]
 
 
 def write(folder: Path, images: Sequence[tuple[bytes, int]], records: int) -> Data:

@@ -21,6 +21,7 @@ class Tier:
         self.address = f"127.0.0.1:{port}"
         self.dispatcher: Process | None = None
         self.workers: list[Process] = []
+        self.worker_program = "millrace-worker"
         self._common_flags = ["--bind=127.0.0.1", "--stop_with_stdin"]
         self._common_flags += [f"--data_root={root}" for root in data_roots]
 
@@ -44,7 +45,7 @@ class Tier:
     def start_worker(self, *flags: object, **options: Any) -> Process:
         """Its wait_listening() gives its port."""
         ports = ["--port=0", f"--dispatcher={self.address}"]
-        self.workers.append(self._start_daemon("millrace-worker", *ports, *flags, **options))
+        self.workers.append(self._start_daemon(self.worker_program, *ports, *flags, **options))
         return self.workers[-1]
 
     def _start_daemon(self, name: str, *flags: object, **options: Any) -> Process:

@@ -1,6 +1,7 @@
 #include "common/format/hdf5/filters.h"
 
 #include <isa-l/igzip_lib.h>
+#include <lzf.h>
 #include <string.h>
 
 #include "common/base/minmax.h"
@@ -12,8 +13,6 @@ enum {
     ZLIB_HEADER_BYTES = 2,
     FLETCHER_MODULUS = 65535,
     FLETCHER_RUN_BYTES = 1 << 20, /* over which 64-bit sums cannot overflow */
-    LZF_LITERALS_MAX = 32,
-    LZF_LONG_MATCH = 7,
 };
 
 static uint8_t *begin_output(struct hdf5_unfilter *work, size_t room)
@@ -64,32 +63,11 @@ static const char *undo_gzip(struct hdf5_unfilter *work, size_t room)
     return NULL;
 }
 
-/* A control byte starts either a run of literals, or a match of what was written before. */
 size_t hdf5_lzf_decode(struct span data, uint8_t *out, size_t room)
 {
-    const uint8_t *in = data.data, *end = in + data.size;
-    size_t size = 0;
-    while (in < end) {
-        size_t control = *in++, length = control >> 5;
-        if (control < LZF_LITERALS_MAX) {
-            length = control + 1;
-            if (length > (size_t)(end - in) || length > room - size)
-                return 0;
-            memcpy(out + size, in, length);
-            in += length;
-            size += length;
-            continue;
-        }
-        if (end - in < (length == LZF_LONG_MATCH ? 2 : 1))
-            return 0;
-        length += 2 + (length == LZF_LONG_MATCH ? *in++ : 0);
-        size_t distance = ((control & 31) << 8 | *in++) + 1;
-        if (distance > size || length > room - size)
-            return 0;
-        for (; length > 0; length--, size++)
-            out[size] = out[size - distance];
-    }
-    return size;
+    if (data.size == 0 || data.size > UINT32_MAX) /* liblzf always reads a first byte */
+        return 0;
+    return lzf_decompress(data.data, (unsigned)data.size, out, (unsigned)min_u64(room, UINT32_MAX));
 }
 
 static const char *undo_lzf(struct hdf5_unfilter *work, size_t room)

@@ -3,7 +3,6 @@
 #include "worker/engine/image/codecs/huffman.h"
 
 #include <endian.h>
-#include <stdlib.h>
 #include <string.h>
 
 /* Debian ships this private header, but upstream does not install it. */
@@ -23,9 +22,6 @@ enum {
     PADDING_BYTES = D_MAX_BLOCKS_IN_MCU * DCTSIZE2 * 4 + 16,
     /* With less, making the tables takes longer than they save. */
     SCAN_BYTES_LEAST = 4096,
-    /* Those of libjpeg-turbo 2.1.5 and 3.2.0, the oldest and newest that this is tested with. */
-    COPYRIGHT_YEAR_LEAST = 2023,
-    COPYRIGHT_YEAR_MOST = 2026,
 };
 
 /* What a window of bits begins with: a symbol, and a second if its code is in the window too. A
@@ -275,21 +271,6 @@ static void list_places(struct huffman *self)
     }
 }
 
-/* Its insides may change under the same soname, and only its notice tells which one is loaded. */
-static bool knows_library(const struct jpeg_error_mgr *errors)
-{
-    static const char lead[] = "Copyright (C) 1991-";
-    for (int i = 0; i <= errors->last_jpeg_message; i++) {
-        const char *message = errors->jpeg_message_table[i];
-        if (!message || strncmp(message, lead, strlen(lead)) != 0)
-            continue;
-        long year = strtol(message + strlen(lead), NULL, 10);
-        return strstr(message, "libjpeg-turbo") && year >= COPYRIGHT_YEAR_LEAST &&
-               year <= COPYRIGHT_YEAR_MOST;
-    }
-    return false;
-}
-
 /* A lossless scan, which libjpeg-turbo 3 reads, has no last coefficient and no tables for them. */
 static bool is_sequential(j_decompress_ptr jpeg)
 {
@@ -299,7 +280,7 @@ static bool is_sequential(j_decompress_ptr jpeg)
 void huffman_take_over_avx2(struct jpeg_decompress_struct *jpeg, uint32_t first, uint32_t end)
 {
     size_t size = jpeg->src->bytes_in_buffer;
-    if (size < SCAN_BYTES_LEAST || !is_sequential(jpeg) || !knows_library(jpeg->err))
+    if (size < SCAN_BYTES_LEAST || !is_sequential(jpeg) || !huffman_suits_library_avx2())
         return;
     struct huffman *self = allocate(jpeg, sizeof *self);
     *self = (struct huffman){.first_column = first,

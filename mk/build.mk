@@ -81,8 +81,13 @@ $(PROGRAMS):
 
 LIBRARY := $(BUILD)/lib/libmillrace.so
 LIBRARY_FLAGS := -shared -Wl,-soname,libmillrace.so.0
+ifdef PLAIN_LIBRARY # for the tests of a sanitized build, since Python cannot load a sanitized one
+$(LIBRARY).0: $(PLAIN_LIBRARY).0
+	@mkdir -p $(@D) && cp --remove-destination $< $@
+else
 $(LIBRARY).0: $(call objects,client) $(call archives,common)
 	$(call link,$(LIBRARY_FLAGS))
+endif
 $(LIBRARY): $(LIBRARY).0
 	@ln -sf $(<F) $@
 

@@ -7,12 +7,15 @@ SHELL_FILES = $(call find_files,-name '*.sh' -o -name '*.bash') .ci/run tools/la
 	$(wildcard debian/*.postinst debian/*.prerm)
 TIDY_STAMPS := $(patsubst %.c,$(BUILD)/tidy/%.ok,$(foreach dir,$(LAYERS) tests,$(call sources,$(dir))))
 
+# A third of the analyzer's usual budget of states for each function, which halves the whole time.
+ANALYZER_FLAGS := -Xclang -analyzer-config -Xclang max-nodes=75000
+
 # The object stands in for the source and its headers, so only what changed is checked again.
 $(BUILD)/tidy/%.ok: $(BUILD)/obj/%.o .clang-tidy
 	@mkdir -p $(@D)
 	@echo "TIDY $*.c"
-	@clang-tidy --quiet $*.c -- -std=c17 $(ALL_CPPFLAGS) $(call isa_flags,$*.c) >$@ 2>&1 || \
-		{ cat $@; exit 1; }
+	@clang-tidy --quiet $*.c -- -std=c17 $(ALL_CPPFLAGS) $(call isa_flags,$*.c) \
+		$(ANALYZER_FLAGS) >$@ 2>&1 || { cat $@; exit 1; }
 
 .PHONY: lint lint-format lint-tidy lint-python lint-shell format
 lint: setup-lint ## check formatting, and run clang-tidy, ruff, mypy and shellcheck

@@ -11,8 +11,9 @@ FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
 .PHONY: test-threads
 test-threads: setup-test ## run the threaded tests, or those in TESTS=..., under ThreadSanitizer
+	@$(MAKE) $(REMAKE_FLAGS) $(LIBRARY)
 	@$(MAKE) $(REMAKE_FLAGS) BUILD=$(BUILD)/tsan SANITIZE=thread NVCC= CFLAGS='-O2 -g1' \
-		CPPFLAGS=-DMILLRACE_TSAN $(THREAD_PROGRAMS)
+		CPPFLAGS=-DMILLRACE_TSAN PLAIN_LIBRARY=$(LIBRARY) $(THREAD_PROGRAMS)
 	MILLRACE_BUILD=$(BUILD)/tsan \
 		TSAN_OPTIONS="atexit_sleep_ms=0:suppressions='$$PWD/tests/threads/suppressions.txt'" \
 		$(FIXED_ADDRESSES) $(VENV)/bin/python -m pytest $(PYTEST_FLAGS) $(THREAD_TESTS)

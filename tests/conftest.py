@@ -4,6 +4,7 @@ Programs run in the test's tmp_path, and are stopped when it ends. Their logs ar
 fails, and a sanitizer report from any of them, or from their children, fails it.
 """
 
+import os
 import signal
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
@@ -17,13 +18,17 @@ from tests.harness.network import Network, NoNamespaces
 from tests.harness.ports import Ports
 from tests.harness.processes import Process, Processes, sanitizer_environment
 from tests.harness.s3 import S3Server
+from tests.harness.skips import SkipCheck
 from tests.harness.sshd import find_sshd
 from tests.harness.tier import Tier
 
 LOGS_SHOWN = 12
 
 
-def pytest_configure() -> None:
+def pytest_configure(config: pytest.Config) -> None:
+    # Taken out, so that neither xdist's workers nor a test's own pytest check too.
+    if expected := os.environ.pop("EXPECTED_SKIPS", ""):
+        config.pluginmanager.register(SkipCheck(Path(expected)))
     # A shell's background job ignores SIGINT, and so would every script that a test interrupts.
     if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -155,9 +160,9 @@ def small_validation(tmp_path_factory: pytest.TempPathFactory) -> Path:
 
 
 @pytest.fixture(scope="module")
-def digits(shared: Path, build: Path, module_processes: Processes) -> Path:
+def digits(shared: Path, module_processes: Processes) -> Path:
     """A folder with MNIST's `train` and `t10k` as TFRecords, to train on."""
-    if b"__asan_init" in (build / "bin/millrace-trainer").read_bytes():
+    if paths.is_sanitized():
         pytest.skip("takes minutes under a sanitizer")
     source = shared / "data/mnist"
     for name in ("train", "t10k"):

@@ -41,8 +41,6 @@ def compile_example(run, tmp_path, source):
     (tmp_path / "sum.c").write_text(source)
     command = re.search(r"(?m)^cc .*", page)[0].replace("-Iclient", f"-I'{ROOT}/client'")
     words = [re.sub(r"(\$PWD/)?build/lib", str(BUILD / "lib"), w) for w in shlex.split(command)]
-    if b"__asan_init" in (BUILD / "lib/libmillrace.so").read_bytes():
-        words.append("-fsanitize=address,undefined")
     run(*words, "-Wall", "-Werror")
 
 

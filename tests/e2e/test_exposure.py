@@ -8,7 +8,6 @@ import pytest
 
 import millrace
 from tests.harness import records
-from tests.harness.python_client import needs_plain_library
 from tests.harness.serve import wait_serving
 
 PUBLIC, OTHER_PUBLIC = "203.0.113.9", "198.51.100.7"
@@ -83,7 +82,6 @@ def test_one_caller_cannot_flood_the_log(new_tier, tmp_path):
     assert tier.workers[0].stderr.count("opened more, which goes unlogged") == 1
 
 
-@needs_plain_library
 @pytest.mark.parametrize("store", [".cache/hub/blobs", ".cache/hub/snapshots/main/.git/objects"])
 def test_a_cache_of_symlinks_in_a_hidden_folder_is_read(new_tier, tmp_path, store):
     snapshot = tmp_path / ".cache/hub/snapshots/main"

@@ -10,10 +10,7 @@ from tests.harness import features, library, records
 from tests.harness.features import describe, field, read
 from tests.harness.library import ReadError
 from tests.harness.order import epoch_order
-from tests.harness.python_client import needs_plain_library
 from tests.harness.records import example, sequence_example, write_records
-
-pytestmark = needs_plain_library
 
 JPEG, PNG, GIF = b"\xff\xd8\xff\xe0....", b"\x89PNG\r\n\x1a\n....", b"GIF89a...."
 

@@ -12,7 +12,6 @@ from tests.harness import records
 from tests.harness.library import Reader, ReadError, field
 from tests.harness.own_view import own_view
 from tests.harness.paced_reader import PacedReader
-from tests.harness.python_client import needs_plain_library
 from tests.harness.waiting import wait_until
 
 LENGTHS = [900, 1100, 1000, 700]
@@ -147,7 +146,6 @@ def test_a_copy_that_differs_by_one_record_is_never_served(new_tier, copies):
     assert ids(reader) == [*range(1000, 3000)]
 
 
-@needs_plain_library
 def test_a_position_refuses_a_rewritten_file_and_takes_a_touched_one(tier, tmp_path):
     paths = records.write_shards(tmp_path / "data", [300] * 20, pixels=50, compression="NONE")
 
@@ -235,7 +233,6 @@ def test_an_edit_that_misses_the_samples_ends_the_job(sampled, verdict):
     assert not ids(reader)
 
 
-@needs_plain_library
 def test_so_does_one_in_a_large_source_of_a_virtual_dataset(tier, tmp_path):
     source, layout = tmp_path / "source.h5", h5py.VirtualLayout((3000,), "i8")
     with h5py.File(source, "w") as file:

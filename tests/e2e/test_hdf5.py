@@ -10,7 +10,6 @@ from tests.harness.bucket_mock import BucketMock
 from tests.harness.hdf5 import find, printed, read, write
 from tests.harness.library import FLOAT_LIST, INT64_LIST, RAW_BYTES, ReadError, field
 from tests.harness.order import epoch_order, steps
-from tests.harness.python_client import needs_plain_library
 
 ROWS = 300
 TYPES = ["?", "u1", "i1", np.longdouble, h5py.enum_dtype({"a": 0, "b": 1}, ">i2")]
@@ -104,7 +103,6 @@ def test_a_length_belongs_to_the_datasets_read(tier, tmp_path):
         assert sorted(*printed(tier.read(path, f"--print={name}"))) == list(range(length))
 
 
-@needs_plain_library
 def test_sources_convert(tier, tmp_path):
     pixels = np.arange(600, dtype="u1").reshape(2, 10, 10, 3)
     datasets = {"pixels": pixels, "whole": [2.0, 300.0], "half": [1.0, 0.5]}
@@ -156,7 +154,6 @@ def test_from_a_store(new_tier, tmp_path, monkeypatch):
     assert sorted(map(int, reader.stdout.split())) == ids.tolist()
 
 
-@needs_plain_library
 def test_a_name_is_a_dataset_or_a_group(tier, tmp_path):
     names = ["in/b", "in/a", "in.more", "in/c/deep", "inner"]
     schema = features.describe(tier.address, write(tmp_path / "a.h5", dict.fromkeys(names, (1,))))
@@ -166,7 +163,6 @@ def test_a_name_is_a_dataset_or_a_group(tier, tmp_path):
         find(schema, "i")
 
 
-@needs_plain_library
 def test_python_needs_no_schema(tier, tmp_path):
     images = np.arange(6 * 24, dtype="u1").reshape(6, 4, 2, 3)
     write(tmp_path / "data/a.h5", {"in/image": images[:4], "y": np.uint8([0, 1, 2, 3])})
@@ -189,7 +185,6 @@ def test_python_needs_no_schema(tier, tmp_path):
         first_batch()
 
 
-@needs_plain_library
 @pytest.mark.parametrize("odd", [0, 1, 69])  # the last is beyond the sample
 def test_rows_of_the_same_size_must_have_the_same_shape(tier, tmp_path, odd):
     image = np.arange(24, dtype="u1").reshape(1, 2, 4, 3)

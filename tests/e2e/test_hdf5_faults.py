@@ -12,7 +12,6 @@ import pytest
 from tests.harness.hdf5 import check_file, flip, printed, write
 from tests.harness.library import BAD_DATA, Reader, ReadError, field
 from tests.harness.paths import BUILD
-from tests.harness.python_client import needs_plain_library
 from tests.harness.waiting import wait_until
 
 IDS = np.arange(1000)
@@ -24,7 +23,6 @@ def damage_chunk(path, index):
     flip(path, chunk.byte_offset + chunk.size // 2)
 
 
-@needs_plain_library
 def test_each_unusable_file_is_named_with_its_cause(tier, tmp_path):
     x, y = np.zeros((9, 2, 3), "f4"), np.arange(9)
     fields = [field("x", "float32", 6, source=2), field("y")]
@@ -119,7 +117,6 @@ def test_damage_anywhere_is_an_error_at_worst(run, tmp_path):
     assert all(file["path"] in file.get("error", file["path"]) for file in report["files"])
 
 
-@needs_plain_library
 def test_chunks_that_do_not_fit_in_memory_are_reported(new_tier, tmp_path):
     datasets = {"x": np.zeros((400, 33000), "u1")}  # 13 MB for each open file
     first = write(tmp_path / "data/0.h5", datasets, chunks=(400, 500), compression="gzip")

@@ -15,10 +15,7 @@ import millrace
 from tests.harness import features
 from tests.harness.hdf5 import find, flip, write
 from tests.harness.library import ReadError
-from tests.harness.python_client import needs_plain_library
 from tests.harness.waiting import wait_until
-
-pytestmark = needs_plain_library
 
 ROWS = 300
 LABELS = np.arange(ROWS)

@@ -5,10 +5,8 @@ import signal
 import pytest
 
 from tests.harness import records
-from tests.harness.python_client import needs_plain_library, python
+from tests.harness.python_client import python
 from tests.harness.waiting import wait_until
-
-pytestmark = needs_plain_library
 
 PRELUDE = """
 import ctypes, os, resource, signal, threading, millrace

@@ -8,10 +8,7 @@ import pytest
 from PIL import Image
 
 import millrace
-from tests.harness.python_client import needs_plain_library
 from tests.harness.records import example, write_records
-
-pytestmark = needs_plain_library
 
 HEIGHT, WIDTH = 6, 13
 RNG = np.random.default_rng(0)

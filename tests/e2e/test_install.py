@@ -9,12 +9,9 @@ import pytest
 
 from tests.harness import hdf5, installed, records
 from tests.harness.installed import VERSION, files_under
-from tests.harness.paths import BUILD, ROOT
+from tests.harness.paths import BUILD, ROOT, is_sanitized
 
-pytestmark = pytest.mark.skipif(
-    b"__asan_init" in (BUILD / "lib/libmillrace.so").read_bytes(),
-    reason="a build with ASan is not for installing",
-)
+pytestmark = pytest.mark.skipif(is_sanitized(), reason="a sanitized build is not for installing")
 
 
 def make(processes, *words, **options):

@@ -4,10 +4,7 @@ import numpy as np
 import pytest
 
 import millrace
-from tests.harness.python_client import needs_plain_library
 from tests.harness.records import example, sequence_example, write_records
-
-pytestmark = needs_plain_library
 
 USUAL = example({"a": [1]})
 

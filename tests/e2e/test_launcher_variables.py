@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.harness import records
-from tests.harness.python_client import needs_plain_library, python
+from tests.harness.python_client import python
 
 TASK_0_OF_8 = {"SLURM_PROCID": "0", "SLURM_NTASKS": "8", "SLURM_STEP_NUM_TASKS": "8"}
 SHELL = TASK_0_OF_8 | {"SLURM_PTY_PORT": "40000"}
@@ -19,7 +19,6 @@ for _ in range(2):
 """
 
 
-@needs_plain_library
 @pytest.mark.parametrize(
     "variables, source",
     [

@@ -12,10 +12,7 @@ import pytest
 from tests.harness import library, records
 from tests.harness.library import Reader, ReadError, field
 from tests.harness.order import epoch_order
-from tests.harness.python_client import needs_plain_library
 from tests.harness.waiting import wait_until
-
-pytestmark = needs_plain_library
 
 ID = [field("id")]
 LENGTHS = [300, 0, 41, 256, 7]

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from tests.harness import records
-from tests.harness.paths import BUILD
+from tests.harness.paths import is_sanitized
 from tests.harness.serve import wait_serving
 from tests.harness.training import SMALL
 from tests.harness.waiting import wait_until
@@ -25,7 +25,7 @@ GROUP_FILES = {
 }
 
 needs_plain_build = pytest.mark.skipif(
-    re.search(rb"__[at]san_init", (BUILD / "bin/millrace-worker").read_bytes()) is not None,
+    is_sanitized(),
     reason="a sanitizer has its own needs for memory",
 )
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from tests.harness import png, trials
+from tests.harness.paths import is_sanitized
 from tests.harness.records import example, write_records
 from tests.harness.training import SMALL, exported, results
 from tests.harness.trials import input_layer, layer, one_hot, squares, write_file, write_model
@@ -157,9 +158,8 @@ def test_one_output_decides_between_two_classes(fit, tmp_path):
     assert "warning" not in fit(flags[0], "--evaluate").stderr
 
 
-def test_a_file_that_crashes_libhdf5_is_named(fit, build, tmp_path):
-    if b"__asan_init" in (build / "bin/millrace-trainer").read_bytes():
-        pytest.skip("the sanitizer reports libhdf5's overrun first")
+@pytest.mark.skipif(is_sanitized(), reason="the sanitizer reports libhdf5's overrun first")
+def test_a_file_that_crashes_libhdf5_is_named(fit, tmp_path):
     trials.write_damaged_model(tmp_path / "bad.h5", stalls=False)
     done = fit("--model=bad.h5", "--images_labels=unread", expect=1)
     assert re.search("error: .*bad.h5: .*(damaged|no model)", done.stderr)

@@ -17,9 +17,7 @@ from millrace import Dataset, Fixed, _abi
 from tests.harness import records
 from tests.harness.order import epoch_order, steps
 from tests.harness.paths import ROOT
-from tests.harness.python_client import ids, needs_plain_library
-
-pytestmark = needs_plain_library
+from tests.harness.python_client import ids
 
 LENGTHS = [90, 0, 41, 56, 7]
 ID = {"id": Fixed("int64")}

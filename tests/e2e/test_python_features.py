@@ -10,9 +10,6 @@ import millrace
 from millrace import Dataset, Encoded, Fixed, Padded, Ragged, Record
 from millrace import transforms as T
 from tests.harness import records
-from tests.harness.python_client import needs_plain_library
-
-pytestmark = needs_plain_library
 
 PIXELS = np.arange(3 * 24, dtype=np.uint8).reshape(3, 4, 6, 1)
 

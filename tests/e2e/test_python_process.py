@@ -14,10 +14,8 @@ from tests.harness import records
 from tests.harness.certificates import Authority
 from tests.harness.order import epoch_order, steps
 from tests.harness.paths import ROOT
-from tests.harness.python_client import ids, needs_plain_library, python
+from tests.harness.python_client import ids, python
 from tests.harness.waiting import wait_until
-
-pytestmark = needs_plain_library
 
 LENGTHS = [70, 30]
 ID = {"id": Fixed("int64")}

@@ -12,7 +12,6 @@ from tests.harness import hdf5
 from tests.harness.bucket_mock import BucketMock
 from tests.harness.library import Reader, field
 from tests.harness.proxy import Proxy
-from tests.harness.python_client import needs_plain_library
 from tests.harness.records import write_shards
 from tests.harness.waiting import wait_until
 
@@ -68,7 +67,6 @@ def test_every_form_of_data_names_what_it_does_locally(bucket, run):
     assert "the scheme 'gs'" in run("millrace", "cat", "gs://bucket/x", expect=1).stderr
 
 
-@needs_plain_library
 def test_hidden_objects_are_served_only_to_a_tier_that_names_them(bucket, new_tier, tmp_path):
     (part,) = write_shards(tmp_path / "bucket/data/.private", [5], pixels=16, compression="NONE")
     tier = new_tier([DATA]).start()
@@ -90,7 +88,6 @@ def test_nothing_outside_the_roots_is_even_asked_for(bucket, new_tier):
     assert bucket.requests == []
 
 
-@needs_plain_library
 def test_a_position_moves_from_a_disk_to_a_bucket(bucket, new_tier):
     tier = new_tier([DATA, bucket.folder]).start()
     with Reader(tier.address, bucket.folder / "data", [field("id")]) as reader:
@@ -211,7 +208,6 @@ def test_and_so_they_do_for_hdf5(bucket, run, tool):
     assert next(turns) > 1
 
 
-@needs_plain_library
 def test_spoilt_bytes_do_not_get_into_a_position(bucket, new_tier):
     def position(**start):
         with Reader(new_tier([DATA]).start().address, DATA, [field("id")], **start) as reader:

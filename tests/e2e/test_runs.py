@@ -10,10 +10,8 @@ import pytest
 
 from millrace import DataError, Dataset, Fixed, InvalidArgumentError
 from tests.harness import records
-from tests.harness.python_client import ids, needs_plain_library, python
+from tests.harness.python_client import ids, python
 from tests.harness.waiting import wait_until
-
-pytestmark = needs_plain_library
 
 ID = {"id": Fixed("int64")}
 DISAGREE = "the ranks of this run disagree"

@@ -5,11 +5,8 @@ import pytest
 
 import millrace
 from tests.harness import png
-from tests.harness.python_client import needs_plain_library
 from tests.harness.records import example, write_records
 from tests.harness.waiting import wait_until
-
-pytestmark = needs_plain_library
 
 AUGMENT = "decode_image | random_resized_crop(8, 8) | random_flip | random_rotate(20)"
 LENGTHS = [23, 40, 9]

@@ -13,7 +13,7 @@ from tests.harness.serve import wait_serving
 VERSION = re.findall(r'"(.*)"', (ROOT / "common/base/version.h").read_text())[0]
 # What the make that runs the tests was told must not reach another: a DESTDIR least of all.
 INHERITED = ["MAKEFLAGS", "MFLAGS", "MAKELEVEL", "BUILD", "SANITIZE", "WERROR", "TESTS"]
-INHERITED += ["PREFIX", "DESTDIR"]
+INHERITED += ["PREFIX", "DESTDIR", "PLAIN_LIBRARY"]
 
 
 def make(processes: Processes, *words: object, tree: Path = ROOT, expect: int = 0) -> Process:

@@ -221,6 +221,14 @@ struct millrace_options {
     const char *run;
     struct millrace_group group; /* unless `share` is NULL */
     bool joins_by_call;          /* leaves that check to millrace_join */
+
+    /* A function for workers to run on each record, after any transforms; see docs/library.md. It
+     * is the first in the library of this serialized TensorFlow GraphDef. A batch then has an array
+     * for each of `results`, and none for the fields. */
+    const void *map;
+    size_t map_size;
+    const struct millrace_field *results;
+    size_t result_count;
 };
 
 #define MILLRACE_OPTIONS_INIT                                                                      \
@@ -257,7 +265,7 @@ struct millrace_batch {
     uint64_t first;        /* the place of this batch's first record in the epoch */
     uint32_t count;        /* records here: on an epoch's last step fewer, perhaps none */
     uint64_t global_count; /* records in this step over all ranks, skipped ones too; never 0 */
-    const struct millrace_array *const *arrays; /* one for each field */
+    const struct millrace_array *const *arrays; /* one for each field, or result of a map */
     uint32_t skipped;       /* bad records left out of this batch; see skip_corrupt */
     const uint64_t *places; /* each record's in the epoch: from `first` on, but for those */
 };

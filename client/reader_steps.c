@@ -167,7 +167,9 @@ bool millrace_put_back(struct millrace_reader *reader)
 
 void *millrace_take(struct millrace_reader *reader, size_t field)
 {
-    return field < reader->spec.program.field_count ? assembly_take(reader->assembly, field) : NULL;
+    return field < program_column_count(&reader->spec.program)
+               ? assembly_take(reader->assembly, field)
+               : NULL;
 }
 
 void millrace_release(void *data)

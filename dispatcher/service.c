@@ -20,7 +20,7 @@
 enum {
     /* Listing and reading files and checking graphs block, and must leave threads for heartbeats.
      */
-    HANDLERS = OPEN_JOB_LISTINGS_MAX + DIGEST_SERVICE_THREADS_MAX + TF_SERVICE_VETTINGS_MAX + 2,
+    HANDLERS = OPEN_JOB_LISTINGS_MAX + DIGEST_SERVICE_THREADS_MAX + TF_SERVICE_CHECKS_MAX + 2,
     OWN_ROUTES = 9,
     SPARE_FILES_MAX = 250000,
 };
@@ -161,6 +161,7 @@ static void on_worker_heartbeat(void *context, struct rpc_call *call, const Prot
         return;
     }
     const struct worker_report report = worker_report_of(request, address);
+    Millrace__WorkerHeartbeatReply reply = MILLRACE__WORKER_HEARTBEAT_REPLY__INIT;
 
     struct tier *tier = long_poll_lock(long_poll);
     for (size_t i = 0; i < request->n_lengths; i++) {
@@ -173,6 +174,9 @@ static void on_worker_heartbeat(void *context, struct rpc_call *call, const Prot
         tier_messages_reply_empty(call);
     } else if (tier_worker_heartbeat(tier, clock_now_ms(), &report, &err) != STATUS_OK) {
         rpc_call_fail(call, &err);
+    } else if (request->hold &&
+               (reply.check = tf_service_assign_check(((struct service *)context)->tf))) {
+        rpc_call_reply(call, &reply.base);
     } else if (request->hold) {
         long_poll_hold_worker(long_poll, call, report.uptime_ms);
     } else {

@@ -72,7 +72,7 @@ BIN := $(BUILD)/bin
 PROGRAMS := $(BIN)/millrace $(BIN)/millrace-dispatcher $(BIN)/millrace-worker \
 	$(BIN)/millrace-hdf5 $(BIN)/millrace-trainer
 $(BIN)/millrace: $(BUILD)/obj/tools/main.o $(call archives,tools client common)
-$(BIN)/millrace-dispatcher: $(BUILD)/obj/dispatcher/main.o $(call archives,dispatcher worker common)
+$(BIN)/millrace-dispatcher: $(BUILD)/obj/dispatcher/main.o $(call archives,dispatcher common)
 $(BIN)/millrace-worker: $(BUILD)/obj/worker/main.o $(call archives,worker common)
 $(BIN)/millrace-hdf5: $(BUILD)/obj/tools/hdf5/main.o $(call archives,tools common)
 $(BIN)/millrace-trainer: $(BUILD)/obj/trainer/main.o $(call archives,trainer client common)

@@ -5,7 +5,7 @@ SIM_OBJECTS := $(filter-out $(SIM_PROGRAMS:$(BUILD)/%=$(BUILD)/obj/%.o),$(call o
 
 # Its objects come first, and so take the place of common/rpc's client and server.
 $(SIM_PROGRAMS): $(BUILD)/%: $(BUILD)/obj/%.o $(SIM_OBJECTS) \
-		$(call archives,test-support client dispatcher worker common)
+		$(call archives,test-support client dispatcher common)
 	$(call link,$(addprefix -Xlinker --wrap=,clock_gettime data_set_list fingerprint_job))
 test-programs: $(SIM_PROGRAMS)
 

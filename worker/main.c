@@ -90,10 +90,16 @@ static void on_told_to_exit(void *context, bool refused)
                      refused ? "the dispatcher refused it" : "the tier was shut down");
 }
 
+static void on_check(void *context, int64_t task)
+{
+    tasks_start(((struct worker *)context)->tasks, task);
+}
+
 static void on_tick(void *context)
 {
     struct worker *worker = context;
     engine_tick(worker->service.engine);
+    program_store_tick(worker->service.programs);
     if (engine_fit(worker->service.engine, memory_limit_spare()))
         heap_give_back();
     if (worker->monitor)
@@ -117,6 +123,7 @@ static void start_tasks(struct worker *worker)
                                 .credentials = worker->credentials,
                                 .incarnation = heartbeat_incarnation(worker->service.heartbeat),
                                 .engine = worker->service.engine,
+                                .programs = worker->service.programs,
                                 .self_check = worker->service.self_check,
                                 .pipeline_bytes = worker->plan.pipeline,
                                 .stack_bytes = worker->plan.pipeline_stack,
@@ -158,6 +165,7 @@ static enum status serve(struct worker *worker, struct error *err)
                                                  .threads = (uint32_t)worker->plan.threads,
                                                  .engine = worker->service.engine,
                                                  .on_exit = on_told_to_exit,
+                                                 .on_check = on_check,
                                                  .context = worker});
     daemon_loop_run(worker->loop, on_tick, worker);
     heartbeat_stop(worker->service.heartbeat);
@@ -194,6 +202,8 @@ static enum status run(struct worker *worker, struct error *err)
         return st;
     worker->loop = daemon_loop_create(worker->stop_with_stdin);
     worker->service.heartbeat = heartbeat_create(worker->credentials);
+    worker->service.programs = program_store_create();
+    worker->service.map_bytes_max = worker->plan.pipeline;
     worker->service.credentials = worker->credentials;
     worker->service.connections_max = (int)worker->daemon.max_connections;
     worker->originals = (struct originals_source){worker->dispatcher, worker->credentials};
@@ -211,6 +221,7 @@ static enum status run(struct worker *worker, struct error *err)
     site_stop(worker->site);
     monitor_destroy(worker->monitor);
     tasks_destroy(worker->tasks);
+    program_store_destroy(worker->service.programs);
     engine_destroy(worker->service.engine);
     heartbeat_destroy(worker->service.heartbeat);
     daemon_loop_destroy(worker->loop);

@@ -4,6 +4,7 @@
 #include "common/base/clock.h"
 #include "common/base/minmax.h"
 #include "common/net/access_log.h"
+#include "worker/job_program.h"
 
 #define RECORD_INDEX_MAX ((uint64_t)1 << 62)
 
@@ -50,21 +51,10 @@ static enum status read_one(const struct read_service *service, struct read_requ
 
 /* Returns how many it has done; if none, it sets *err. */
 static size_t read_some(const struct read_service *service, const Millrace__ReadRequest *request,
-                        struct read_result *results, struct error *err)
+                        struct read_request common, struct read_result *results, struct error *err)
 {
-    struct read_request common = {
-        .pass.job = request->job, .seed = request->seed, .no_augment = request->no_augment};
-    common.reader_started_ms = clock_now_ms() - max_i64(request->uptime_ms, 0);
     if (request->n_reads < 1 || request->n_reads > PROTOCOL_READ_FILES_MAX) {
         error_format(err, STATUS_LIMIT, "a call reads from 1 to %d files", PROTOCOL_READ_FILES_MAX);
-        return 0;
-    }
-    if (protocol_program(request->fields, request->n_fields, &common.program, err) != STATUS_OK)
-        return 0;
-    common.program.skip_corrupt = request->skip_corrupt;
-    common.program.all_features = request->all_features;
-    if (transform_set_parse(&common.program, &common.transforms, err) != STATUS_OK) {
-        free((void *)common.program.fields);
         return 0;
     }
     int64_t deadline_ms = clock_now_ms() + READ_SERVICE_SLICE_MS;
@@ -74,8 +64,6 @@ static size_t read_some(const struct read_service *service, const Millrace__Read
             break;
         bytes += results[done++].data.size;
     } while (done < request->n_reads && bytes < ENGINE_REPLY_BYTES && clock_now_ms() < deadline_ms);
-    transform_set_free(&common.transforms);
-    free((void *)common.program.fields);
     return done;
 }
 
@@ -162,8 +150,27 @@ static void on_read(void *context, struct rpc_call *call, const ProtobufCMessage
     struct read_result results[PROTOCOL_READ_FILES_MAX];
     struct error err;
     const Millrace__ReadRequest *request = (const void *)body;
-    size_t count = read_some(context, request, results, &err);
+    const struct read_service *service = context;
     const struct caller caller = rpc_call_caller(call);
+    struct read_request common = {.pass.job = request->job,
+                                  .reader_started_ms =
+                                      clock_now_ms() - max_i64(request->uptime_ms, 0),
+                                  .caller = caller,
+                                  .seed = request->seed,
+                                  .no_augment = request->no_augment};
+    enum status st =
+        job_program_hold(service->programs, request, service->map_bytes_max, &common, &err);
+    if (st == STATUS_NOT_FOUND) {
+        Millrace__ReadReply reply = MILLRACE__READ_REPLY__INIT;
+        reply.needs_program = true;
+        rpc_call_reply(call, &reply.base);
+        return;
+    }
+    size_t count = 0;
+    if (st == STATUS_OK) {
+        count = read_some(service, request, common, results, &err);
+        job_program_release(service->programs, request);
+    }
     for (size_t i = 0; i < count; i++)
         access_log_opened_file(&caller, request->reads[i]->file->path);
     if (count > 0) {

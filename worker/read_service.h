@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/rpc/rpc_server.h"
+#include "worker/engine/program_store.h"
 #include "worker/health/self_check.h"
 #include "worker/read/engine.h"
 
@@ -11,6 +12,8 @@ enum {
 
 struct read_service {
     struct engine *engine;
+    struct program_store *programs;
+    size_t map_bytes_max; /* of a map's tensors, in one read */
     struct heartbeat *heartbeat;
     struct self_check *self_check;
     const struct credentials *credentials;

@@ -18,13 +18,14 @@ struct assembly {
 
 struct assembly *assembly_create(const struct job_spec *spec)
 {
-    size_t field_count = spec->program.field_count;
+    size_t field_count = program_column_count(&spec->program);
+    size_t first = (size_t)(program_columns(&spec->program) - spec->program.fields);
     struct assembly *assembly = ALLOC(struct assembly);
     assembly->field_count = field_count;
     assembly->outputs = ALLOC_ARRAY(struct output, field_count);
     assembly->arrays = ALLOC_ARRAY(const struct millrace_array *, field_count);
     for (size_t i = 0; i < field_count; i++) {
-        assembly->outputs[i] = output_make(&spec->field_specs[i], i);
+        assembly->outputs[i] = output_make(&spec->field_specs[first + i], i);
         assembly->arrays[i] = &assembly->outputs[i].array;
     }
     return assembly;

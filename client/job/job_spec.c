@@ -4,6 +4,7 @@
 
 #include "common/base/alloc.h"
 #include "common/daemon/daemon_flags.h"
+#include "common/rpc/protocol.h"
 #include "common/storage/data_argument.h"
 
 enum {
@@ -40,20 +41,30 @@ static enum status check_numbers(const struct millrace_options *options, struct 
     if (!options->fields || options->field_count < 1 || options->field_count > PROGRAM_FIELDS_MAX)
         return error_set(err, STATUS_INVALID, "a job reads from 1 to %d features",
                          PROGRAM_FIELDS_MAX);
+    if (options->result_count > PROGRAM_FIELDS_MAX ||
+        (options->result_count && !options->results) || (options->map_size && !options->map))
+        return error_set(err, STATUS_INVALID, "a map has a graph, and from 1 to %d results",
+                         PROGRAM_FIELDS_MAX);
     return STATUS_OK;
 }
 
 static enum status copy_fields(const struct millrace_options *given, struct job_spec *spec,
                                struct error *err)
 {
-    size_t count = given->field_count;
+    size_t count = given->field_count + given->result_count;
     struct field *fields = ALLOC_ARRAY(struct field, count);
     spec->field_specs = ALLOC_ARRAY(struct field_spec, count);
     for (size_t i = 0; i < count; i++) {
-        spec->field_specs[i] = field_spec_copy(&given->fields[i]);
+        spec->field_specs[i] = field_spec_copy(
+            i < given->field_count ? &given->fields[i] : &given->results[i - given->field_count]);
         fields[i] = field_spec_field(&spec->field_specs[i]);
     }
-    spec->program = (struct program){fields, count, given->skip_corrupt, given->all_features};
+    spec->program = (struct program){fields,
+                                     given->field_count,
+                                     given->skip_corrupt,
+                                     given->all_features,
+                                     {given->map, given->map_size},
+                                     given->result_count};
     if (program_check(&spec->program, err) != STATUS_OK ||
         transform_set_parse(&spec->program, &spec->transforms, err) != STATUS_OK)
         return error_status(err);
@@ -61,6 +72,8 @@ static enum status copy_fields(const struct millrace_options *given, struct job_
         if (field_spec_settle(&spec->field_specs[i], transform_set_at(&spec->transforms, i), err) !=
             STATUS_OK)
             return error_wrap(err, "feature '%s'", fields[i].feature);
+    spec->packed_program = protocol_program_pack(&spec->program);
+    spec->program.map = (struct span){0};
     return STATUS_OK;
 }
 
@@ -130,8 +143,8 @@ enum status job_spec_read(const struct millrace_options *options, struct job_spe
     if (job_spec_copy_options(options, &given, err) != STATUS_OK)
         return error_status(err);
     spec->options = given;
-    spec->options.fields = NULL;
-    spec->options.service = spec->options.data = spec->options.position = NULL;
+    spec->options.fields = spec->options.results = NULL;
+    spec->options.service = spec->options.data = spec->options.position = spec->options.map = NULL;
     spec->run = (struct job_run){given.run ? alloc_string(given.run) : NULL, given.group,
                                  given.rank, given.world_size};
     spec->listing =
@@ -165,6 +178,7 @@ enum status job_spec_read_sample(const struct millrace_options *options, struct 
         return error_status(err);
     given.fields = &record;
     given.field_count = 1;
+    given.map_size = given.result_count = 0;
     given.all_features = false;
     given.shuffle = true;
     given.cycle_length = SAMPLE_FILES;
@@ -176,6 +190,8 @@ enum status job_spec_read_sample(const struct millrace_options *options, struct 
     if (job_spec_read(&given, spec, err) != STATUS_OK)
         return error_status(err);
     ((struct field *)spec->program.fields)->source = FIELD_OUTLINE;
+    bytes_free(&spec->packed_program);
+    spec->packed_program = protocol_program_pack(&spec->program);
     spec->run.rank = options->rank;
     spec->run.world_size = options->world_size;
     enum status st = copy_position(options, spec, err); /* for its listing alone */
@@ -186,11 +202,12 @@ enum status job_spec_read_sample(const struct millrace_options *options, struct 
 
 void job_spec_free(struct job_spec *spec)
 {
-    for (size_t i = 0; i < spec->program.field_count; i++)
+    for (size_t i = 0; i < spec->program.field_count + spec->program.result_count; i++)
         field_spec_free(&spec->field_specs[i]);
     free(spec->field_specs);
     free(spec->run.name);
     free((void *)spec->program.fields);
+    bytes_free(&spec->packed_program);
     transform_set_free(&spec->transforms);
     credentials_destroy(spec->credentials);
     string_list_free(&spec->patterns);

@@ -23,8 +23,9 @@ struct job_spec {
     struct credentials *credentials;
     struct string_list patterns;
     struct order_settings order;
-    struct program program;
-    struct field_spec *field_specs; /* beside the program's fields */
+    struct program program; /* its map is only in `packed_program` */
+    struct bytes packed_program;
+    struct field_spec *field_specs; /* beside the program's fields and results */
     struct transform_set transforms;
     struct job_run run;
     struct listing_id listing; /* that of the options, or of the position */

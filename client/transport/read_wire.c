@@ -1,6 +1,7 @@
 #include "client/transport/read_wire.h"
 
 #include <search.h>
+#include <string.h>
 
 #include "common/array/row.h"
 #include "common/base/alloc.h"
@@ -10,6 +11,7 @@
 struct sent_call {
     uint64_t tags[FETCH_CALL_REQUESTS_MAX];
     size_t count;
+    char worker[]; /* its address */
 };
 
 static int compare_tags(const void *left, const void *right)
@@ -18,10 +20,33 @@ static int compare_tags(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
+static int compare_addresses(const void *left, const void *right)
+{
+    return strcmp(left, right);
+}
+
 void read_wire_free(struct read_wire *wire)
 {
     tdestroy(wire->calls, free);
-    wire->calls = NULL;
+    tdestroy(wire->asking, free);
+    wire->calls = wire->asking = NULL;
+}
+
+static void note_asking(struct read_wire *wire, const char *worker)
+{
+    if (!tfind(worker, &wire->asking, compare_addresses))
+        ASSERT(tsearch(alloc_string(worker), &wire->asking, compare_addresses));
+}
+
+static bool take_asking(struct read_wire *wire, const char *worker)
+{
+    char *const *node = tfind(worker, &wire->asking, compare_addresses);
+    if (!node)
+        return false;
+    char *address = *node;
+    tdelete(address, &wire->asking, compare_addresses);
+    free(address);
+    return true;
 }
 
 /* The caller frees its gaps. */
@@ -44,14 +69,15 @@ static Millrace__FileRead read_message(const struct fetch_request *request, Mill
 
 void read_wire_send(struct read_wire *wire, const struct fetch_call *call)
 {
-    struct sent_call *sent = ALLOC(struct sent_call);
+    struct sent_call *sent = alloc_zeroed(1, sizeof *sent + strlen(call->worker) + 1);
+    memcpy(sent->worker, call->worker, strlen(call->worker));
     Millrace__File files[FETCH_CALL_REQUESTS_MAX];
     Millrace__ReadRequest message = MILLRACE__READ_REQUEST__INIT;
     message.job = wire->job;
-    message.fields = protocol_program_messages(wire->program);
-    message.n_fields = wire->program->field_count;
-    message.skip_corrupt = wire->program->skip_corrupt;
-    message.all_features = wire->program->all_features;
+    message.program_digest = wire->program_digest;
+    if (take_asking(wire, call->worker))
+        message.program =
+            (ProtobufCBinaryData){wire->packed_program.size, (uint8_t *)wire->packed_program.data};
     message.seed = wire->seed;
     wire->started_ms = wire->started_ms ? wire->started_ms : clock_now_ms();
     message.uptime_ms = clock_now_ms() - wire->started_ms;
@@ -70,7 +96,6 @@ void read_wire_send(struct read_wire *wire, const struct fetch_call *call)
     for (size_t i = 0; i < call->count; i++)
         free(message.reads[i]->record_gaps);
     free(message.reads);
-    free(message.fields);
 }
 
 static bool take_offsets(const Millrace__Column *message, size_t room, struct column *column)
@@ -142,7 +167,7 @@ static struct reply_rows *take_reply_rows(const struct read_wire *wire,
     const struct program *program = wire->program;
     struct reply_rows *reply_rows = ALLOC(struct reply_rows);
     reply_rows->count = message->rows;
-    reply_rows->column_count = program->field_count;
+    reply_rows->column_count = program_column_count(program);
     reply_rows->columns = ALLOC_ARRAY(struct column, reply_rows->column_count);
     reply_rows->buffer = buffer;
     buffer->holders++;
@@ -150,9 +175,10 @@ static struct reply_rows *take_reply_rows(const struct read_wire *wire,
               reply_rows->count <= PROTOCOL_READ_RECORDS_MAX &&
               take_flaws(message, &reply_rows->flaws);
     for (size_t i = 0; ok && i < reply_rows->column_count; i++)
-        ok = take_column(
-            message->columns[i], &program->fields[i], transform_set_at(wire->transforms, i),
-            reply_rows->count - reply_rows->flaws.count, rest, &reply_rows->columns[i]);
+        ok =
+            take_column(message->columns[i], &program_columns(program)[i],
+                        program->result_count ? NULL : transform_set_at(wire->transforms, i),
+                        reply_rows->count - reply_rows->flaws.count, rest, &reply_rows->columns[i]);
     if (ok)
         return reply_rows;
     reply_rows_destroy(reply_rows);
@@ -203,8 +229,12 @@ enum read_outcome read_wire_receive(struct read_wire *wire, struct rpc_result *r
     const Millrace__ReadReply *reply = (const void *)result->reply.body;
     if (result->error.status == STATUS_OK && *reply->io_error)
         error_format(&result->error, STATUS_IO, "%s", reply->io_error);
-    if (result->error.status == STATUS_OK)
+    if (result->error.status == STATUS_OK && reply->needs_program) {
+        note_asking(wire, sent->worker);
+        outcome = READ_STALLED;
+    } else if (result->error.status == STATUS_OK) {
         outcome = deliver(wire, sent, &result->reply, fetch, now_ms, &done);
+    }
     if (outcome == READ_FAILED) {
         if (result->error.status == STATUS_OK)
             error_format(&result->error, STATUS_INVALID, "the reply is not what was asked for");

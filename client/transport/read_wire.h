@@ -12,11 +12,14 @@ struct read_wire {
     uint64_t job;
     const struct manifest *manifest;
     const struct program *program;
+    struct span packed_program;
+    uint64_t program_digest;
     const struct transform_set *transforms;
     uint64_t seed;
     bool no_augment;
 
-    void *calls; /* those in flight, by tag */
+    void *calls;  /* those in flight, by tag */
+    void *asking; /* the addresses of the workers that have asked for the program */
     int64_t started_ms;
 };
 

@@ -30,12 +30,15 @@ struct session *session_create(const struct job_spec *spec)
     session->wanted = spec->listing;
     session->reader_id = unique_id();
     session->started_ms = clock_now_ms();
-    session->wire = (struct read_wire){.rpc = session->rpc,
-                                       .manifest = &session->manifest,
-                                       .program = &spec->program,
-                                       .transforms = &spec->transforms,
-                                       .seed = spec->options.seed,
-                                       .no_augment = spec->options.no_augment};
+    session->wire =
+        (struct read_wire){.rpc = session->rpc,
+                           .manifest = &session->manifest,
+                           .program = &spec->program,
+                           .packed_program = bytes_span(&spec->packed_program),
+                           .program_digest = protocol_digest(bytes_span(&spec->packed_program)),
+                           .transforms = &spec->transforms,
+                           .seed = spec->options.seed,
+                           .no_augment = spec->options.no_augment};
     return session;
 }
 
@@ -206,14 +209,15 @@ static enum status start_fetch(struct session *session, const Millrace__OpenJobR
                                        .rank = spec->options.rank,
                                        .world_size = spec->options.world_size,
                                        .epochs = spec->options.epochs};
-    struct fetch *fetch =
-        fetch_create(&(struct fetch_settings){.plan = plan,
-                                              .prefetch_bytes = spec->options.prefetch_bytes,
-                                              .transformed_bytes = spec->transforms.sent_bytes,
-                                              .skip_corrupt = spec->program.skip_corrupt,
-                                              .send = send_read,
-                                              .hang_up = hang_up,
-                                              .context = &session->wire});
+    struct fetch *fetch = fetch_create(&(struct fetch_settings){
+        .plan = plan,
+        .prefetch_bytes = spec->options.prefetch_bytes,
+        .transformed_bytes = spec->program.result_count ? program_result_bytes(&spec->program)
+                                                        : spec->transforms.sent_bytes,
+        .skip_corrupt = spec->program.skip_corrupt,
+        .send = send_read,
+        .hang_up = hang_up,
+        .context = &session->wire});
     const struct position epoch_start = {.job = plan.job, .state.epoch = spec->options.start_epoch};
     struct position start = spec->has_position ? spec->position : epoch_start;
     if (reply->is_as_wanted)

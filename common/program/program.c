@@ -84,13 +84,43 @@ static uint64_t default_bytes(const struct field *field)
     return field->elements * value_bytes;
 }
 
+size_t program_result_bytes(const struct program *program)
+{
+    size_t bytes = 0;
+    const struct field *results = program_columns(program);
+    for (size_t i = 0; i < program->result_count; i++)
+        bytes += results[i].elements * dtype_size(field_stored_dtype(&results[i]));
+    return bytes;
+}
+
+static enum status check_map(const struct program *program, struct error *err)
+{
+    if (program->map.size > (size_t)PROGRAM_MAP_MB_MAX << 20)
+        return error_set(err, STATUS_INVALID, "a map has at most %d MiB, with its constants",
+                         PROGRAM_MAP_MB_MAX);
+    if (program->result_count > PROGRAM_FIELDS_MAX || !program->result_count != !program->map.size)
+        return error_set(err, STATUS_INVALID, "a map has a graph, and from 1 to %d results",
+                         PROGRAM_FIELDS_MAX);
+    for (size_t i = 0; program->map.size && i < program->field_count + program->result_count; i++) {
+        const struct field *field = &program->fields[i];
+        bool is_result = i >= program->field_count;
+        if (field->feature_list && (field->varying || is_result))
+            return error_set(err, STATUS_INVALID, "a map takes no ragged steps, and gives none");
+        if (is_result &&
+            (field->transform || (field->source != FIELD_BYTES && field->source != FIELD_STRINGS)))
+            return error_set(err, STATUS_INVALID,
+                             "a map's results are raw bytes or strings, with no transform");
+    }
+    return STATUS_OK;
+}
+
 enum status program_check(const struct program *program, struct error *err)
 {
     if (program->field_count > PROGRAM_FIELDS_MAX)
         return error_set(err, STATUS_INVALID, "a job reads at most %d features, not %zu",
                          PROGRAM_FIELDS_MAX, program->field_count);
     uint64_t defaults = 0;
-    for (size_t i = 0; i < program->field_count; i++) {
+    for (size_t i = 0; i < program->field_count + program->result_count; i++) {
         const struct field *field = &program->fields[i];
         if (!field->feature || strlen(field->feature) > FEATURE_NAME_BYTES_MAX)
             return error_set(err, STATUS_INVALID, "a feature needs a name of at most %d bytes",
@@ -104,7 +134,7 @@ enum status program_check(const struct program *program, struct error *err)
                              "feature '%s': a record's defaults may take at most %d bytes in all",
                              field->feature, PROGRAM_DEFAULT_BYTES_MAX);
     }
-    return STATUS_OK;
+    return check_map(program, err);
 }
 
 uint64_t program_hash(const struct program *program)

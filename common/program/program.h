@@ -11,6 +11,7 @@
 
 enum {
     PROGRAM_FIELDS_MAX = 1024,
+    PROGRAM_MAP_MB_MAX = 60,
     FIELD_ELEMENTS_MAX = 1 << 28,
     FIELD_RANK_MAX = 8,
     /* All of a program's defaults, written out. A tiny record can take this much memory. */
@@ -54,7 +55,26 @@ struct program {
     /* How many bad records a file may have. With any, broken framing ends a file there. */
     uint32_t skip_corrupt;
     bool all_features; /* a feature that no field reads is an error */
+
+    /* With any results, a reply has those in place of the fields: they are what the `map` of
+     * millrace.h makes of each record. Their descriptions follow the last of `fields`. */
+    struct span map;
+    size_t result_count;
 };
+
+/* The columns of a reply. */
+static inline const struct field *program_columns(const struct program *program)
+{
+    return program->fields + (program->result_count > 0 ? program->field_count : 0);
+}
+
+static inline size_t program_column_count(const struct program *program)
+{
+    return program->result_count > 0 ? program->result_count : program->field_count;
+}
+
+/* Of one record's results, with one item where they vary and a byte for each string. */
+size_t program_result_bytes(const struct program *program);
 
 enum {
     FEATURE_NAME_BYTES_MAX = 1024

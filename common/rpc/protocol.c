@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <string.h>
+#include <xxhash.h>
 
 #include "common/base/alloc.h"
 
@@ -30,8 +31,8 @@ const struct rpc_method protocol_shutdown = {
 const struct rpc_method protocol_watch_tier = {
     METHOD("Dispatcher/WatchTier", watch_tier_request, empty)};
 const struct rpc_method protocol_read = {
-    METHOD_WITHIN(4 << 20, "Worker/Read", read_request, read_reply), .reply_has_attachment = true,
-    .is_urgent = true};
+    METHOD_WITHIN((PROGRAM_MAP_MB_MAX + 4) << 20, "Worker/Read", read_request, read_reply),
+    .reply_has_attachment = true, .is_urgent = true};
 
 void *protocol_message_list(size_t count, size_t size)
 {
@@ -182,22 +183,43 @@ static struct field field_of_message(const Millrace__Field *message)
     return field;
 }
 
-Millrace__Field **protocol_program_messages(const struct program *program)
+struct bytes protocol_program_pack(const struct program *program)
 {
-    Millrace__Field **messages =
-        protocol_message_list(program->field_count, sizeof(Millrace__Field));
-    for (size_t i = 0; i < program->field_count; i++)
-        *messages[i] = field_message(&program->fields[i]);
-    return messages;
+    Millrace__Program message = MILLRACE__PROGRAM__INIT;
+    message.n_fields = program->field_count + program->result_count;
+    message.fields = protocol_message_list(message.n_fields, sizeof(Millrace__Field));
+    for (size_t i = 0; i < message.n_fields; i++)
+        *message.fields[i] = field_message(&program->fields[i]);
+    message.skip_corrupt = program->skip_corrupt;
+    message.all_features = program->all_features;
+    message.map = (ProtobufCBinaryData){program->map.size, (uint8_t *)program->map.data};
+    message.result_count = (uint32_t)program->result_count;
+    struct bytes packed = {0};
+    millrace__program__pack(&message,
+                            bytes_extend(&packed, millrace__program__get_packed_size(&message)));
+    free(message.fields);
+    return packed;
 }
 
-enum status protocol_program(Millrace__Field *const *messages, size_t count,
-                             struct program *program, struct error *err)
+uint64_t protocol_digest(struct span serialized)
 {
-    struct field *fields = ALLOC_ARRAY(struct field, count);
-    for (size_t i = 0; i < count; i++)
-        fields[i] = field_of_message(messages[i]);
-    struct program checked = {.fields = fields, .field_count = count};
+    return XXH3_64bits(serialized.data, serialized.size);
+}
+
+enum status protocol_program(const Millrace__Program *message, struct program *program,
+                             struct error *err)
+{
+    if (message->result_count > message->n_fields)
+        return error_set(err, STATUS_INVALID, "the program does not describe its results");
+    struct field *fields = ALLOC_ARRAY(struct field, message->n_fields);
+    for (size_t i = 0; i < message->n_fields; i++)
+        fields[i] = field_of_message(message->fields[i]);
+    const struct program checked = {.fields = fields,
+                                    .field_count = message->n_fields - message->result_count,
+                                    .skip_corrupt = message->skip_corrupt,
+                                    .all_features = message->all_features,
+                                    .map = {message->map.data, message->map.len},
+                                    .result_count = message->result_count};
     if (program_check(&checked, err) != STATUS_OK) {
         free(fields);
         return error_status(err);

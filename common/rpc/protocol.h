@@ -40,16 +40,20 @@ Millrace__Order protocol_order_message(const struct order_settings *order);
 MUST_USE enum status protocol_order(const Millrace__Order *message, struct order_settings *order,
                                     struct error *err);
 
-/* Each list is one allocation, which the caller frees. */
+/* The list is one allocation, which the caller frees. */
 Millrace__File **protocol_manifest_messages(const struct manifest *manifest);
-Millrace__Field **protocol_program_messages(const struct program *program);
+
+/* As a serialized Program, which the caller frees. */
+struct bytes protocol_program_pack(const struct program *program);
+/* What a program or a graph is known by. */
+uint64_t protocol_digest(struct span serialized);
 
 /* The manifest owns its paths. */
 MUST_USE enum status protocol_manifest(Millrace__File *const *messages, size_t count,
                                        struct manifest *manifest, struct error *err);
-/* The caller frees program->fields, which borrow their names. */
-MUST_USE enum status protocol_program(Millrace__Field *const *messages, size_t count,
-                                      struct program *program, struct error *err);
+/* The caller frees program->fields, which borrow from the message. */
+MUST_USE enum status protocol_program(const Millrace__Program *message, struct program *program,
+                                      struct error *err);
 
 MUST_USE enum status protocol_check_leases(const Millrace__Leases *leases, size_t shard_count,
                                            struct error *err);

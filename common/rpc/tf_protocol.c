@@ -32,3 +32,4 @@ const struct rpc_method protocol_get_graph = OURS("GetGraph", task_request, grap
 const struct rpc_method protocol_claim = OURS("Claim", claim_request, claim_reply);
 const struct rpc_method protocol_review_tasks = OURS("ReviewTasks", review_request, review_reply);
 const struct rpc_method protocol_decline_task = OURS("DeclineTask", task_request, empty);
+const struct rpc_method protocol_report_check = OURS("ReportCheck", check_report, empty);

@@ -26,4 +26,4 @@ extern const struct rpc_method tf_get_version, tf_register_dataset, tf_get_confi
     tf_maybe_remove_task, tf_get_element;
 
 extern const struct rpc_method protocol_get_task, protocol_get_graph, protocol_claim,
-    protocol_review_tasks, protocol_decline_task;
+    protocol_review_tasks, protocol_decline_task, protocol_report_check;

@@ -169,6 +169,11 @@ void long_poll_hold_worker(struct long_poll *long_poll, struct rpc_call *call, i
          (struct held_call){.call = call, .uptime_ms = uptime_ms});
 }
 
+void long_poll_release_workers(struct long_poll *long_poll)
+{
+    release_held_since(&long_poll->held_workers, INT64_MAX);
+}
+
 void long_poll_tick(struct long_poll *long_poll)
 {
     struct tier *tier = long_poll_lock(long_poll);

@@ -22,6 +22,8 @@ void long_poll_unlock(struct long_poll *long_poll);
 void long_poll_hold_reader(struct long_poll *long_poll, struct rpc_call *call,
                            const struct tier_job *job, uint64_t known_version);
 void long_poll_hold_worker(struct long_poll *long_poll, struct rpc_call *call, int64_t uptime_ms);
+/* With the lock. Workers then call again at once, and so hear of work that waits for one. */
+void long_poll_release_workers(struct long_poll *long_poll);
 
 /* Both take the lock. After closing, no call is held. */
 void long_poll_tick(struct long_poll *long_poll);

@@ -1,8 +1,6 @@
 /* calls.h: what the parts of tf_service share. Each handler's context is the service. */
 #pragma once
 
-#include <stdatomic.h>
-
 #include "dispatcher/tensorflow/tf_service.h"
 
 enum {
@@ -12,11 +10,11 @@ enum {
 struct tf_service {
     struct long_poll *long_poll;
     const struct data_roots *roots;
-    atomic_int vettings;
 
     struct registry registry;
     struct job_table job_table;
-    struct list held;
+    struct list held, checks;
+    int checks_running;
     bool closed;
 };
 

@@ -1,13 +1,10 @@
 /* The calls by which clients register datasets, and learn about them. */
-#include <inttypes.h>
 #include <string.h>
-#include <xxhash.h>
 
 #include "common/base/alloc.h"
-#include "common/base/log.h"
+#include "common/rpc/protocol.h"
 #include "dispatcher/rpc/tier_messages.h"
-#include "dispatcher/tensorflow/calls.h"
-#include "dispatcher/tensorflow/vetting.h"
+#include "dispatcher/tensorflow/graph_check.h"
 
 enum {
     PROTOCOL_VERSION = 9,
@@ -28,35 +25,14 @@ static void on_get_config(void *context, struct rpc_call *call, const ProtobufCM
     tier_messages_reply_empty(call);
 }
 
-static enum status vet(struct tf_service *service, const Tfdata__RegisterRequest *request,
-                       struct string_list *files, struct error *err)
-{
-    if (!request->definition || strlen(request->id) > REGISTRY_NAME_BYTES_MAX)
-        return error_set(err, STATUS_INVALID,
-                         "a dataset needs a graph, and an id of at most %d bytes",
-                         REGISTRY_NAME_BYTES_MAX);
-    const ProtobufCBinaryData *graph = &request->definition->graph;
-    enum status st =
-        service->vettings++ < TF_SERVICE_VETTINGS_MAX
-            ? vetting_check((struct span){graph->data, graph->len}, service->roots, files, err)
-            : error_set(err, STATUS_UNAVAILABLE, "it is busy checking other datasets");
-    service->vettings--;
-    if (st != STATUS_OK && st != STATUS_UNAVAILABLE && st != STATUS_DENIED)
-        log_warning("refused a TensorFlow dataset: %s", err->message);
-    return st;
-}
-
-static struct registered *registered_of(const Tfdata__RegisterRequest *request,
-                                        const struct string_list *files)
+static struct registered *registered_of(const Tfdata__RegisterRequest *request)
 {
     const Tfdata__Metadata *metadata = request->metadata;
     Millrace__Graph graph = MILLRACE__GRAPH__INIT;
     graph.graph = request->definition->graph;
     struct registered *dataset = ALLOC(struct registered);
-    char *names = string_list_summary(files->items, files->count);
-    dataset->data = alloc_format("a TensorFlow dataset%s%s", *names ? " of " : "", names);
-    free(names);
-    dataset->digest = XXH3_64bits(graph.graph.data, graph.graph.len);
+    dataset->id = *request->id ? alloc_string(request->id) : NULL;
+    dataset->digest = protocol_digest((struct span){graph.graph.data, graph.graph.len});
     dataset->graph = rpc_packed_create(&graph.base);
     dataset->cardinality = metadata ? metadata->cardinality : 0;
     if (metadata && metadata->optional_element_spec_case)
@@ -70,24 +46,17 @@ static void on_register(void *context, struct rpc_call *call, const ProtobufCMes
 {
     struct tf_service *service = context;
     const Tfdata__RegisterRequest *request = (const void *)body;
-    Tfdata__DatasetId reply = TFDATA__DATASET_ID__INIT;
-    struct error err;
-    struct string_list files = {0};
-    struct registered *dataset =
-        vet(service, request, &files, &err) == STATUS_OK ? registered_of(request, &files) : NULL;
-    string_list_free(&files);
-    if (!dataset) {
+    if (!request->definition || strlen(request->id) > REGISTRY_NAME_BYTES_MAX) {
+        struct error err;
+        error_format(&err, STATUS_INVALID, "a dataset needs a graph, and an id of at most %d bytes",
+                     REGISTRY_NAME_BYTES_MAX);
         rpc_call_fail(call, &err);
         return;
     }
+    struct registered *dataset = registered_of(request);
     long_poll_lock(service->long_poll);
-    reply.id = *request->id ? alloc_string(request->id)
-                            : alloc_format("%" PRId64, job_table_new_id(&service->job_table));
-    dataset->id = alloc_string(reply.id);
-    enum status st = registry_add(&service->registry, dataset, &err);
+    graph_check_begin(service, call, dataset);
     calls_unlock(service);
-    calls_answer(call, st, &reply.base, &err);
-    free(reply.id);
 }
 
 /* The client obeys this, whatever compression it asked for. */

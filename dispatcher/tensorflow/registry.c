@@ -2,7 +2,7 @@
 
 #include "common/base/alloc.h"
 
-static void destroy(void *item)
+void registered_destroy(void *item)
 {
     struct registered *dataset = item;
     rpc_packed_destroy(dataset->graph);
@@ -14,7 +14,7 @@ static void destroy(void *item)
 
 void registry_init(struct registry *registry)
 {
-    LRU_INIT(registry->datasets, struct registered, compare_text, destroy,
+    LRU_INIT(registry->datasets, struct registered, compare_text, registered_destroy,
              (uint64_t)REGISTRY_MB_MAX << 20);
 }
 
@@ -64,7 +64,7 @@ enum status registry_add(struct registry *registry, struct registered *dataset, 
                 error_set(err, STATUS_INVALID,
                           "a dataset of another structure or cardinality is registered as '%.200s'",
                           dataset->id);
-        destroy(dataset);
+        registered_destroy(dataset);
         return st;
     }
     struct lru *all = &registry->datasets;
@@ -75,7 +75,7 @@ enum status registry_add(struct registry *registry, struct registered *dataset, 
             lru_evict(all, old);
     }
     if (!has_room(all, dataset->bytes)) {
-        destroy(dataset);
+        registered_destroy(dataset);
         return error_set(err, STATUS_LIMIT, "jobs use at most %d datasets, of %d MiB in all",
                          REGISTRY_DATASETS_MAX, REGISTRY_MB_MAX);
     }

@@ -27,6 +27,8 @@ struct registry {
     struct lru datasets;
 };
 
+void registered_destroy(void *item);
+
 void registry_init(struct registry *registry);
 void registry_free(struct registry *registry);
 

@@ -2,7 +2,7 @@
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/unique.h"
-#include "dispatcher/tensorflow/calls.h"
+#include "dispatcher/tensorflow/graph_check.h"
 
 void calls_unlock(struct tf_service *service)
 {
@@ -34,6 +34,7 @@ struct tf_service *tf_service_create(struct long_poll *long_poll, const struct d
     registry_init(&service->registry);
     job_table_init(&service->job_table, timeout_ms, unique_id());
     list_init(&service->held);
+    list_init(&service->checks);
     return service;
 }
 
@@ -61,7 +62,7 @@ void tf_service_routes(struct tf_service *service, struct rpc_route routes[TF_SE
 
 void tf_service_tick(struct tf_service *service)
 {
-    long_poll_lock(service->long_poll);
+    graph_check_tick(service, long_poll_lock(service->long_poll));
     client_calls_release_held(service, clock_now_ms() - CALLS_HOLD_MS);
     job_table_tick(&service->job_table, clock_now_ms());
     calls_unlock(service);
@@ -74,8 +75,9 @@ const struct job_table *tf_service_job_table(const struct tf_service *service)
 
 void tf_service_close(struct tf_service *service)
 {
-    long_poll_lock(service->long_poll);
+    const struct tier *tier = long_poll_lock(service->long_poll);
     service->closed = true;
+    graph_check_tick(service, tier);
     client_calls_release_held(service, INT64_MAX);
     calls_unlock(service);
 }

@@ -3,7 +3,7 @@
 
 #include "common/base/alloc.h"
 #include "dispatcher/tensorflow/assignment.h"
-#include "dispatcher/tensorflow/calls.h"
+#include "dispatcher/tensorflow/graph_check.h"
 #include "dispatcher/tensorflow/task_list.h"
 
 /* With the lock. Fails the call if there is none. */
@@ -24,9 +24,17 @@ static void on_get_task(void *context, struct rpc_call *call, const ProtobufCMes
     struct tf_service *service = context;
     const Millrace__TaskRequest *request = (const void *)body;
     long_poll_lock(service->long_poll);
-    const struct tf_task *task = task_for(service, call, request->task, &request->incarnation);
-    if (task)
+    const struct registered *checked = graph_check_find(service, request->task);
+    const struct tf_task *task =
+        checked ? NULL : task_for(service, call, request->task, &request->incarnation);
+    if (checked) {
+        Millrace__Task reply = MILLRACE__TASK__INIT;
+        reply.graph = checked->digest;
+        reply.is_check = true;
+        rpc_call_reply(call, &reply.base);
+    } else if (task) {
         task_list_reply_task(call, task);
+    }
     calls_unlock(service);
 }
 
@@ -35,9 +43,11 @@ static void on_get_graph(void *context, struct rpc_call *call, const ProtobufCMe
     struct tf_service *service = context;
     const Millrace__TaskRequest *request = (const void *)body;
     long_poll_lock(service->long_poll);
-    const struct tf_task *task = task_for(service, call, request->task, &request->incarnation);
-    if (task)
-        rpc_call_reply_packed(call, task->iteration->job->dataset->graph);
+    const struct registered *checked = graph_check_find(service, request->task);
+    const struct tf_task *task =
+        checked ? NULL : task_for(service, call, request->task, &request->incarnation);
+    if (checked || task)
+        rpc_call_reply_packed(call, (checked ? checked : task->iteration->job->dataset)->graph);
     calls_unlock(service);
 }
 
@@ -86,9 +96,9 @@ static void on_review_tasks(void *context, struct rpc_call *call, const Protobuf
         bool is_done = i >= request->n_running;
         int64_t id = is_done ? request->done[i - request->n_running] : request->running[i];
         struct tf_task *task = job_table_find(&service->job_table, ENTRY_TASK, id);
-        if (!task)
+        if (!task && !graph_check_find(service, id))
             reply.unwanted[reply.n_unwanted++] = id;
-        else if (is_done)
+        else if (task && is_done)
             assignment_note_done(task);
     }
     client_calls_release_held(service, INT64_MIN);
@@ -98,7 +108,11 @@ static void on_review_tasks(void *context, struct rpc_call *call, const Protobuf
 }
 
 const struct rpc_route worker_calls[] = {
-    {&protocol_get_task, on_get_task, NULL},         {&protocol_get_graph, on_get_graph, NULL},
-    {&protocol_decline_task, on_decline_task, NULL}, {&protocol_claim, on_claim, NULL},
-    {&protocol_review_tasks, on_review_tasks, NULL}, {0},
+    {&protocol_get_task, on_get_task, NULL},
+    {&protocol_get_graph, on_get_graph, NULL},
+    {&protocol_decline_task, on_decline_task, NULL},
+    {&protocol_claim, on_claim, NULL},
+    {&protocol_review_tasks, on_review_tasks, NULL},
+    {&protocol_report_check, graph_check_on_report, NULL},
+    {0},
 };

@@ -24,7 +24,7 @@ def other_release(free_port):
     server.stop(0).wait()
 
 
-@pytest.mark.parametrize("version", ["", ".v3"])
+@pytest.mark.parametrize("version", ["", ".v2"])
 def test_daemons_refuse_callers_of_another_version(tier, version):
     worker = f"127.0.0.1:{tier.workers[0].wait_listening()}"
     for address, method in [(tier.address, "Dispatcher/OpenJob"), (worker, "Worker/Read")]:

@@ -152,6 +152,12 @@ static void on_read(void *context, struct rpc_call *call, const ProtobufCMessage
         timeline_after(SLICE_MS, answer_stalled, call);
         return;
     }
+    if (request->program.len == 0 && timeline_random(50) == 0) { /* as after a restart */
+        Millrace__ReadReply asking = MILLRACE__READ_REPLY__INIT;
+        asking.needs_program = true;
+        rpc_call_reply(call, &asking.base);
+        return;
+    }
     int64_t asked = 0;
     while ((size_t)asked < request->n_reads && !refuses(worker, request->reads[asked]))
         asked++;

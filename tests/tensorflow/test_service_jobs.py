@@ -1,7 +1,9 @@
 """The ways in which TensorFlow's client can register and read a dataset, and what is refused."""
 
 import json
+import os
 import re
+import signal
 import sys
 from collections import Counter
 
@@ -213,6 +215,24 @@ def test_what_cannot_be_done_is_refused_at_the_distribute_line(one, root):
         distributed(doubled, one)
     with pytest.raises(tf.errors.InvalidArgumentError, match="at most 4096 bytes"):
         service.register_dataset(target(one), Dataset.range(3), dataset_id="x" * 5000)
+
+
+def test_a_graph_is_checked_by_a_later_worker_if_there_is_none_or_it_freezes(new_tier):
+    lacking = Dataset.range(3).map(plain(lambda x: tf.math.lgamma(tf.cast(x, tf.float32))))
+    tier = new_tier()
+    tier.start_dispatcher()
+    unchecked = distributed(lacking, tier)
+    tier.start_worker()
+    with pytest.raises(tf.errors.UnimplementedError, match="this dataset uses: Lgamma"):
+        elements(unchecked)
+    tier.start_worker()
+    tier.wait_for_workers(2)
+    os.kill(tier.workers[0].pid, signal.SIGSTOP)
+    try:
+        with pytest.raises(tf.errors.UnimplementedError, match="this dataset uses: Lgamma"):
+            distributed(lacking, tier)
+    finally:
+        os.kill(tier.workers[0].pid, signal.SIGCONT)
 
 
 READERS = {

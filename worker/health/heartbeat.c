@@ -23,6 +23,7 @@ enum {
     QUIET_START_MS = 1000,
     POLL_MS = 100,
     NAP_MS = 20,
+    PROMPT_MS = 2, /* within which a heartbeat that is not held is answered */
     LENGTHS_MAX = 1 << 16,
 };
 
@@ -140,8 +141,10 @@ static void send_beat(struct heartbeat *heartbeat, enum beat beat)
     free(request.lengths);
 }
 
-static void on_answer(struct heartbeat *heartbeat)
+static void on_answer(struct heartbeat *heartbeat, const Millrace__WorkerHeartbeatReply *reply)
 {
+    if (reply->check)
+        heartbeat->settings.on_check(heartbeat->settings.context, reply->check);
     if (!heartbeat->joined)
         log_info("joined the dispatcher at %s", heartbeat->settings.dispatcher);
     heartbeat->joined = true;
@@ -177,7 +180,7 @@ static void on_result(struct heartbeat *heartbeat, const struct rpc_result *resu
     } else if (result->tag == BEAT_PLAIN) {
         heartbeat->beating = false;
         if (result->error.status == STATUS_OK)
-            on_answer(heartbeat);
+            on_answer(heartbeat, (const void *)result->reply.body);
         else
             on_trouble(heartbeat, &result->error);
     }
@@ -198,10 +201,11 @@ static void *run(void *argument)
 {
     struct heartbeat *heartbeat = argument;
     while (!heartbeat->stopping && !heartbeat->told_to_exit) {
-        int64_t now_ms = clock_now_ms();
+        int64_t now_ms = clock_now_ms(), prompt_ms = 0;
         if (!heartbeat->beating && now_ms >= heartbeat->next_beat_ms) {
             send_beat(heartbeat, BEAT_PLAIN);
             heartbeat->beating = true;
+            prompt_ms = PROMPT_MS;
         } else if (now_ms >= heartbeat->next_news_ms) {
             send_beat(heartbeat, BEAT_NEWS);
             heartbeat->next_news_ms = now_ms + POLL_MS;
@@ -210,7 +214,7 @@ static void *run(void *argument)
         int64_t wait_ms =
             heartbeat->beating ? NAP_MS : min_i64(NAP_MS, heartbeat->next_beat_ms - now_ms);
         struct rpc_result result;
-        if (rpc_client_wait(heartbeat->rpc, 0, &result)) {
+        if (rpc_client_wait(heartbeat->rpc, prompt_ms, &result)) {
             on_result(heartbeat, &result);
             rpc_message_free(&result.reply);
         } else if (wait_ms > 0) {

@@ -16,6 +16,7 @@ struct heartbeat_settings {
     /* Called on the heartbeat's thread when the dispatcher says to exit. `refused` means that
      * their credentials do not fit; that has been logged. */
     void (*on_exit)(void *context, bool refused);
+    void (*on_check)(void *context, int64_t task); /* likewise, with a task to start */
     void *context;
 };
 

@@ -10,11 +10,12 @@
 #include "common/base/minmax.h"
 #include "common/format/hdf5/library.h"
 #include "common/storage/digest.h"
-#include "worker/read/augment.h"
 #include "worker/read/gather.h"
+#include "worker/read/map_rows.h"
 #include "worker/read/scan.h"
 #include "worker/read/shards.h"
 #include "worker/read/table_scan.h"
+#include "worker/read/transform_rows.h"
 
 enum {
     PICKS_MAX = 64, /* blocks in a result */
@@ -322,7 +323,9 @@ static enum status make_result(const struct reading *reading, const struct shard
                                struct read_result *result, struct error *err)
 {
     gather(reading->picks, reading->pick_count, result);
-    if (augment(reading->request, reading->deadline_ms, result, err) != STATUS_OK) {
+    if (transform_rows(reading->request, reading->deadline_ms, result, err) != STATUS_OK ||
+        map_rows(reading->request, reading->engine, reading->deadline_ms, result, err) !=
+            STATUS_OK) {
         discard(result);
         return error_status(err);
     }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/base/bytes.h"
+#include "common/net/caller.h"
 #include "common/order/order.h"
 #include "common/program/transform_set.h"
 #include "worker/read/blocks.h"
@@ -28,6 +29,8 @@ struct read_request {
     uint32_t lanes, lane;
 
     struct transform_set transforms; /* the program's, borrowed */
+    struct row_map *map;             /* likewise, or NULL */
+    struct caller caller;            /* for the files that the map reads */
     uint64_t seed;
     uint32_t shard_index;
     bool no_augment;

@@ -175,6 +175,8 @@ void small_tier_start(uint8_t memory)
                                              .slice_ms = memory & 16 ? 0 : 250,
                                              .originals.ask = ask_for_original};
     worker = (struct read_service){.engine = engine_create(&settings),
+                                   .programs = program_store_create(),
+                                   .map_bytes_max = 64 << 20,
                                    .heartbeat = heartbeat_create(NULL)};
     ASSERT(read_service_start(&worker, NULL, 0, 1, &worker_server, &err) == STATUS_OK);
 }

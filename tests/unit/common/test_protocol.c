@@ -32,16 +32,14 @@ static void carry(const struct field *field)
 {
     struct error err;
     struct program sent = {.fields = field, .field_count = 1}, received;
-    Millrace__Field **messages = protocol_program_messages(&sent);
-    uint8_t packed[100];
-    size_t size = millrace__field__pack(messages[0], packed);
-    Millrace__Field *message = millrace__field__unpack(NULL, size, packed);
-    assert_int_equal(protocol_program(&message, 1, &received, &err), STATUS_OK);
+    struct bytes packed = protocol_program_pack(&sent);
+    Millrace__Program *message = millrace__program__unpack(NULL, packed.size, packed.data);
+    assert_int_equal(protocol_program(message, &received, &err), STATUS_OK);
     assert_int_equal(program_hash(&received), program_hash(&sent));
     assert_int_equal(!received.fields->transform, !field->transform);
     free((void *)received.fields);
-    millrace__field__free_unpacked(message, NULL);
-    free(messages);
+    millrace__program__free_unpacked(message, NULL);
+    bytes_free(&packed);
 }
 
 static void fields_arrive_as_they_were(void **state)
@@ -56,11 +54,13 @@ static void an_unknown_source_is_refused(void **state)
     (void)state;
     struct error err;
     struct program program = {.fields = fields, .field_count = 1};
-    Millrace__Field **messages = protocol_program_messages(&program);
-    messages[0]->source += 512;
-    assert_int_equal(protocol_program(messages, 1, &program, &err), STATUS_INVALID);
+    struct bytes packed = protocol_program_pack(&program);
+    Millrace__Program *message = millrace__program__unpack(NULL, packed.size, packed.data);
+    message->fields[0]->source += 512;
+    assert_int_equal(protocol_program(message, &program, &err), STATUS_INVALID);
     assert_string_equal(err.message, "feature 'x': unknown source 513");
-    free(messages);
+    millrace__program__free_unpacked(message, NULL);
+    bytes_free(&packed);
 }
 
 int main(void)

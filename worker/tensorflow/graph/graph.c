@@ -35,6 +35,7 @@ struct entry {
 
 struct translation {
     const Tf__Graph *message;
+    bool is_dataset;
     struct entry *entries; /* by name, and then the main one */
     size_t library_count;
     struct entry **order; /* those that are needed, each after those that it names */
@@ -90,6 +91,10 @@ static enum status list_entries(struct translation *translation, struct error *e
         translation->entries[translation->library_count++] =
             (struct entry){.name = function->signature->name, .message = function};
     }
+    if (!translation->is_dataset && count == 0)
+        return error_set(err, STATUS_INVALID, "the graph has no function");
+    if (!translation->is_dataset)
+        translation->entries[count] = translation->entries[0];
     qsort(translation->entries, count, sizeof(struct entry), compare_entries);
     return STATUS_OK;
 }
@@ -165,14 +170,15 @@ static int compare_strings(const void *left, const void *right)
     return strcmp(*(char *const *)left, *(char *const *)right);
 }
 
-static enum status refuse_missing(struct string_list *missing, struct error *err)
+static enum status refuse_missing(struct string_list *missing, bool is_dataset, struct error *err)
 {
     qsort(missing->items, missing->count, sizeof(char *), compare_strings);
-    error_format(err, STATUS_UNSUPPORTED, "Millrace does not have %s that this dataset uses:",
-                 missing->count == 1 ? "an op" : "these ops");
+    error_format(err, STATUS_UNSUPPORTED, "Millrace does not have %s that this %s uses:",
+                 missing->count == 1 ? "an op" : "these ops", is_dataset ? "dataset" : "function");
     for (size_t i = 0; i < missing->count; i++)
         error_append(err, "%s %.*s", i ? "," : "", OP_NAME_BYTES_SHOWN, missing->items[i]);
-    error_append(err, ". Move those steps after `distribute`");
+    error_append(err, ". Move those steps %s",
+                 is_dataset ? "after `distribute`" : "out of the map");
     return STATUS_UNSUPPORTED;
 }
 
@@ -183,7 +189,7 @@ static enum status translate(struct translation *translation, struct graph *grap
         survey(translation, &translation->entries[translation->library_count], 0, err) != STATUS_OK)
         return error_status(err);
     if (translation->missing.count > 0)
-        return refuse_missing(&translation->missing, err);
+        return refuse_missing(&translation->missing, translation->is_dataset, err);
     const struct steps_library library = {find_function, translation};
     graph->functions = ALLOC_ARRAY(struct function, translation->order_count);
     for (size_t i = 0; i < translation->order_count; i++) {
@@ -195,7 +201,8 @@ static enum status translate(struct translation *translation, struct graph *grap
     return STATUS_OK;
 }
 
-enum status graph_translate(struct span serialized, struct graph **out, struct error *err)
+static enum status parse(struct span serialized, bool is_dataset, struct graph **out,
+                         struct error *err)
 {
     if (serialized.size > (size_t)GRAPH_MB_MAX << 20)
         return error_set(err, STATUS_LIMIT, "a graph has at most %d MiB; put the data in files",
@@ -206,7 +213,7 @@ enum status graph_translate(struct span serialized, struct graph **out, struct e
     if (!message)
         return error_set(err, STATUS_INVALID, "the graph is malformed, or has too many parts");
 
-    struct translation translation = {.message = message};
+    struct translation translation = {.message = message, .is_dataset = is_dataset};
     struct graph *graph = ALLOC(struct graph);
     enum status st = translate(&translation, graph, err);
     for (size_t i = 0; translation.entries && i <= translation.library_count; i++)
@@ -220,6 +227,25 @@ enum status graph_translate(struct span serialized, struct graph **out, struct e
     else
         graph_destroy(graph);
     return st;
+}
+
+enum status graph_translate(struct span serialized, struct graph **out, struct error *err)
+{
+    return parse(serialized, true, out, err);
+}
+
+enum status graph_translate_function(struct span serialized, struct graph **out, struct error *err)
+{
+    return parse(serialized, false, out, err);
+}
+
+size_t graph_constant_bytes(const struct graph *graph)
+{
+    size_t bytes = 0;
+    for (size_t f = 0; f < graph->function_count; f++)
+        for (size_t i = 0; i < graph->functions[f].constant_count; i++)
+            bytes += tensor_bytes(&graph->functions[f].constants[i]);
+    return bytes;
 }
 
 void graph_destroy(struct graph *graph)

@@ -16,7 +16,11 @@ struct graph;
 
 /* STATUS_UNSUPPORTED names every op that the graph needs and we lack. */
 MUST_USE enum status graph_translate(struct span serialized, struct graph **out, struct error *err);
+/* For a graph that is only a library, whose first function is its main one. */
+MUST_USE enum status graph_translate_function(struct span serialized, struct graph **out,
+                                              struct error *err);
 void graph_destroy(struct graph *graph);
 
-/* Takes no arguments, and has one result. */
+size_t graph_constant_bytes(const struct graph *graph);
+/* That of a dataset takes no arguments, and has one result. */
 const struct function *graph_main(const struct graph *graph);

@@ -1,6 +1,7 @@
 #include "worker/tensorflow/tasks/task.h"
 
 #include <inttypes.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "common/array/budget.h"
@@ -8,6 +9,7 @@
 #include "common/base/log.h"
 #include "common/base/minmax.h"
 #include "worker/engine/ops/read_file.h"
+#include "worker/tensorflow/graph/graph.h"
 #include "worker/tensorflow/stages/stage.h"
 #include "worker/tensorflow/tasks/element_wire.h"
 #include "worker/tensorflow/tasks/preflight.h"
@@ -17,6 +19,8 @@ enum {
     CALL_TIMEOUT_MS = 5000,
     GRAPH_TIMEOUT_MS = 300000,
     POLL_MS = 50,
+    CHECK_MS_MAX = 30000,
+    CHECK_MB_MAX = 2048,
 };
 
 struct running {
@@ -86,10 +90,16 @@ static enum status ask_of_task(struct running *running, const struct rpc_method 
     return ask(running, method, &request.base, timeout_ms, reply, err);
 }
 
-static enum status get_graph(struct running *running, struct graphs *graphs, uint64_t digest,
+static void destroy_graph(void *graph)
+{
+    graph_destroy(graph);
+}
+
+/* Holds it in the store. */
+static enum status get_graph(struct running *running, struct program_key key,
                              const struct graph **out, struct error *err)
 {
-    if ((*out = graphs_hold(graphs, digest, NULL)))
+    if ((*out = program_store_hold(running->settings->programs, key, NULL, 0)))
         return STATUS_OK;
     struct rpc_message reply;
     enum status st = ask_of_task(running, &protocol_get_graph, GRAPH_TIMEOUT_MS, &reply, err);
@@ -99,7 +109,8 @@ static enum status get_graph(struct running *running, struct graphs *graphs, uin
     struct graph *graph;
     st = graph_translate((struct span){serialized->data, serialized->len}, &graph, err);
     if (st == STATUS_OK)
-        *out = graphs_hold(graphs, digest, graph);
+        *out = program_store_hold(running->settings->programs, key, graph,
+                                  serialized->len + graph_constant_bytes(graph));
     rpc_message_free(&reply);
     return st;
 }
@@ -197,12 +208,12 @@ static enum status produce(struct running *running, struct stage *stage, struct 
     }
 }
 
-static enum status run(struct running *running, struct graphs *graphs, const Millrace__Task *task,
-                       struct error *err)
+static enum status run(struct running *running, const Millrace__Task *task, struct error *err)
 {
     const struct graph *graph = NULL;
     struct stage *stage = NULL;
-    enum status st = get_graph(running, graphs, task->graph, &graph, err);
+    const struct program_key key = {task->graph, destroy_graph};
+    enum status st = get_graph(running, key, &graph, err);
     if (st == STATUS_OK)
         st = open_stage(running, task, graph, &stage, err);
     if (st == STATUS_OK)
@@ -210,11 +221,11 @@ static enum status run(struct running *running, struct graphs *graphs, const Mil
     stage_destroy(stage);
     pipeline_free(&running->pipeline);
     if (graph)
-        graphs_release(graphs, task->graph);
+        program_store_release(running->settings->programs, key);
     return st;
 }
 
-static void serve(struct running *running, struct graphs *graphs, const Millrace__Task *task)
+static void serve(struct running *running, const Millrace__Task *task)
 {
     enum consumer_policy_mode mode = task->consumers > 0         ? POLICY_COORDINATED
                                      : task->cross_trainer_cache ? POLICY_CACHED
@@ -225,7 +236,7 @@ static void serve(struct running *running, struct graphs *graphs, const Millrace
         min_u64(running->settings->cache_bytes, running->settings->pipeline_bytes / 2));
     struct error err;
     budget_begin(running->settings->pipeline_bytes, "that --pipeline_mb allows it");
-    enum status st = task->is_empty ? STATUS_OK : run(running, graphs, task, &err);
+    enum status st = task->is_empty ? STATUS_OK : run(running, task, &err);
     budget_end();
     if (running->is_declined)
         return;
@@ -237,8 +248,66 @@ static void serve(struct running *running, struct graphs *graphs, const Millrace
         element_buffer_close(running->buffer, &err);
 }
 
-bool task_run(const struct task_settings *settings, struct graphs *graphs, int64_t id,
-              struct caller caller, struct element_buffer *buffer, const atomic_bool *cancelled)
+struct listed_files {
+    const struct run_context *run;
+    struct string_list paths;
+    size_t bytes;
+};
+
+static enum status add_file(void *context, const char *path, struct error *err)
+{
+    struct listed_files *files = context;
+    string_list_add(&files->paths, path);
+    files->bytes += strlen(path) + 3; /* with its tag and length on the wire */
+    if (files->bytes > (size_t)GRAPH_MB_MAX << 20)
+        return error_set(err, STATUS_LIMIT, "a dataset lists at most %d MiB of file names",
+                         GRAPH_MB_MAX);
+    return run_context_check(files->run, err);
+}
+
+static enum status list_files(struct running *running, uint64_t digest, struct listed_files *files,
+                              struct error *err)
+{
+    const struct program_key key = {digest, destroy_graph};
+    const struct graph *graph;
+    if (get_graph(running, key, &graph, err) != STATUS_OK)
+        return error_status(err);
+    struct run_context *context = &running->pipeline.run;
+    context->deadline_ms = clock_now_ms() + CHECK_MS_MAX;
+    context->shares = 1;
+    struct dataset *dataset = NULL;
+    enum status st = dataset_from_function(graph_main(graph), context, NULL, 0, &dataset, err);
+    if (st == STATUS_OK)
+        st = dataset_each_file(dataset, add_file, files, err);
+    dataset_release(dataset);
+    program_store_release(running->settings->programs, key);
+    return st;
+}
+
+/* Builds the dataset for the dispatcher, which has yet to register it. No file is opened. */
+static void check_graph(struct running *running, const Millrace__Task *task)
+{
+    size_t own_bytes = running->settings->pipeline_bytes, most = (size_t)CHECK_MB_MAX << 20;
+    budget_begin(min_u64(own_bytes, most), own_bytes < most ? "that --pipeline_mb allows it"
+                                                            : "that a graph's tensors may take");
+    struct listed_files files = {.run = &running->pipeline.run};
+    struct error refusal, ignored; /* the dispatcher asks another worker */
+    Millrace__CheckReport report = MILLRACE__CHECK_REPORT__INIT;
+    report.task = running->id;
+    report.status = list_files(running, task->graph, &files, &refusal);
+    budget_end();
+    report.refusal = report.status == STATUS_OK ? report.refusal : refusal.message;
+    report.files = files.paths.items;
+    report.n_files = report.status == STATUS_OK ? files.paths.count : 0;
+    struct rpc_message reply = {0};
+    if (report.status != STATUS_STOPPED)
+        ask(running, &protocol_report_check, &report.base, GRAPH_TIMEOUT_MS, &reply, &ignored);
+    rpc_message_free(&reply);
+    string_list_free(&files.paths);
+}
+
+bool task_run(const struct task_settings *settings, int64_t id, struct caller caller,
+              struct element_buffer *buffer, const atomic_bool *cancelled)
 {
     struct running running = {.settings = settings,
                               .id = id,
@@ -250,9 +319,10 @@ bool task_run(const struct task_settings *settings, struct graphs *graphs, int64
     struct error err;
     bool given =
         ask_of_task(&running, &protocol_get_task, CALL_TIMEOUT_MS, &task, &err) == STATUS_OK;
+    bool is_check = given && ((const Millrace__Task *)task.body)->is_check;
     if (given)
-        serve(&running, graphs, (const void *)task.body);
+        (is_check ? check_graph : serve)(&running, (const void *)task.body);
     rpc_message_free(&task);
     rpc_client_destroy(running.rpc);
-    return given && !running.is_declined;
+    return given && !is_check && !running.is_declined;
 }

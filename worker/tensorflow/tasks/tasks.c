@@ -17,7 +17,7 @@ enum {
     BACKLOG_MS = 500,
     REVIEW_TIMEOUT_MS = 5000,
     REFUSAL_PAUSE_MS = 100, /* the client asks again at once */
-    /* With no word from the dispatcher, for a task that nobody reads; and for a spare graph. */
+    /* With no word from the dispatcher, for a task that nobody reads. */
     IDLE_MS_MAX = 600000,
 };
 
@@ -35,7 +35,6 @@ struct task {
 
 struct tasks {
     struct task_settings settings;
-    struct graphs *graphs;
     struct rpc_client *rpc;
     pthread_t reviewer;
 
@@ -102,8 +101,7 @@ static void *run_task(void *argument)
     struct task *task = argument;
     struct tasks *tasks = task->owner;
     pthread_setname_np(pthread_self(), "pipeline");
-    if (!task_run(&tasks->settings, tasks->graphs, task->id, task->caller, task->buffer,
-                  &task->cancelled) &&
+    if (!task_run(&tasks->settings, task->id, task->caller, task->buffer, &task->cancelled) &&
         !task->cancelled) {
         usleep(REFUSAL_PAUSE_MS * 1000);
         end_task(tasks, task->id, &gone);
@@ -190,6 +188,14 @@ static void on_get_element(void *context, struct rpc_call *call, const ProtobufC
     rpc_call_fail(call, stopped ? stopped : &full);
 }
 
+void tasks_start(struct tasks *tasks, int64_t id)
+{
+    pthread_mutex_lock(&tasks->lock);
+    if (!tasks->stopped && !find(tasks, id))
+        start_task(tasks, id, (struct caller){0});
+    pthread_mutex_unlock(&tasks->lock);
+}
+
 struct rpc_route tasks_route(struct tasks *tasks)
 {
     return (struct rpc_route){&tf_get_element, on_get_element, tasks};
@@ -244,7 +250,6 @@ static void *review_now_and_then(void *argument)
         tasks->has_news = false;
         if (tasks->count > 0)
             review(tasks);
-        graphs_expire(tasks->graphs, clock_now_ms() - IDLE_MS_MAX);
         notice_lapse(tasks, clock_now_ms());
         tasks->reviewed_ms = clock_now_ms();
         int64_t until_ms = tasks->reviewed_ms + REVIEW_MS;
@@ -261,7 +266,6 @@ struct tasks *tasks_create(const struct task_settings *settings)
 {
     struct tasks *tasks = ALLOC(struct tasks);
     tasks->settings = *settings;
-    tasks->graphs = graphs_create();
     tasks->rpc = rpc_client_create(settings->credentials);
     pthread_mutex_init(&tasks->lock, NULL);
     pthread_cond_init(&tasks->changed, NULL);
@@ -295,7 +299,6 @@ void tasks_destroy(struct tasks *tasks)
     if (!tasks)
         return;
     rpc_client_destroy(tasks->rpc);
-    graphs_destroy(tasks->graphs);
     pthread_cond_destroy(&tasks->changed);
     pthread_mutex_destroy(&tasks->lock);
     free(tasks->stopped);

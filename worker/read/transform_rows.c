@@ -1,4 +1,4 @@
-#include "worker/read/augment.h"
+#include "worker/read/transform_rows.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -7,7 +7,7 @@
 #include "common/base/clock.h"
 #include "worker/engine/image/runner.h"
 
-struct augmenting {
+struct transforming {
     const struct read_request *request;
     const struct read_result *from;
     struct read_result to; /* its columns have room for all the sound rows */
@@ -16,12 +16,12 @@ struct augmenting {
     struct runner runner;
 };
 
-static const struct transform *transform_at(const struct augmenting *work, size_t field)
+static const struct transform *transform_at(const struct transforming *work, size_t field)
 {
     return transform_set_at(&work->request->transforms, field);
 }
 
-static uint64_t field_key(const struct augmenting *work, size_t field)
+static uint64_t field_key(const struct transforming *work, size_t field)
 {
     const struct field *fields = work->request->program.fields;
     uint32_t repeats = 0;
@@ -30,7 +30,7 @@ static uint64_t field_key(const struct augmenting *work, size_t field)
     return transform_field_key(transform_at(work, field), fields[field].feature, repeats);
 }
 
-static void lay_out(struct augmenting *work)
+static void lay_out(struct transforming *work)
 {
     struct read_result *to = &work->to;
     to->column_count = work->from->column_count;
@@ -66,7 +66,7 @@ static void copy_row(struct span row, struct column *to, size_t at)
         memcpy((void *)column_row(to, at).data, row.data, row.size);
 }
 
-static enum status make_row(struct augmenting *work, size_t sound_row, uint64_t record,
+static enum status make_row(struct transforming *work, size_t sound_row, uint64_t record,
                             struct error *err)
 {
     const struct read_request *request = work->request;
@@ -94,7 +94,7 @@ static enum status make_row(struct augmenting *work, size_t sound_row, uint64_t 
     return STATUS_OK;
 }
 
-static enum status make_rows(struct augmenting *work, int64_t deadline_ms, struct error *err)
+static enum status make_rows(struct transforming *work, int64_t deadline_ms, struct error *err)
 {
     const struct flaws *known = &work->from->flaws;
     struct read_result *to = &work->to;
@@ -129,12 +129,12 @@ static void pack(struct read_result *result, size_t rows)
     }
 }
 
-enum status augment(const struct read_request *request, int64_t deadline_ms,
-                    struct read_result *result, struct error *err)
+enum status transform_rows(const struct read_request *request, int64_t deadline_ms,
+                           struct read_result *result, struct error *err)
 {
     if (request->transforms.sent_bytes == 0 || result->rows == 0)
         return STATUS_OK;
-    struct augmenting work = {.request = request, .from = result};
+    struct transforming work = {.request = request, .from = result};
     lay_out(&work);
     enum status st = make_rows(&work, deadline_ms, err);
     runner_free(&work.runner);

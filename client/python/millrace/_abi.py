@@ -92,6 +92,10 @@ class Options(c.Structure):
         (c.c_char_p, "run"),
         (Group, "group"),
         (c.c_bool, "joins_by_call"),
+        (c.c_char_p, "map"),
+        (c.c_size_t, "map_size"),
+        (c.POINTER(Field), "results"),
+        (c.c_size_t, "result_count"),
     )
 
 

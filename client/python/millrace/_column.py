@@ -8,6 +8,13 @@ from . import _abi
 from ._checks import c_text
 from ._library import call, library
 
+# The library moves these as integers of their size.
+CARRIERS = {"bool": "uint8", "float16": "uint16", "uint32": "int32", "uint64": "int64"}
+
+
+def _number(dtype: str) -> int:
+    return _abi.DTYPES.get(CARRIERS.get(dtype, dtype), 0)
+
 
 @dataclass(frozen=True)
 class Column:
@@ -31,6 +38,7 @@ class Column:
     pad_to: int = 0
     pad_value: float = 0
     packed: bool = False
+    bounds: tuple[int, int] | None = None
     unreadable: str | None = None  # why, for an HDF5 dataset
 
     @property
@@ -48,12 +56,16 @@ class Column:
     def field(self) -> _abi.Field:
         follows_transform = self.transform and not self.keeps_dtype
         shape = self.shape if len(self.shape) <= _abi.RANK_MAX else ()
+        least, most = self.bounds or (0, 0)
         return _abi.Field(
             feature=c_text("a feature's name", self.feature),
             source=self.source,
-            raw_dtype=_abi.DTYPES.get(self.raw_dtype or "", 0),
+            raw_dtype=_number(self.raw_dtype or ""),
             elements=math.prod(self.shape),
-            dtype=0 if follows_transform else _abi.DTYPES.get(self.dtype, _abi.DTYPES["uint8"]),
+            dtype=0 if follows_transform else _number(self.dtype) or _number("uint8"),
+            bounded=bool(self.bounds),
+            min=least,
+            max=most,
             divisor=self.divisor,
             transform=self.transform and c_text("a transform", self.transform),
             default_value=self.default,

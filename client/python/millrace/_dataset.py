@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 from . import _callers, _loader_run, _place
 from ._batch import ArraySpec, Batch
 from ._checks import Path, whole
-from ._errors import DataError
+from ._errors import DataError, InvalidArgumentError
 from ._job import Job, LastStep
 from ._loader_passes import is_spawning
 from ._schema import Features, Request, Steps
@@ -206,6 +206,7 @@ class Dataset:
             "state": self._state(),
             "passes": stream.passes if is_spawning() else None,
             "known": known,
+            "map": stream.map,
             "listing": stream.known_listing,
             "joined": (stream.joins_run, stream.joined_in),
             "is_under_way": stream.is_under_way,
@@ -216,6 +217,11 @@ class Dataset:
         before = saved["arguments"]
         changed = {name for name in changes if self._arguments[name] != before.get(name)}
         stream = self._stream
+        stream.map = saved.get("map")
+        if stream.map and changed & {"features", "transforms"}:
+            raise InvalidArgumentError(
+                "a function was traced for these features and transforms: change them before map"
+            )
         columns, records, stream.known_ranks = saved["known"]
         stream.known_listing = None if "files" in changed else saved.get("listing")
         stream.known_columns = None if changed & _COLUMN_ARGUMENTS else columns

@@ -9,20 +9,25 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from . import _abi, _arrays, _groups, _loader_worker, _place, _process, _ranks, _schema
-from ._batch import ArraySpec, Batch
+from ._batch import ArraySpec, Batch, Layout, arrange, with_numbers
 from ._errors import DataError, Error, InvalidArgumentError, TierShutDownError, TierTimeoutError
 from ._job import Job
 from ._library import library
 from ._loader_passes import Passes
+from ._map import Map
 from ._place import Listing, Place
 from ._reader import Reader
 from ._tier import PrivateTier
 
 _Result = TypeVar("_Result")
 _JOINS = 2
+
+
+def _fields(columns: _schema.Columns) -> tuple[Any, int]:
+    return (_abi.Field * len(columns))(*(each.field() for each in columns.values())), len(columns)
 
 
 class _Source:
@@ -32,12 +37,11 @@ class _Source:
         self,
         options: _abi.Options,
         columns: _schema.Columns,
+        layout: Layout | None,
         last_step: str,
         start: Place,
         tier: PrivateTier | None,
     ) -> None:
-        options.fields = (_abi.Field * len(columns))(*(each.field() for each in columns.values()))
-        options.field_count = len(columns)
         options.position, options.position_size = start.position, len(start.position)
         options.start_epoch = 0 if start.position else start.epoch
         self.ranks = _ranks.Ranks(options.rank, options.world_size)
@@ -45,6 +49,7 @@ class _Source:
         pad_to = options.batch_size if last_step == "pad" else None
         self.is_listed = False
         self._build = _arrays.Builder(self.reader.handle, columns, pad_to).build
+        self._layout = layout
         self._least = options.batch_size * options.world_size if last_step == "drop" else 0
         self._next = library().millrace_next
         self._address = c.c_void_p()
@@ -59,7 +64,10 @@ class _Source:
                     return None
                 source = _abi.Batch.from_address(self._address.value)  # type: ignore[arg-type]
                 if source.global_count >= self._least:
-                    return self._build(source)
+                    batch = self._build(source)
+                    if self._layout:
+                        batch = with_numbers(arrange(self._layout, batch.__getitem__), batch)
+                    return batch
         except BaseException:
             if self._address:
                 self.reader.put_back()
@@ -70,6 +78,7 @@ class Stream:
     def __init__(self, job: Job, request: _schema.Request) -> None:
         self.job = job
         self.request = request
+        self.map: Map | None = None
         self.is_under_way = False  # the last thing given was a batch
         self.passes = Passes()
         self.lock = threading.RLock()  # a signal handler may ask for the place
@@ -123,10 +132,21 @@ class Stream:
             self._tier_is_shared = True
             return {"service": self._tier.service, "token": self._tier.token} if self._tier else {}
 
-    def _columns(self) -> _schema.Columns:
+    def columns(self) -> _schema.Columns:
+        """Those of a batch."""
+        if self.map:
+            return self.map.results
         if self.known_columns is None:
             self.known_columns = self.request.columns(self._sample)
         return self.known_columns
+
+    def layout(self) -> Layout | None:
+        """None where a batch is a dict of its arrays."""
+        if not self.map or isinstance(layout := self.map.layout, dict):
+            return None
+        if self.job.last_step != "pad":
+            return layout
+        return (*(layout if isinstance(layout, tuple) else [layout]), _arrays.MASK)
 
     def _sample(self) -> _schema.Columns:
         with self._sampler() as reader:
@@ -196,14 +216,20 @@ class Stream:
         is_full = last_step == "pad" or (last_step == "drop" and not numbers["skip_corrupt"])
         with self.lock:
             rows = numbers["batch_size"] if is_full else None
-            return _arrays.specs(self._columns(), rows, masked=last_step == "pad")
+            return _arrays.specs(self.columns(), rows, masked=last_step == "pad")
 
     def _open(self) -> _Source:
         self.specs()  # refuses names that clash
         options = self._options()
         options.all_features = self.request.features is None
+        options.fields, options.field_count = _fields(
+            self.map.arguments if self.map else self.columns()
+        )
+        if self.map:
+            options.map, options.map_size = self.map.graph, len(self.map.graph)
+            options.results, options.result_count = _fields(self.map.results)
         self._source = _Source(
-            options, self._columns(), self.job.last_step, self._place, self._tier
+            options, self.columns(), self.layout(), self.job.last_step, self._place, self._tier
         )
         return self._source
 

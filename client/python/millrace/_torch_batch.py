@@ -1,7 +1,7 @@
 """A batch of tensors."""
 
 import copy
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import torch
 
@@ -31,6 +31,8 @@ def to_device(value: Any, device: torch.device | str | int, non_blocking: bool =
     """Takes whatever a collate_fn may return."""
     if isinstance(value, torch.Tensor | Batch):
         return value.to(device, non_blocking=non_blocking)
+    if isinstance(value, _batch.TupleBatch):
+        return _batch.with_numbers(to_device(tuple(value), device, non_blocking), value)
     if hasattr(value, "to"):
         return value.to(device)
     leaves, structure = torch.utils._pytree.tree_flatten(value)
@@ -40,12 +42,12 @@ def to_device(value: Any, device: torch.device | str | int, non_blocking: bool =
     return torch.utils._pytree.tree_unflatten(moved, structure)
 
 
+def _as_tensor(array: _batch.Array) -> Any:
+    return array.tolist() if array.dtype.hasobject else torch.from_numpy(array)
+
+
 def as_tensors(arrays: _batch.Batch) -> Batch:
-    batch = Batch(
-        (name, array.tolist() if array.dtype.hasobject else torch.from_numpy(array))
-        for name, array in arrays.items()
-    )
-    batch.epoch, batch.step, batch.first = arrays.epoch, arrays.step, arrays.first
-    batch.count, batch.global_count = arrays.count, arrays.global_count
-    batch._bookmark = getattr(arrays, "_bookmark", None)
-    return batch
+    values = _batch.arrange(arrays, _as_tensor)
+    if not isinstance(values, list):  # one array of strings, which has no room for attributes
+        values = _batch.with_numbers(Batch(values) if isinstance(values, dict) else values, arrays)
+    return cast(Batch, values)

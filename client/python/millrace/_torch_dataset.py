@@ -77,7 +77,7 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
 
     def state_dict(self, after: Any = None) -> dict[str, Any]:
         """The place after the last batch given, or after `after`, which a loader gave lately."""
-        bookmark = after._bookmark if isinstance(after, Batch) else self._recent.find(after)
+        bookmark = after._bookmark if hasattr(after, "_bookmark") else self._recent.find(after)
         return state_after(self._dataset, bookmark) if bookmark else self._dataset.state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:

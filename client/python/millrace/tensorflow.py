@@ -1,4 +1,4 @@
-"""A dataset as a `tf.data.Dataset`.
+"""A dataset as a `tf.data.Dataset`, and TensorFlow functions for workers to run.
 
     batches = millrace.tensorflow.as_dataset(millrace.Dataset("data/train-*"))
     model.fit(batches.map(lambda batch: (batch["image"], batch["label"])), epochs=3)
@@ -7,20 +7,37 @@ This is Millrace's own client, with its promises. TensorFlow's client of the dat
 nothing from this package.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
-from ._batch import Array, Batch
+from ._batch import Array, Batch, arrange
 from ._dataset import Dataset
 from ._errors import Error
+from ._tf_trace import trace
 
-__all__ = ["as_dataset"]
+__all__ = ["as_dataset", "map"]
+
+
+def map(dataset: Dataset, fn: Callable[..., Any]) -> Dataset:
+    """A new dataset, at the same place, whose workers run `fn` on each record without TensorFlow.
+
+    `fn` is traced once, here. It takes a dict of one record's features; or the record itself, if
+    that is all the dataset reads; or what the map before it returns. It returns a dict, a tuple or
+    one tensor, and batches have the same form. Random ops draw by the dataset's seed, the epoch
+    and the record, so every run, worker and resume gives the same values.
+    """
+    mapped = dataset.replace()
+    stream = mapped._stream
+    stream.map = trace(fn, stream.columns(), stream.map)
+    stream.specs()  # refuses names that clash
+    return mapped
 
 
 def as_dataset(dataset: Dataset) -> tf.data.Dataset:
-    """Gives this rank's batches as dicts of tensors, with an exact element_spec and cardinality.
+    """Gives this rank's batches as tensors, with an exact element_spec and cardinality.
 
     Each iterator reads a new epoch, even if the one before it stopped early. If `dataset` is in
     the middle of an epoch, the result is the rest of that epoch, and can be read once.
@@ -32,17 +49,19 @@ def as_dataset(dataset: Dataset) -> tf.data.Dataset:
         name: tf.TensorSpec(shape, tf.string if dtype.hasobject else dtype)
         for name, (shape, dtype) in dataset.spec.items()
     }
+    if layout := dataset._stream.layout():
+        specs = arrange(layout, specs.__getitem__)
+    flat_specs = tf.nest.flatten(specs)
     epochs = _Epochs(dataset)
 
     def read_arrays(index: int) -> list[Array]:
-        batch = epochs.read(int(index))
-        return [batch[name] for name in specs]
+        return list(tf.nest.flatten(arrange(epochs.read(int(index)), np.asarray)))
 
-    def read_tensors(index: tf.Tensor) -> dict[str, tf.Tensor]:
-        tensors = tf.numpy_function(read_arrays, [index], [spec.dtype for spec in specs.values()])
-        for tensor, spec in zip(tensors, specs.values(), strict=True):
+    def read_tensors(index: tf.Tensor) -> Any:
+        tensors = tf.numpy_function(read_arrays, [index], [spec.dtype for spec in flat_specs])
+        for tensor, spec in zip(tensors, flat_specs, strict=True):
             tensor.set_shape(spec.shape)
-        return dict(zip(specs, tensors, strict=True))
+        return tf.nest.pack_sequence_as(specs, tensors)
 
     # Unlike a generator, a range has a cardinality, and its 0 says when an iterator begins.
     steps = tf.data.Dataset.range(epochs.steps)

@@ -17,7 +17,7 @@
 #include "common/base/minmax.h"
 #include "common/base/sibling.h"
 #include "common/daemon/daemon_flags.h"
-#include "common/format/hdf5/signature.h"
+#include "common/format/stored_column.h"
 #include "common/net/token_proof.h"
 #include "common/storage/data_argument.h"
 #include "common/storage/path.h"
@@ -154,16 +154,16 @@ static enum status make_token(struct private_tier *tier, struct error *err)
     return STATUS_OK;
 }
 
-/* The sources of a virtual dataset lie beside its file, or below. */
-static void add_folders_of_hdf5_files(struct string_list *roots)
+/* The sources of a view lie beside its file, or below. */
+static void add_folders_of_views(struct string_list *roots)
 {
     for (size_t i = 0, count = roots->count; i < count; i++) {
         struct file *file = NULL;
         struct error ignored; /* the job meets it again */
-        bool is_hdf5;
+        const struct table_format *table;
         if (roots->items[i][0] == '/' &&
             file_open_once(roots->items[i], NULL, &file, &ignored) == STATUS_OK &&
-            hdf5_find_signature(file, &is_hdf5, &ignored) == STATUS_OK && is_hdf5)
+            (table = format_guess(file).format->table) && table->list_sources)
             string_list_adopt(roots, path_parent(roots->items[i]));
         file_close(file);
     }
@@ -185,7 +185,7 @@ enum status private_tier_start_from(const char *program_folder, const char *cons
     enum status st = make_token(tier, err);
     for (size_t i = 0; i < count && st == STATUS_OK; i++)
         st = data_argument_roots(data[i], &roots, err);
-    add_folders_of_hdf5_files(&roots);
+    add_folders_of_views(&roots);
     data_argument_fold_roots(&roots, ROOTS_MAX);
     if (st == STATUS_OK)
         st =

@@ -10,7 +10,7 @@
 
 enum {
     ENOUGH_RECORDS = 1024,
-    ENOUGH_HDF5_FILES = 16,
+    ENOUGH_TABLES = 16,
     ENOUGH_BYTES = 128 << 20,
     /* A data set of this size is looked at whole, which takes a fraction of a second. */
     SMALL_STORED_BYTES = 4 << 20,
@@ -29,14 +29,14 @@ struct tally {
     char *unreadable; /* the first refusal */
     struct outline_form settled, latest;
     uint64_t settled_records;
-    uint64_t lead;          /* of HDF5 files whose rows have the settled shape, over the others */
+    uint64_t lead;          /* of tables whose rows have the settled shape, over the others */
     uint64_t latest_record; /* from 1 */
 };
 
 struct sample {
     void *by_name; /* a tree of tallies */
     size_t tally_count;
-    uint64_t records, unparsed_records, hdf5_files, bytes;
+    uint64_t records, unparsed_records, tables, bytes;
 };
 
 /* One allocation, which starts with what the caller sees. */
@@ -71,9 +71,9 @@ void sample_destroy(struct sample *sample)
     free(sample);
 }
 
-/* Workers convert an HDF5 dataset to any type, so files may differ in it. For the shape of a
+/* Workers convert a table's column to any type, so files may differ in it. For the shape of a
  * row the majority wins, so that the read refuses the odd file, and names it. */
-static void reconcile_datasets(struct tally *tally)
+static void reconcile_columns(struct tally *tally)
 {
     struct outline_form *settled = &tally->settled, *latest = &tally->latest;
     if (settled->source == FIELD_BYTES && settled->dtype != latest->dtype)
@@ -100,7 +100,7 @@ static void settle(struct tally *tally)
     if (!tally->latest.source && !tally->is_list)
         return;
     if (tally->latest.source == FIELD_BYTES)
-        reconcile_datasets(tally);
+        reconcile_columns(tally);
     outline_form_merge(&tally->settled, &tally->latest);
     tally->settled_records++;
 }
@@ -139,7 +139,7 @@ static bool add_outline(struct sample *sample, struct span outline)
         return false;
     sample->records++;
     sample->unparsed_records += subject == OUTLINE_UNPARSED;
-    sample->hdf5_files += subject == OUTLINE_HDF5_FILE;
+    sample->tables += subject == OUTLINE_HDF5_FILE;
     sample->bytes += min_u64(bytes, ENOUGH_BYTES);
     for (struct outline_feature feature; outline.size > 0; add_feature(sample, &feature))
         if (!outline_take_feature(&outline, &feature))
@@ -170,7 +170,7 @@ bool sample_is_enough(const struct sample *sample, const struct manifest *files)
 {
     if (sample->bytes >= ENOUGH_BYTES || sample->records >= SMALL_RECORDS)
         return true;
-    return (sample->records >= ENOUGH_RECORDS || sample->hdf5_files >= ENOUGH_HDF5_FILES) &&
+    return (sample->records >= ENOUGH_RECORDS || sample->tables >= ENOUGH_TABLES) &&
            !(files && is_small(files));
 }
 
@@ -241,7 +241,7 @@ struct millrace_schema *sample_schema(const struct sample *sample)
     schema->features = ALLOC_ARRAY(const struct millrace_feature *, sample->tally_count);
     schema->records = sample->records;
     schema->unparsed_records = sample->unparsed_records;
-    schema->hdf5_files = sample->hdf5_files;
+    schema->hdf5_files = sample->tables;
     twalk_r(sample->by_name, describe_tally, schema);
     return schema;
 }

@@ -3,22 +3,19 @@
 #include <string.h>
 
 #include "common/base/alloc.h"
-#include "common/format/hdf5/signature.h"
-#include "common/format/hdf5/views.h"
-#include "common/format/sniff.h"
+#include "common/format/format.h"
+#include "common/format/views.h"
 #include "common/storage/numbered_sets.h"
 #include "common/storage/path.h"
-
-static const char *const compressed_endings[] = {".gz", ".gzip", ".GZ",     ".z",
-                                                 ".zz", ".zlib", ".deflate"};
 
 /* The length of `path` without an ending of compressed files. */
 static size_t stem_length(const char *path)
 {
     const char *ending = strrchr(path, '.');
-    for (size_t i = 0; ending && i < COUNT_OF(compressed_endings); i++)
-        if (strcmp(ending, compressed_endings[i]) == 0)
-            return (size_t)(ending - path);
+    for (size_t i = 0; ending && i < COMPRESSION_COUNT; i++)
+        for (const char *const *known = codecs[i]->endings; *known; known++)
+            if (strcmp(ending, *known) == 0)
+                return (size_t)(ending - path);
     return strlen(path);
 }
 
@@ -56,15 +53,11 @@ static bool has_header(const char *path, const struct data_roots *roots)
         return true;
     struct file *file = NULL;
     struct error ignored; /* reading the file will say so */
-    uint8_t head[SNIFF_BYTES];
-    size_t size = 0;
-    bool is_read = file_open(path, roots, &file, &ignored) == STATUS_OK &&
-                   file_read_at(file, 0, head, sizeof head, &size, &ignored) == STATUS_OK;
-    bool found = is_read && sniff_compression((struct span){head, size}) != COMPRESSION_NONE;
-    if (is_read && !found && hdf5_find_signature(file, &found, &ignored) != STATUS_OK)
-        found = false;
+    if (file_open(path, roots, &file, &ignored) != STATUS_OK)
+        return false;
+    struct format_options found = format_guess(file);
     file_close(file);
-    return found;
+    return found.compression != COMPRESSION_NONE || found.format->table;
 }
 
 static bool is_beside(const char *path, const char *other)
@@ -73,8 +66,8 @@ static bool is_beside(const char *path, const char *other)
     return other + length == path_name(other) && memcmp(path, other, length) == 0;
 }
 
-/* A compressed or HDF5 file has a header even with no records, so one of 0 bytes was never written.
- * An empty file is judged by its name, and by the nearest file with content. */
+/* A compressed file or a table has a header even with no records, so one of 0 bytes was never
+ * written. An empty file is judged by its name, and by the nearest file with content. */
 static void find_unwritten(const struct manifest *manifest, const char *const *globs,
                            const struct data_roots *roots, bool *is_unwritten)
 {

@@ -18,4 +18,9 @@ uint32_t record_frame_crc(const void *data, size_t size);
 /* Whether the `size` bytes at `data` are followed by their masked CRC. */
 bool record_frame_checks(const uint8_t *data, size_t size);
 
+static inline bool record_frame_begins(struct span bytes)
+{
+    return bytes.size >= RECORD_HEADER_BYTES && record_frame_checks(bytes.data, sizeof(uint64_t));
+}
+
 void record_frame_append(struct bytes *out, struct span payload);

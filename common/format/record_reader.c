@@ -1,17 +1,13 @@
 #include "common/format/record_reader.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 #include "common/base/alloc.h"
 #include "common/base/minmax.h"
-#include "common/format/record_frame.h"
-#include "common/format/stream.h"
 
 struct record_reader {
     struct file *file;
-    struct stream *stream;
-    uint64_t record_bytes_max;
+    struct record_input input;
     uint64_t index, offset; /* of the next record */
 };
 
@@ -20,20 +16,30 @@ struct record_mark {
     uint64_t index, offset;
 };
 
-enum status record_reader_open(struct file *file, const struct record_mark *mark,
-                               uint64_t record_bytes_max, struct record_reader **out,
+static enum status open_stream(struct file *file, const struct format_options *options,
+                               const struct record_mark *mark, struct stream **out,
                                struct error *err)
 {
+    if (mark || options->format->recognize)
+        return stream_open(file, mark ? mark->stream : NULL, out, err);
+    *out = stream_open_as(file, options->compression);
+    return STATUS_OK;
+}
+
+enum status record_reader_open(struct file *file, const struct format_options *options,
+                               const struct record_mark *mark, uint64_t record_bytes_max,
+                               struct record_reader **out, struct error *err)
+{
     struct stream *stream;
-    enum status st = stream_open(file, mark ? mark->stream : NULL, &stream, err);
+    enum status st = open_stream(file, options, mark, &stream, err);
     if (st == STATUS_BAD_DATA && file_doubt(file))
-        st = stream_open(file, NULL, &stream, err);
+        st = open_stream(file, options, NULL, &stream, err);
     if (st != STATUS_OK)
         return st;
     struct record_reader *reader = ALLOC(struct record_reader);
     reader->file = file;
-    reader->stream = stream;
-    reader->record_bytes_max = min_u64(record_bytes_max, PTRDIFF_MAX);
+    reader->input =
+        (struct record_input){stream, *options, min_u64(record_bytes_max, PTRDIFF_MAX), {0}};
     if (mark) {
         reader->index = mark->index;
         reader->offset = mark->offset;
@@ -46,83 +52,42 @@ void record_reader_close(struct record_reader *reader)
 {
     if (!reader)
         return;
-    stream_close(reader->stream);
+    stream_close(reader->input.stream);
+    bytes_free(&reader->input.scratch);
     free(reader);
 }
 
 enum compression record_reader_compression(const struct record_reader *reader)
 {
-    return stream_compression(reader->stream);
+    return stream_compression(reader->input.stream);
 }
 
 uint64_t record_reader_file_offset(const struct record_reader *reader)
 {
-    return stream_file_offset(reader->stream);
+    return stream_file_offset(reader->input.stream);
 }
 
-static enum status explain_bad_header(const struct record_reader *reader, struct span next,
-                                      struct record *record, struct error *err)
+enum status record_refuse_size(const struct record_input *input, struct error *err)
 {
-    const char *cause = next.size < RECORD_HEADER_BYTES
-                            ? "the data is cut short inside a record's header"
-                            : "the CRC of the record's length does not match";
-    if (reader->index > 0)
-        return error_set(err, STATUS_BAD_DATA, "%s", cause);
-    const char *content = sniff_describe(next);
-    if (!content)
-        return error_set(err, STATUS_BAD_DATA, "not a TFRecord file, or a damaged one: %s", cause);
-    record->damage = RECORD_DAMAGE_NONE;
-    return error_set(err, STATUS_BAD_DATA, "not a TFRecord file: it is %s", content);
+    return error_set(err, STATUS_LIMIT,
+                     "the record is past the limit of %" PRIu64 " MiB; --max_record_mb raises it",
+                     input->record_bytes_max >> 20);
 }
 
-static enum status take_record(struct record_reader *reader, struct span next,
-                               struct record *record, struct error *err)
+static inline enum status read_record(struct record_reader *reader, struct record *record,
+                                      bool *end, struct error *err)
 {
-    uint64_t length;
-    if (next.size < RECORD_HEADER_BYTES || !record_frame_checks(next.data, sizeof length))
-        return explain_bad_header(reader, next, record, err);
-    memcpy(&length, next.data, sizeof length);
-    if (length > reader->record_bytes_max)
-        return error_set(err, STATUS_LIMIT,
-                         "the record has %" PRIu64 " bytes, past the limit of %g MiB; "
-                         "--max_record_mb raises it",
-                         length, (double)reader->record_bytes_max / (1 << 20));
-
-    size_t framed = RECORD_HEADER_BYTES + length + RECORD_FOOTER_BYTES;
-    enum status st =
-        next.size < framed ? stream_peek(reader->stream, framed, &next, err) : STATUS_OK;
-    if (st != STATUS_OK)
-        return st;
-    if (next.size < framed)
-        return error_set(err, STATUS_BAD_DATA,
-                         "the data is cut short, after %zu of the record's %zu bytes", next.size,
-                         framed);
-    record->payload = (struct span){next.data + RECORD_HEADER_BYTES, length};
-    stream_skip(reader->stream, framed);
-    reader->offset += framed;
-    reader->index++;
-    if (record_frame_checks(record->payload.data, length))
-        return STATUS_OK;
-    record->damage = RECORD_DAMAGE_PAYLOAD;
-    return error_set(err, STATUS_BAD_DATA,
-                     "the CRC of the record's data does not match: the file is damaged");
-}
-
-static enum status read_record(struct record_reader *reader, struct record *record, bool *end,
-                               struct error *err)
-{
-    struct span next;
-    enum status st = stream_peek(reader->stream, RECORD_HEADER_BYTES, &next, err);
-    *end = st == STATUS_OK && next.size == 0;
-    if (*end)
-        return STATUS_OK;
-    record->index = reader->index;
-    record->offset = reader->offset;
-    record->damage = RECORD_DAMAGE_FRAMING;
-    if (st == STATUS_OK)
-        st = take_record(reader, next, record, err);
+    *record = (struct record){
+        .index = reader->index, .offset = reader->offset, .damage = RECORD_DAMAGE_FRAMING};
+    *end = false;
+    enum status st = reader->input.options.format->next_record(&reader->input, record, end, err);
     if (st != STATUS_BAD_DATA)
         record->damage = RECORD_DAMAGE_NONE;
+    if (st == STATUS_OK ? !*end : record->damage == RECORD_DAMAGE_PAYLOAD) {
+        stream_skip(reader->input.stream, record->stored_bytes);
+        reader->offset += record->stored_bytes;
+        reader->index++;
+    }
     return st == STATUS_OK ? STATUS_OK : record_error_wrap(err, file_path(reader->file), record);
 }
 
@@ -131,10 +96,10 @@ static enum status come_back_to(struct record_reader *reader, const struct recor
                                 struct error *err)
 {
     struct stream *stream;
-    if (stream_open(reader->file, NULL, &stream, err) != STATUS_OK)
+    if (open_stream(reader->file, &reader->input.options, NULL, &stream, err) != STATUS_OK)
         return error_status(err);
-    stream_close(reader->stream);
-    reader->stream = stream;
+    stream_close(reader->input.stream);
+    reader->input.stream = stream;
     reader->index = reader->offset = 0;
     enum status st = STATUS_OK;
     struct record passed;
@@ -157,7 +122,7 @@ enum status record_reader_next(struct record_reader *reader, struct record *reco
 struct record_mark *record_reader_mark(const struct record_reader *reader)
 {
     struct record_mark *mark = ALLOC(struct record_mark);
-    *mark = (struct record_mark){stream_mark(reader->stream), reader->index, reader->offset};
+    *mark = (struct record_mark){stream_mark(reader->input.stream), reader->index, reader->offset};
     return mark;
 }
 

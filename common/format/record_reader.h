@@ -1,14 +1,9 @@
-/* record_reader.h: the records of a TFRecord file, plain, GZIP or ZLIB, with every checksum
- * checked. One thread at a time. Errors name the file, the record, its offset and the cause. */
+/* record_reader.h: the records of a file of a stream format, plain or compressed.
+ * One thread at a time. Errors name the file, the record, its offset and the cause. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-
-#include "common/base/bytes.h"
-#include "common/base/error.h"
-#include "common/format/sniff.h"
-#include "common/storage/file.h"
+#include "common/format/format.h"
+#include "common/format/stream.h"
 
 enum {
     RECORD_MB_MAX_DEFAULT = 256,
@@ -26,8 +21,22 @@ struct record {
     struct span payload;       /* valid until the reader is next used */
     uint64_t index;            /* from 0 */
     uint64_t offset;           /* of its header, in the inflated stream */
+    uint64_t stored_bytes;     /* that it takes up there */
     enum record_damage damage; /* set on failure */
 };
+
+/* What a format's next_record works on. That peeks at the stream, and sets *end, or else the
+ * record's `payload` and `stored_bytes`. Its errors give only the cause. STATUS_BAD_DATA is taken
+ * for damage to the framing, unless it sets another `damage`. */
+struct record_input {
+    struct stream *stream;
+    struct format_options options;
+    uint64_t record_bytes_max;
+    struct bytes scratch; /* for a payload that is not as it is stored */
+};
+
+/* The error for a record past `record_bytes_max`. */
+MUST_USE enum status record_refuse_size(const struct record_input *input, struct error *err);
 
 struct record_reader;
 
@@ -36,9 +45,9 @@ struct record_reader;
 struct record_mark;
 
 /* Starts at `mark`, or with NULL at the first record. Borrows the file. */
-MUST_USE enum status record_reader_open(struct file *file, const struct record_mark *mark,
-                                        uint64_t record_bytes_max, struct record_reader **out,
-                                        struct error *err);
+MUST_USE enum status record_reader_open(struct file *file, const struct format_options *options,
+                                        const struct record_mark *mark, uint64_t record_bytes_max,
+                                        struct record_reader **out, struct error *err);
 void record_reader_close(struct record_reader *reader);
 
 enum compression record_reader_compression(const struct record_reader *reader);

@@ -10,7 +10,7 @@ bool sample_is_proof(struct file *file)
     size_t size = min_u64(sizeof head, file_info(file).size);
     struct error ignored; /* what cannot be read proves nothing */
     return file_read_exactly(file, 0, head, size, &ignored) == STATUS_OK &&
-           sniff_compression((struct span){head, size}) != COMPRESSION_NONE;
+           codecs[sniff_compression((struct span){head, size})]->ends_with_checksum;
 }
 
 enum status sample_refuse(const struct file *file, struct error *err)

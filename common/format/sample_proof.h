@@ -3,7 +3,7 @@
 
 #include "common/storage/file.h"
 
-/* True of a GZIP or ZLIB file, whose end has a checksum. Blocks. */
+/* True of a file whose codec ends it with a checksum. Blocks. */
 bool sample_is_proof(struct file *file);
 
 /* The STATUS_CHANGED for a file with another stamp, of which nothing more can be shown. */

@@ -39,23 +39,13 @@ static const struct {
     {MAGIC(0, "\0\0\x08\x01"), "an IDX file of labels; 'millrace convert' turns it into records"},
 };
 
-const char *sniff_compression_name(enum compression compression)
-{
-    static const char *const names[] = {"NONE", "GZIP", "ZLIB"};
-    return names[compression];
-}
-
 enum compression sniff_compression(struct span head)
 {
-    const uint8_t *at = head.data;
-    /* A record's length may begin like either magic, so its CRC has the first word. */
-    if (head.size < 2 || (head.size >= RECORD_HEADER_BYTES && record_frame_checks(at, 8)))
-        return COMPRESSION_NONE;
-    if (at[0] == 0x1f && at[1] == 0x8b)
-        return COMPRESSION_GZIP;
-    bool deflates = (at[0] & 0x8f) == 8, has_dictionary = at[1] & 0x20;
-    return deflates && !has_dictionary && (at[0] << 8 | at[1]) % 31 == 0 ? COMPRESSION_ZLIB
-                                                                         : COMPRESSION_NONE;
+    /* A record's length may begin like a codec's magic, so its CRC has the first word. */
+    for (enum compression each = COMPRESSION_NONE + 1; each < COMPRESSION_COUNT; each++)
+        if (codecs[each]->recognize(head) && !record_frame_begins(head))
+            return each;
+    return COMPRESSION_NONE;
 }
 
 static uint32_t big_endian_at(struct span head, size_t offset)

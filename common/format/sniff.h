@@ -1,22 +1,13 @@
 /* sniff.h: tells what a file is from its first bytes. */
 #pragma once
 
-#include "common/base/bytes.h"
+#include "common/format/codec/codec.h"
 
 enum {
     SNIFF_BYTES = 512 /* more would change no answer */
 };
 
-enum compression {
-    COMPRESSION_NONE,
-    COMPRESSION_GZIP,
-    COMPRESSION_ZLIB,
-};
-
-/* "NONE", "GZIP" or "ZLIB". */
-const char *sniff_compression_name(enum compression compression);
-
-/* NONE for whatever is neither of the others. */
+/* NONE for whatever is in none of the codecs. */
 enum compression sniff_compression(struct span head);
 
 /* For content that is not what was hoped for: "a zip archive; unpack it", or NULL if unknown. */

@@ -5,7 +5,6 @@
 #include "common/base/alloc.h"
 #include "common/base/minmax.h"
 #include "common/format/record_frame.h"
-#include "common/format/unpacker.h"
 
 enum {
     BUFFER_BYTES = 120 << 10, /* fits the L2 cache, and is too small for malloc to map afresh */
@@ -14,28 +13,30 @@ enum {
 
 struct stream {
     struct file *file;
-    struct unpacker *unpacker;   /* NULL for a plain file */
+    enum compression compression;
+    void *decoder;               /* NULL for a plain file */
     uint64_t plain_offset;       /* of `end` */
-    uint8_t *buffer;             /* followed by INFLATE_SLACK_BYTES */
+    uint8_t *buffer;             /* followed by CODEC_SLACK_BYTES */
     size_t start, end, capacity; /* from `start` to `end` is unread; what is before, history */
 };
 
-/* For a plain file, only the place's offset counts. */
 struct stream_mark {
-    struct unpacker_place place;
+    enum compression compression;
+    uint64_t plain_offset;
     size_t size, unread;
-    uint8_t kept[];
+    uint8_t kept[]; /* `size` bytes of content, and then the codec's state */
 };
 
-static struct stream *create(struct file *file, const struct stream_mark *mark)
+static struct stream *create(struct file *file, const struct stream_mark *mark, const void *state)
 {
     struct stream *stream = ALLOC(struct stream);
     stream->file = file;
-    if (mark->place.compression != COMPRESSION_NONE)
-        stream->unpacker = unpacker_create(file, &mark->place);
-    stream->plain_offset = mark->place.offset;
+    stream->compression = mark->compression;
+    if (mark->compression != COMPRESSION_NONE)
+        stream->decoder = codecs[mark->compression]->open(file, state);
+    stream->plain_offset = mark->plain_offset;
     stream->capacity = max_u64(BUFFER_BYTES, mark->size);
-    stream->buffer = alloc_bytes(stream->capacity + INFLATE_SLACK_BYTES);
+    stream->buffer = alloc_bytes(stream->capacity + CODEC_SLACK_BYTES);
     stream->start = mark->size - mark->unread;
     stream->end = mark->size;
     memcpy(stream->buffer, mark->kept, mark->size);
@@ -48,35 +49,40 @@ enum status stream_open(struct file *file, const struct stream_mark *mark, struc
     uint8_t head[RECORD_HEADER_BYTES];
     size_t got = 0;
     enum status st = mark ? STATUS_OK : file_read_at(file, 0, head, sizeof head, &got, err);
-    if (st != STATUS_OK)
-        return st;
-    struct stream_mark front = {.place.compression = sniff_compression((struct span){head, got})};
-    *out = create(file, mark ? mark : &front);
-    return STATUS_OK;
+    if (st == STATUS_OK)
+        *out = mark ? create(file, mark, mark->kept + mark->size)
+                    : stream_open_as(file, sniff_compression((struct span){head, got}));
+    return st;
 }
 
 struct stream *stream_open_as(struct file *file, enum compression compression)
 {
-    return create(file, &(struct stream_mark){.place.compression = compression});
+    return create(file, &(struct stream_mark){.compression = compression}, NULL);
+}
+
+static const struct codec *codec_of(const struct stream *stream)
+{
+    return codecs[stream->compression];
 }
 
 void stream_close(struct stream *stream)
 {
     if (!stream)
         return;
-    unpacker_destroy(stream->unpacker);
+    if (stream->decoder)
+        codec_of(stream)->close(stream->decoder);
     free(stream->buffer);
     free(stream);
 }
 
 enum compression stream_compression(const struct stream *stream)
 {
-    return stream->unpacker ? unpacker_place(stream->unpacker)->compression : COMPRESSION_NONE;
+    return stream->compression;
 }
 
 uint64_t stream_file_offset(const struct stream *stream)
 {
-    return stream->unpacker ? unpacker_place(stream->unpacker)->offset : stream->plain_offset;
+    return stream->decoder ? codec_of(stream)->file_offset(stream->decoder) : stream->plain_offset;
 }
 
 static size_t unread(const struct stream *stream)
@@ -87,8 +93,7 @@ static size_t unread(const struct stream *stream)
 /* How many of the last bytes are still needed, as unread or as history. */
 static size_t needed(const struct stream *stream)
 {
-    return max_u64(unread(stream),
-                   stream->unpacker ? min_u64(stream->end, INFLATE_HISTORY_BYTES) : 0);
+    return max_u64(unread(stream), min_u64(stream->end, codec_of(stream)->history_bytes));
 }
 
 static void make_room(struct stream *stream, size_t wanted)
@@ -100,7 +105,7 @@ static void make_room(struct stream *stream, size_t wanted)
     stream->end = kept;
     if (kept + STEP_BYTES > stream->capacity) {
         stream->capacity = min_u64(2 * kept, wanted) + BUFFER_BYTES;
-        stream->buffer = alloc_resize(stream->buffer, stream->capacity + INFLATE_SLACK_BYTES, 1);
+        stream->buffer = alloc_resize(stream->buffer, stream->capacity + CODEC_SLACK_BYTES, 1);
     }
 }
 
@@ -111,9 +116,9 @@ static enum status fill(struct stream *stream, size_t wanted, struct error *err)
         if (stream->end + STEP_BYTES > stream->capacity)
             make_room(stream, wanted);
         uint8_t *out = stream->buffer + stream->end;
-        st = stream->unpacker ? unpacker_read(stream->unpacker, out, STEP_BYTES, &got, err)
-                              : file_read_at(stream->file, stream->plain_offset, out,
-                                             stream->capacity - stream->end, &got, err);
+        st = stream->decoder ? codec_of(stream)->read(stream->decoder, out, STEP_BYTES, &got, err)
+                             : file_read_at(stream->file, stream->plain_offset, out,
+                                            stream->capacity - stream->end, &got, err);
         stream->plain_offset += got;
         stream->end += got;
     }
@@ -135,17 +140,18 @@ void stream_skip(struct stream *stream, size_t size)
 
 struct stream_mark *stream_mark(const struct stream *stream)
 {
-    size_t size = stream->unpacker ? needed(stream) : 0;
-    struct stream_mark *mark = alloc_bytes(sizeof *mark + size);
-    if (stream->unpacker)
-        *mark = (struct stream_mark){*unpacker_place(stream->unpacker), size, unread(stream)};
-    else
-        *mark = (struct stream_mark){.place.offset = stream->plain_offset - unread(stream)};
+    const struct codec *codec = codec_of(stream);
+    size_t size = stream->decoder ? needed(stream) : 0;
+    struct stream_mark *mark = alloc_bytes(sizeof *mark + size + codec->state_bytes);
+    *mark = (struct stream_mark){stream->compression, stream->plain_offset - unread(stream), size,
+                                 stream->decoder ? unread(stream) : 0};
     memcpy(mark->kept, stream->buffer + stream->end - size, size);
+    if (stream->decoder)
+        memcpy(mark->kept + size, codec->state(stream->decoder), codec->state_bytes);
     return mark;
 }
 
 size_t stream_mark_bytes(const struct stream_mark *mark)
 {
-    return sizeof *mark + mark->size;
+    return sizeof *mark + mark->size + codecs[mark->compression]->state_bytes;
 }

@@ -1,4 +1,4 @@
-/* stream.h: the content of a plain, GZIP or ZLIB file, from front to back, with the wrapper's
+/* stream.h: the content of a plain or compressed file, from front to back, with the wrapper's
  * checksums checked. One thread at a time. Errors give the cause, and leave naming the file to
  * the caller. */
 #pragma once

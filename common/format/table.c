@@ -7,7 +7,6 @@
 #include "common/array/row.h"
 #include "common/base/alloc.h"
 #include "common/format/builder.h"
-#include "common/format/hdf5/rows.h"
 #include "common/format/outline.h"
 
 enum {
@@ -15,11 +14,13 @@ enum {
 };
 
 struct source {
-    struct hdf5_rows *rows; /* NULL if the field is an outline, or the file lacks it */
-    enum dtype dtype;       /* that its values are handed to the builder in */
+    struct column_reader *reader; /* NULL if the field is an outline, or the file lacks it */
+    uint64_t row_values;          /* unless it is ragged */
+    enum dtype dtype;             /* that its values are handed to the builder in */
 };
 
 struct table {
+    const struct table_format *format;
     uint64_t records, record_bytes;
     struct bytes outline;
     struct string_list other_files;
@@ -29,42 +30,43 @@ struct table {
 
 /* Opening */
 
-static void append_dataset(const struct file *file, const struct hdf5_dataset *dataset,
-                           struct bytes *outline)
+static void append_column(const struct file *file, const struct stored_column *column,
+                          struct bytes *outline)
 {
     struct error refusal;
     struct outline_feature feature = {
-        .name = {(const uint8_t *)dataset->name, strlen(dataset->name)}};
-    if (dataset->refusal[0] && hdf5_refuse(file, dataset, &refusal) != STATUS_OK) {
+        .name = {(const uint8_t *)column->name, strlen(column->name)}};
+    if (column->refusal[0] && column_refuse(file, column, &refusal) != STATUS_OK) {
         feature.form.source = FIELD_ENCODED;
         feature.refusal = (struct span){(const uint8_t *)refusal.message, strlen(refusal.message)};
     } else {
         feature.form = (struct outline_form){
-            .source = dataset->type.kind == HDF5_STRING ? FIELD_STRINGS : FIELD_BYTES,
-            .dtype = hdf5_type_dtype(dataset->type),
-            .has_shape = !dataset->is_ragged,
-            .varying = dataset->is_ragged,
-            .rank = dataset->rank - 1};
-        memcpy(feature.form.shape, dataset->shape + 1, feature.form.rank * sizeof *dataset->shape);
+            .source = column->type.kind == STORED_STRING ? FIELD_STRINGS : FIELD_BYTES,
+            .dtype = stored_type_dtype(column->type),
+            .has_shape = !column->is_ragged,
+            .varying = column->is_ragged,
+            .rank = column->rank - 1};
+        memcpy(feature.form.shape, column->shape + 1, feature.form.rank * sizeof *column->shape);
     }
     outline_append_feature(outline, &feature);
 }
 
-static enum status make_outline(struct file *file, struct bytes *outline, struct error *err)
+static enum status make_outline(const struct table_format *format, struct file *file,
+                                struct bytes *outline, struct error *err)
 {
-    struct hdf5_dataset *datasets;
+    struct stored_column *columns;
     size_t count;
-    if (hdf5_list(file, &datasets, &count, err) != STATUS_OK)
+    if (column_list(format, file, &columns, &count, err) != STATUS_OK)
         return error_status(err);
     enum status st = STATUS_OK;
     outline->size = 0;
     outline_append_head(outline, 0, OUTLINE_HDF5_FILE);
-    for (const struct hdf5_dataset *at = datasets; at < datasets + count && !st; at++) {
-        if (at->refusal[0] && at->fault == HDF5_DAMAGED)
-            st = hdf5_refuse(file, at, err);
-        append_dataset(file, at, outline);
+    for (const struct stored_column *at = columns; at < columns + count && !st; at++) {
+        if (at->refusal[0] && at->fault == COLUMN_DAMAGED)
+            st = column_refuse(file, at, err);
+        append_column(file, at, outline);
     }
-    free(datasets);
+    free(columns);
     return st;
 }
 
@@ -76,41 +78,41 @@ static bool is_read(const struct program *program, const char *name)
     return false;
 }
 
-static enum status check_all_read(struct file *file, const struct program *program,
-                                  struct error *err)
+static enum status check_all_read(const struct table_format *format, struct file *file,
+                                  const struct program *program, struct error *err)
 {
-    struct hdf5_dataset *datasets;
+    struct stored_column *columns;
     size_t count;
-    if (hdf5_list(file, &datasets, &count, err) != STATUS_OK)
+    if (column_list(format, file, &columns, &count, err) != STATUS_OK)
         return error_status(err);
     enum status st = STATUS_OK;
-    for (const struct hdf5_dataset *at = datasets; at < datasets + count && !st; at++)
+    for (const struct stored_column *at = columns; at < columns + count && !st; at++)
         if (!is_read(program, at->name))
-            st = error_set(
-                err, STATUS_INVALID,
-                "%s: dataset '%s' was in none of the files sampled, " PROGRAM_UNREAD_REMEDY,
-                file_path(file), at->name);
-    free(datasets);
+            st = error_set(err, STATUS_INVALID,
+                           "%s: %s '%s' was in none of the files sampled, " PROGRAM_UNREAD_REMEDY,
+                           file_path(file), at->noun, at->name);
+    free(columns);
     return st;
 }
 
 /* Encoded images are often stored as rows of bytes. */
-static bool is_read_as_one_string(const struct field *field, const struct hdf5_dataset *dataset)
+static bool is_read_as_one_string(const struct field *field, const struct stored_column *column)
 {
-    return field->source == FIELD_STRINGS && row_is_one_string(field) && dataset->is_ragged &&
-           hdf5_type_is(dataset->type, DTYPE_UINT8);
+    return field->source == FIELD_STRINGS && row_is_one_string(field) && column->is_ragged &&
+           stored_type_is(column->type, DTYPE_UINT8);
 }
 
 static enum status check_kind(const struct file *file, const struct field *field,
-                              const struct hdf5_dataset *dataset, struct error *err)
+                              const struct stored_column *column, struct error *err)
 {
-    bool has_strings = dataset->type.kind == HDF5_STRING;
+    bool has_strings = column->type.kind == STORED_STRING;
     if (field->source == FIELD_ENCODED || has_strings == (field->source == FIELD_STRINGS) ||
-        is_read_as_one_string(field, dataset))
+        is_read_as_one_string(field, column))
         return STATUS_OK;
-    return error_set(
-        err, STATUS_UNSUPPORTED, "%s: dataset '%s' holds %s", file_path(file), field->feature,
-        has_strings ? "strings, expected numbers" : "numbers, expected strings or encoded images");
+    return error_set(err, STATUS_UNSUPPORTED, "%s: %s '%s' holds %s", file_path(file), column->noun,
+                     field->feature,
+                     has_strings ? "strings, expected numbers"
+                                 : "numbers, expected strings or encoded images");
 }
 
 static bool count_fits(const struct field *field, uint64_t values)
@@ -119,17 +121,16 @@ static bool count_fits(const struct field *field, uint64_t values)
 }
 
 static enum status check_row_size(const struct file *file, const struct field *field,
-                                  const struct hdf5_dataset *dataset, struct error *err)
+                                  const struct stored_column *column, uint64_t values,
+                                  struct error *err)
 {
-    uint64_t values = hdf5_row_values(dataset);
-    if (dataset->is_ragged || count_fits(field, values))
+    if (column->is_ragged || count_fits(field, values))
         return STATUS_OK;
-    char *shape = hdf5_shape_text(dataset->shape, dataset->rank);
+    char *shape = column_shape_text(column->shape, column->rank);
     error_format(err, STATUS_UNSUPPORTED,
-                 "%s: dataset '%s' has the shape %s, so a row has %" PRIu64
-                 " value%s, expected %s%u%s",
-                 file_path(file), field->feature, shape, values, values == 1 ? "" : "s",
-                 field->varying ? "a multiple of " : "", field->elements,
+                 "%s: %s '%s' has the shape %s, so a row has %" PRIu64 " value%s, expected %s%u%s",
+                 file_path(file), column->noun, field->feature, shape, values,
+                 values == 1 ? "" : "s", field->varying ? "a multiple of " : "", field->elements,
                  field->guessed ? " as in other files" : "");
     free(shape);
     return STATUS_UNSUPPORTED;
@@ -137,90 +138,95 @@ static enum status check_row_size(const struct file *file, const struct field *f
 
 /* Channels first and channels last have the same size, but one read as the other is noise. */
 static enum status check_row_shape(const struct file *file, const struct field *field,
-                                   const struct hdf5_dataset *dataset, struct error *err)
+                                   const struct stored_column *column, struct error *err)
 {
-    if (field->rank == 0 || field->varying || dataset->is_ragged ||
-        field->source == FIELD_ENCODED ||
-        (field->guessed ? axes_equal : axes_fit)(dataset->shape + 1, dataset->rank - 1,
-                                                 field->shape, field->rank))
+    if (field->rank == 0 || field->varying || column->is_ragged || field->source == FIELD_ENCODED ||
+        (field->guessed ? axes_equal : axes_fit)(column->shape + 1, column->rank - 1, field->shape,
+                                                 field->rank))
         return STATUS_OK;
-    char *found = hdf5_shape_text(dataset->shape + 1, dataset->rank - 1);
-    char *wanted = hdf5_shape_text(field->shape, field->rank);
-    error_format(err, STATUS_UNSUPPORTED,
-                 "%s: dataset '%s' has rows of the shape %s, expected %s%s", file_path(file),
-                 field->feature, found, wanted, field->guessed ? " as in other files" : "");
+    char *found = column_shape_text(column->shape + 1, column->rank - 1);
+    char *wanted = column_shape_text(field->shape, field->rank);
+    error_format(err, STATUS_UNSUPPORTED, "%s: %s '%s' has rows of the shape %s, expected %s%s",
+                 file_path(file), column->noun, field->feature, found, wanted,
+                 field->guessed ? " as in other files" : "");
     free(found);
     free(wanted);
     return STATUS_UNSUPPORTED;
 }
 
 /* Only a real type holds all of uint64. */
-static enum dtype dtype_to_hand(const struct field *field, struct hdf5_type type)
+static enum dtype dtype_to_hand(const struct field *field, struct stored_type type)
 {
     bool is_real = dtype_is_real(field_stored_dtype(field));
-    return is_real && type.kind == HDF5_UNSIGNED && type.size == sizeof(uint64_t)
+    return is_real && type.kind == STORED_UNSIGNED && type.size == sizeof(uint64_t)
                ? DTYPE_FLOAT64
-               : hdf5_type_dtype(type);
+               : stored_type_dtype(type);
 }
 
-static enum status open_source(struct file *file, const struct field *field, uint64_t row_bytes_max,
-                               struct string_list *other_files, struct source *source,
-                               struct error *err)
+static enum status open_source(struct table *table, struct file *file, const struct field *field,
+                               uint64_t row_bytes_max, struct source *source, struct error *err)
 {
+    const struct table_format *format = table->format;
     if (field->source == FIELD_RECORD || field->feature_list)
-        return error_set(
-            err, STATUS_UNSUPPORTED, "%s: an HDF5 file has only datasets, so it cannot give %s",
-            file_path(file), field->feature_list ? "a feature list" : "unparsed records");
-    enum status st =
-        hdf5_rows_open(file, field->feature, row_bytes_max, other_files, &source->rows, err);
+        return error_set(err, STATUS_UNSUPPORTED, "%s: %s has only %ss, so it cannot give %s",
+                         file_path(file), format->file_noun, format->column_noun,
+                         field->feature_list ? "a feature list" : "unparsed records");
+    enum status st = column_open(format, file, field->feature, row_bytes_max, &table->other_files,
+                                 &source->reader, err);
     if (st == STATUS_NOT_FOUND && (field->optional || field->default_value.data))
         return STATUS_OK;
     if (st != STATUS_OK)
         return st;
-    const struct hdf5_dataset *dataset = hdf5_rows_dataset(source->rows);
-    source->dtype = dtype_to_hand(field, dataset->type);
-    st = check_kind(file, field, dataset, err);
+    const struct stored_column *column = &source->reader->column;
+    source->row_values = 1;
+    for (uint32_t i = 1; i < column->rank; i++)
+        source->row_values *= column->shape[i];
+    source->dtype = dtype_to_hand(field, column->type);
+    st = check_kind(file, field, column, err);
     if (st == STATUS_OK)
-        st = check_row_size(file, field, dataset, err);
-    return st == STATUS_OK ? check_row_shape(file, field, dataset, err) : st;
+        st = check_row_size(file, field, column, source->row_values, err);
+    return st == STATUS_OK ? check_row_shape(file, field, column, err) : st;
 }
 
 static enum status measure(struct table *table, const struct file *file,
                            const struct program *program, struct error *err)
 {
-    const struct hdf5_dataset *first = NULL;
+    const struct stored_column *first = NULL;
     for (size_t i = 0; i < table->count; i++) {
-        if (!table->sources[i].rows)
+        if (!table->sources[i].reader)
             continue;
-        const struct hdf5_dataset *dataset = hdf5_rows_dataset(table->sources[i].rows);
-        first = first ? first : dataset;
-        if (dataset->shape[0] != first->shape[0])
+        const struct stored_column *column = &table->sources[i].reader->column;
+        first = first ? first : column;
+        if (column->shape[0] != first->shape[0])
             return error_set(err, STATUS_UNSUPPORTED,
-                             "%s: dataset '%s' has %" PRIu64 " rows, but '%s' has %" PRIu64 "%s",
-                             file_path(file), first->name, first->shape[0], dataset->name,
-                             dataset->shape[0],
+                             "%s: %s '%s' has %" PRIu64 " rows, but '%s' has %" PRIu64 "%s",
+                             file_path(file), first->noun, first->name, first->shape[0],
+                             column->name, column->shape[0],
                              program->fields[i].guessed ? "; name the features to read" : "");
-        table->record_bytes += hdf5_rows_row_bytes(table->sources[i].rows);
+        table->record_bytes += table->sources[i].reader->row_bytes;
     }
     if (!first && table->outline.size == 0)
         return error_set(err, STATUS_NOT_FOUND,
-                         "%s: the file has none of the datasets that are read, so it has no length",
-                         file_path(file));
+                         "%s: the file has none of the %ss that are read, so it has no length",
+                         file_path(file), table->format->column_noun);
     table->records = first ? first->shape[0] : 1;
     return STATUS_OK;
 }
 
-enum status table_open(struct file *file, const struct program *program, uint64_t record_bytes_max,
-                       struct table **out, struct error *err)
+enum status table_open(const struct table_format *format, struct file *file,
+                       const struct program *program, uint64_t record_bytes_max, struct table **out,
+                       struct error *err)
 {
     struct table *table =
         alloc_zeroed(1, sizeof *table + program->field_count * sizeof *table->sources);
+    table->format = format;
     table->count = program->field_count;
-    enum status st = program_needs_all(program) ? check_all_read(file, program, err) : STATUS_OK;
+    enum status st =
+        program_needs_all(program) ? check_all_read(format, file, program, err) : STATUS_OK;
     for (size_t i = 0; i < table->count && st == STATUS_OK; i++)
         st = program->fields[i].source == FIELD_OUTLINE
-                 ? make_outline(file, &table->outline, err)
-                 : open_source(file, &program->fields[i], record_bytes_max, &table->other_files,
+                 ? make_outline(format, file, &table->outline, err)
+                 : open_source(table, file, &program->fields[i], record_bytes_max,
                                &table->sources[i], err);
     if (st == STATUS_OK)
         st = measure(table, file, program, err);
@@ -236,7 +242,7 @@ void table_close(struct table *table)
     if (!table)
         return;
     for (size_t i = 0; i < table->count; i++)
-        hdf5_rows_close(table->sources[i].rows);
+        column_close(table->sources[i].reader);
     bytes_free(&table->outline);
     string_list_free(&table->other_files);
     free(table);
@@ -260,7 +266,7 @@ const struct string_list *table_other_files(const struct table *table)
 bool table_is_filtered(const struct table *table)
 {
     for (size_t i = 0; i < table->count; i++)
-        if (table->sources[i].rows && hdf5_rows_dataset(table->sources[i].rows)->filter_count > 0)
+        if (table->sources[i].reader && table->sources[i].reader->column.filter_count > 0)
             return true;
     return false;
 }
@@ -269,7 +275,9 @@ size_t table_memory(const struct table *table)
 {
     size_t bytes = sizeof *table + table->outline.capacity;
     for (size_t i = 0; i < table->count; i++)
-        bytes += table->sources[i].rows ? hdf5_rows_memory(table->sources[i].rows) : 0;
+        if (table->sources[i].reader)
+            bytes += table->format->memory ? table->format->memory(table->sources[i].reader)
+                                           : sizeof(struct column_reader);
     return bytes;
 }
 
@@ -279,8 +287,8 @@ bool table_await(const struct table *table, struct file *file, uint64_t record, 
 {
     bool is_ready = true;
     for (size_t i = 0; i < table->count; i++)
-        if (table->sources[i].rows)
-            is_ready &= hdf5_rows_await(table->sources[i].rows, file, record, deadline_ms);
+        if (table->sources[i].reader && table->format->await)
+            is_ready &= table->format->await(table->sources[i].reader, file, record, deadline_ms);
     return is_ready;
 }
 
@@ -295,25 +303,25 @@ struct run {
 static enum status add_stored(struct run *run, const struct source *source, struct span row,
                               struct builder *builder, struct error *err)
 {
-    const struct hdf5_dataset *dataset = hdf5_rows_dataset(source->rows);
+    const struct stored_column *column = &source->reader->column;
     const struct field *field = builder->field;
     const uint8_t *values = row.data;
-    if (dataset->type.kind == HDF5_STRING) {
+    if (column->type.kind == STORED_STRING) {
         builder_add_strings(builder, row);
         return STATUS_OK;
     }
-    if (is_read_as_one_string(field, dataset)) {
+    if (is_read_as_one_string(field, column)) {
         bytes_append(builder_add_string(builder), values, row.size);
         return STATUS_OK;
     }
-    size_t count = dataset->is_ragged ? row.size / dataset->type.size : hdf5_row_values(dataset);
-    if (dataset->is_ragged && !count_fits(field, count))
+    size_t count = column->is_ragged ? row.size / column->type.size : source->row_values;
+    if (column->is_ragged && !count_fits(field, count))
         return builder_miscount(field, count, err);
-    if (hdf5_type_is(dataset->type, source->dtype))
+    if (stored_type_is(column->type, source->dtype))
         return builder_add_values(builder, values, source->dtype, count, err);
     run->converted.size = 0;
     uint8_t *converted = bytes_extend(&run->converted, count * dtype_size(source->dtype));
-    if (!hdf5_values_convert(dataset->type, values, count, source->dtype, converted))
+    if (!stored_type_convert(column->type, values, count, source->dtype, converted))
         return error_set(err, STATUS_BAD_DATA, "feature '%s' has a value that int64 cannot hold",
                          builder->field->feature);
     return builder_add_values(builder, converted, source->dtype, count, err);
@@ -329,11 +337,11 @@ static enum status add_row(struct run *run, size_t field, uint64_t record, struc
         return STATUS_OK;
     }
     struct span values = {0};
-    if (source->rows &&
-        hdf5_rows_get(source->rows, run->file, record, run->end, &values, err) != STATUS_OK)
+    if (source->reader &&
+        column_read(source->reader, run->file, record, run->end, &values, err) != STATUS_OK)
         return error_status(err);
-    if ((source->rows ? add_stored(run, source, values, builder, err)
-                      : builder_add_missing(builder, err)) != STATUS_OK)
+    if ((source->reader ? add_stored(run, source, values, builder, err)
+                        : builder_add_missing(builder, err)) != STATUS_OK)
         return error_wrap(err, "%s: record %" PRIu64, file_path(run->file), record);
     return STATUS_OK;
 }
@@ -373,8 +381,8 @@ enum status table_read(struct table *table, struct file *file, const struct prog
         if (st == STATUS_OK)
             columns[i] = builder_finish(&run.builders[i]);
         builder_free(&run.builders[i]);
-        if (table->sources[i].rows)
-            hdf5_rows_trim(table->sources[i].rows, run.end);
+        if (table->sources[i].reader && table->format->trim)
+            table->format->trim(table->sources[i].reader, run.end);
     }
     free(run.builders);
     bytes_free(&run.converted);

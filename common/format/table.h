@@ -1,5 +1,5 @@
-/* table.h: runs a job's program over an HDF5 file, where a record is one row of each dataset that
- * the program names. One thread at a time. It holds no file, so each call is given it.
+/* table.h: runs a job's program over a file of a table format, where a record is one row of each
+ * column that the program names. One thread at a time. It holds no file, so each call is given it.
  *
  * A program of outlines sees one record, which stands for the whole file. */
 #pragma once
@@ -7,20 +7,21 @@
 #include "common/array/column.h"
 #include "common/base/string_list.h"
 #include "common/format/flaws.h"
+#include "common/format/stored_column.h"
 #include "common/program/program.h"
-#include "common/storage/file.h"
 
 struct table;
 
 /* Only STATUS_BAD_DATA means that the file is damaged. Later calls take an equal program. */
-MUST_USE enum status table_open(struct file *file, const struct program *program,
-                                uint64_t record_bytes_max, struct table **out, struct error *err);
+MUST_USE enum status table_open(const struct table_format *format, struct file *file,
+                                const struct program *program, uint64_t record_bytes_max,
+                                struct table **out, struct error *err);
 void table_close(struct table *table);
 
 uint64_t table_records(const struct table *table);
 /* As stored, before any compression. */
 uint64_t table_record_bytes(const struct table *table);
-/* The paths of those that its virtual datasets are views of. */
+/* The paths of those that its columns are views of. */
 const struct string_list *table_other_files(const struct table *table);
 bool table_is_filtered(const struct table *table);
 size_t table_memory(const struct table *table);

@@ -1,7 +1,7 @@
 #include "dispatcher/rpc/job_files.h"
 
 #include "common/format/data_set.h"
-#include "common/format/hdf5/views.h"
+#include "common/format/views.h"
 #include "common/storage/earlier_files.h"
 #include "common/storage/fingerprint.h"
 

@@ -26,6 +26,8 @@ enum {
     REQUEST_RECORDS = 1000,
 };
 
+static const struct format_options tfrecords = {.format = &tfrecord_format};
+
 struct input {
     struct file *file;
     struct bytes packed;
@@ -102,7 +104,7 @@ static void run_stream(const struct bench *bench, const struct input *input)
 static size_t serve_request(const struct bench *bench, struct file *file, struct record_mark **mark)
 {
     struct record_reader *reader;
-    check(record_reader_open(file, *mark, UINT32_MAX, &reader, &err));
+    check(record_reader_open(file, &tfrecords, *mark, UINT32_MAX, &reader, &err));
     struct decoder *decoder = decoder_create(&bench->program, REQUEST_RECORDS);
     bool end = false;
     for (size_t i = 0; i < REQUEST_RECORDS && !end; i++) {
@@ -150,7 +152,7 @@ static struct input load(const char *path)
     check(file_open(path, NULL, &input.file, &err));
     size_t size = file_info(input.file).size;
     check(file_read_at(input.file, 0, bytes_extend(&input.packed, size), size, &size, &err));
-    check(record_reader_open(input.file, NULL, UINT32_MAX, &reader, &err));
+    check(record_reader_open(input.file, &tfrecords, NULL, UINT32_MAX, &reader, &err));
     if (record_reader_compression(reader) != COMPRESSION_GZIP)
         check(error_set(&err, STATUS_INVALID, "%s: not a GZIP file", path));
     for (;; input.records++) {

@@ -19,6 +19,8 @@ enum {
     FRAME_BYTES = RECORD_HEADER_BYTES + RECORD_FOOTER_BYTES,
 };
 
+static const struct format_options tfrecords = {.format = &tfrecord_format};
+
 /* The steps by which the rest of the input becomes a file, in order. */
 enum {
     MEND_RECORDS = 1,
@@ -181,7 +183,8 @@ static bool check_records(struct file *file, const struct expected *expected, si
     struct error first = {0}, second = {0};
     struct record_reader *reader;
     struct record place = {0};
-    ASSERT(record_reader_open(file, NULL, RECORD_BYTES_MAX, &reader, &first) == STATUS_OK);
+    ASSERT(record_reader_open(file, &tfrecords, NULL, RECORD_BYTES_MAX, &reader, &first) ==
+           STATUS_OK);
     bool more = true;
     while (more && place.offset < middle)
         more = read_record(reader, expected, &place, &first);
@@ -193,7 +196,8 @@ static bool check_records(struct file *file, const struct expected *expected, si
         continue;
     record_reader_close(reader);
 
-    ASSERT(record_reader_open(file, mark, RECORD_BYTES_MAX, &reader, &second) == STATUS_OK);
+    ASSERT(record_reader_open(file, &tfrecords, mark, RECORD_BYTES_MAX, &reader, &second) ==
+           STATUS_OK);
     while (read_record(reader, expected, &marked, &second))
         continue;
     ASSERT(strcmp(first.message, second.message) == 0);

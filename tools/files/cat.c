@@ -11,9 +11,9 @@
 #include "common/format/feature_text.h"
 #include "common/format/shown.h"
 #include "tools/commands.h"
-#include "tools/files/datasets.h"
 #include "tools/files/parsed.h"
 #include "tools/files/scan.h"
+#include "tools/files/table_file.h"
 
 /* Numbers go straight into the line: a JSON tree of them would cost an allocation a pixel. */
 struct printer {
@@ -148,11 +148,11 @@ static void put_double(struct bytes *line, double value)
     put(line, strpbrk(text, ".e") ? "" : ".0");
 }
 
-static void put_stored(struct bytes *line, struct hdf5_type type, const uint8_t *stored)
+static void put_stored(struct bytes *line, struct stored_type type, const uint8_t *stored)
 {
-    enum dtype dtype = hdf5_type_dtype(type);
+    enum dtype dtype = stored_type_dtype(type);
     uint8_t value[sizeof(uint64_t)] = {0};
-    bool fits = hdf5_values_convert(type, stored, 1, dtype, value);
+    bool fits = stored_type_convert(type, stored, 1, dtype, value);
     if (dtype_is_real(dtype)) {
         double real;
         const struct converter widen = converter_make_plain(DTYPE_FLOAT64);
@@ -173,10 +173,10 @@ static void put_stored(struct bytes *line, struct hdf5_type type, const uint8_t 
         put(line, text);
 }
 
-static void put_row(struct bytes *line, struct hdf5_type type, struct span values)
+static void put_row(struct bytes *line, struct stored_type type, struct span values)
 {
     put(line, "[");
-    for (struct span string; type.kind == HDF5_STRING && hdf5_take_sized(&values, &string);) {
+    for (struct span string; type.kind == STORED_STRING && stored_take_sized(&values, &string);) {
         put_comma(line);
         put_json(line, shown_value(string));
     }
@@ -187,17 +187,17 @@ static void put_row(struct bytes *line, struct hdf5_type type, struct span value
     put(line, "]");
 }
 
-static enum status print_row(void *context, const struct dataset_row *rows, size_t count,
+static enum status print_row(void *context, const struct table_cell *rows, size_t count,
                              struct error *err)
 {
     struct bytes *line = &((struct printer *)context)->line;
     line->size = 0;
     put(line, "{");
-    for (const struct dataset_row *row = rows; row < rows + count; row++) {
+    for (const struct table_cell *row = rows; row < rows + count; row++) {
         put_comma(line);
-        put_json(line, shown_name(shown_span(row->dataset->name)));
+        put_json(line, shown_name(shown_span(row->column->name)));
         put(line, ":");
-        put_row(line, row->dataset->type, row->values);
+        put_row(line, row->column->type, row->values);
     }
     put(line, "}\n");
     return print_raw(context, bytes_span(line), err);
@@ -206,15 +206,21 @@ static enum status print_row(void *context, const struct dataset_row *rows, size
 static enum status print_file(const struct scan_options *options, const char *path,
                               struct printer *printer, struct error *err)
 {
-    struct scan_result result;
-    bool raw = printer->raw;
-    struct datasets *hdf5 = datasets_open(options, path);
-    if (!hdf5)
-        return scan_file(options, path, raw ? print_raw : print_json, printer, &result, err);
-    enum status st =
-        raw ? error_set(err, STATUS_INVALID, "%s: an HDF5 file has no payloads for --raw", path)
-            : datasets_visit(hdf5, &printer->features, print_row, printer, err);
-    datasets_close(hdf5);
+    struct scan_input input;
+    uint64_t records = 0;
+    if (scan_open(options, path, &input, err) != STATUS_OK)
+        return error_status(err);
+    struct table_file *table = table_file_open(&input);
+    enum status st;
+    if (!table)
+        st = scan_records(&input, printer->raw ? print_raw : print_json, printer, &records, err);
+    else if (printer->raw)
+        st = error_set(err, STATUS_INVALID, "%s: %s has no payloads for --raw", path,
+                       input.options.format->table->file_noun);
+    else
+        st = table_file_visit(table, &printer->features, print_row, printer, err);
+    table_file_close(table);
+    file_close(input.file);
     return st;
 }
 

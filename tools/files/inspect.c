@@ -8,8 +8,8 @@
 #include "common/format/shown.h"
 #include "tools/commands.h"
 #include "tools/files/data_stats.h"
-#include "tools/files/datasets.h"
 #include "tools/files/scan.h"
+#include "tools/files/table_file.h"
 
 struct inspection {
     struct scan_options options;
@@ -19,7 +19,7 @@ struct inspection {
 
     struct data_stats stats;
     json_t *files;
-    uint64_t records, hdf5_records;
+    uint64_t records, table_records;
     size_t bad_files, filled_files;
 };
 
@@ -32,37 +32,40 @@ static enum status note_record(void *stats, struct span payload, struct error *e
 
 static void inspect_file(struct inspection *job, const struct manifest_file *file)
 {
-    struct scan_result result = {0};
+    struct scan_input input;
     struct error err;
+    uint64_t records = 0;
     data_stats_begin_file(&job->stats);
-    struct datasets *hdf5 = datasets_open(&job->options, file->path);
-    bool sound = (hdf5 ? datasets_check(hdf5, &result.records, &err)
-                       : scan_file(&job->options, file->path, note_record, &job->stats, &result,
-                                   &err)) == STATUS_OK;
-    job->hdf5_records += hdf5 ? result.records : 0;
-    job->records += result.records;
-    job->filled_files += !hdf5 && result.records > 0;
+    bool sound = scan_open(&job->options, file->path, &input, &err) == STATUS_OK;
+    struct table_file *table = table_file_open(&input);
+    sound = sound &&
+            (table ? table_file_check(table, &records, &err)
+                   : scan_records(&input, note_record, &job->stats, &records, &err)) == STATUS_OK;
+    job->table_records += table ? records : 0;
+    job->records += records;
+    job->filled_files += !table && records > 0;
     job->bad_files += !sound;
-    const char *compression = hdf5            ? "HDF5"
-                              : result.opened ? sniff_compression_name(result.compression)
-                                              : NULL;
+    const char *compression = table        ? input.options.format->name
+                              : input.file ? codecs[input.options.compression]->name
+                                           : NULL;
     if (job->json) {
         json_array_append_new(job->files,
                               json_pack("{so ss? sI sI so* so*}", "path",
                                         shown_name(shown_span(file->path)), "compression",
-                                        compression, "records", (json_int_t)result.records, "bytes",
+                                        compression, "records", (json_int_t)records, "bytes",
                                         (json_int_t)file->info.size, "error",
                                         sound ? NULL : shown_name(shown_span(err.message)),
-                                        "datasets", hdf5 ? datasets_json(hdf5) : NULL));
+                                        "datasets", table ? table_file_json(table) : NULL));
     } else {
         char *path = shown_text(shown_span(file->path));
-        printf("%10" PRIu64 "  %-11s  %s%s\n", result.records, compression ? compression : "-",
-               path, sound ? "" : "  (FAILED)");
+        printf("%10" PRIu64 "  %-11s  %s%s\n", records, compression ? compression : "-", path,
+               sound ? "" : "  (FAILED)");
         free(path);
-        if (hdf5)
-            datasets_print(hdf5);
+        if (table)
+            table_file_print(table);
     }
-    datasets_close(hdf5);
+    table_file_close(table);
+    file_close(input.file);
     if (!sound) {
         fflush(stdout);
         log_error("%s", err.message);
@@ -198,7 +201,7 @@ static void print_summary(const struct inspection *job, size_t files)
     if (stats->count)
         puts("Features:");
     for (size_t i = 0; i < stats->count; i++)
-        print_feature(&stats->features[i], job->records - job->hdf5_records);
+        print_feature(&stats->features[i], job->records - job->table_records);
 }
 
 static void warn(const struct inspection *job)

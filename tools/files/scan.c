@@ -24,17 +24,23 @@ enum status scan_expand(char *const *arguments, size_t count, struct manifest *o
     return st;
 }
 
-enum status scan_file(const struct scan_options *options, const char *path, scan_visitor *visit,
-                      void *context, struct scan_result *result, struct error *err)
+enum status scan_open(const struct scan_options *options, const char *path,
+                      struct scan_input *input, struct error *err)
 {
-    struct file *file = NULL;
-    struct record_reader *reader = NULL;
-    enum status st = file_open(path, NULL, &file, err);
+    *input = (struct scan_input){path, .options.format = formats[0],
+                                 .record_bytes_max = (uint64_t)options->max_record_mb << 20};
+    enum status st = file_open(path, NULL, &input->file, err);
     if (st == STATUS_OK)
-        st = record_reader_open(file, NULL, (uint64_t)options->max_record_mb << 20, &reader, err);
-    *result = (struct scan_result){.opened = st == STATUS_OK};
-    if (result->opened)
-        result->compression = record_reader_compression(reader);
+        input->options = format_guess(input->file);
+    return st;
+}
+
+enum status scan_records(const struct scan_input *input, scan_visitor *visit, void *context,
+                         uint64_t *records, struct error *err)
+{
+    struct record_reader *reader = NULL;
+    enum status st = record_reader_open(input->file, &input->options, NULL, input->record_bytes_max,
+                                        &reader, err);
     while (st == STATUS_OK) {
         struct record record;
         bool end;
@@ -42,11 +48,10 @@ enum status scan_file(const struct scan_options *options, const char *path, scan
         if (st != STATUS_OK || end)
             break;
         if (visit(context, record.payload, err) == STATUS_OK)
-            result->records++;
+            ++*records;
         else
-            st = record_error_wrap(err, path, &record);
+            st = record_error_wrap(err, input->path, &record);
     }
     record_reader_close(reader);
-    file_close(file);
     return st;
 }

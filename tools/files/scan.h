@@ -10,10 +10,11 @@ struct scan_options {
     int64_t max_record_mb;
 };
 
-struct scan_result {
-    bool opened;
-    enum compression compression;
-    uint64_t records; /* the sound ones before any fault */
+struct scan_input {
+    const char *path;
+    struct file *file;
+    struct format_options options;
+    uint64_t record_bytes_max;
 };
 
 typedef enum status scan_visitor(void *context, struct span payload, struct error *err);
@@ -31,7 +32,11 @@ static inline enum status scan_report_no_records(const struct scan_options *opti
                      options->data.count > 1 ? " or in the other data named" : "");
 }
 
-/* Stops at the first fault, the visitor's included. *result is set either way. */
-MUST_USE enum status scan_file(const struct scan_options *options, const char *path,
-                               scan_visitor *visit, void *context, struct scan_result *result,
-                               struct error *err);
+/* The caller closes its file, which is NULL on failure. */
+MUST_USE enum status scan_open(const struct scan_options *options, const char *path,
+                               struct scan_input *input, struct error *err);
+
+/* For a stream format. Stops at the first fault, the visitor's included, and counts the sound
+ * records before it. */
+MUST_USE enum status scan_records(const struct scan_input *input, scan_visitor *visit,
+                                  void *context, uint64_t *records, struct error *err);

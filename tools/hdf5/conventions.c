@@ -204,7 +204,7 @@ void conventions_order_axes(hid_t file, struct described *described, const hsize
     if (!read_class(described->id, ".", "MATLAB_class", class))
         return;
     if (!holds_numbers(described->id, class)) {
-        refusal_set(&described->dataset, HDF5_NOT_ROWS,
+        refusal_set(&described->dataset, COLUMN_NOT_ROWS,
                     "is a MATLAB %s that holds no numbers; save it as a numeric array", class);
         return;
     }
@@ -213,7 +213,7 @@ void conventions_order_axes(hid_t file, struct described *described, const hsize
                         ? stated_axis(described)
                         : evident_axis(file, described, sizes);
     if (axis == 0) {
-        refusal_set(&described->dataset, HDF5_NOT_ROWS,
+        refusal_set(&described->dataset, COLUMN_NOT_ROWS,
                     "is a MATLAB array that may hold %" PRIu64 " records or %" PRIu64
                     "; set its attribute '" RECORD_AXIS "' to 1 or %u, with h5writeatt or h5py",
                     (uint64_t)sizes[rank - 1], (uint64_t)sizes[0], rank);

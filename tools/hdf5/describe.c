@@ -16,10 +16,10 @@ static void describe_shape(hid_t file, struct described *described)
     int rank = H5Sget_simple_extent_dims(space, sizes, NULL);
     H5Sclose(space);
     if (rank == 0)
-        refusal_set(dataset, HDF5_NOT_ROWS,
+        refusal_set(dataset, COLUMN_NOT_ROWS,
                     "has 0 dimensions, so it is a single value and has no rows");
     if (rank < 1 || rank > HDF5_RANK_MAX) {
-        refusal_set(dataset, HDF5_NOT_ROWS, "has %d dimensions, not from 1 to %d", rank,
+        refusal_set(dataset, COLUMN_NOT_ROWS, "has %d dimensions, not from 1 to %d", rank,
                     HDF5_RANK_MAX);
         return;
     }
@@ -38,7 +38,7 @@ static void check_size(struct hdf5_dataset *dataset)
 {
     uint64_t values = hdf5_row_values(dataset);
     if (values == 0 || values > HDF5_ROW_VALUES_MAX || dataset->shape[0] > HDF5_ROWS_MAX)
-        refusal_set(dataset, HDF5_NOT_ROWS, "does not have at most 2^48 rows of 1 to %d values",
+        refusal_set(dataset, COLUMN_NOT_ROWS, "does not have at most 2^48 rows of 1 to %d values",
                     HDF5_ROW_VALUES_MAX);
 }
 
@@ -46,7 +46,7 @@ static void describe_filters(struct hdf5_dataset *dataset, hid_t creation)
 {
     int count = H5Pget_nfilters(creation);
     if (count > HDF5_FILTERS_MAX)
-        refusal_set(dataset, HDF5_NOT_ROWS, "has more than %d filters", HDF5_FILTERS_MAX);
+        refusal_set(dataset, COLUMN_NOT_ROWS, "has more than %d filters", HDF5_FILTERS_MAX);
     for (int i = 0; i < count && !dataset->refusal[0]; i++) {
         char name[32] = "";
         unsigned flags;
@@ -58,7 +58,7 @@ static void describe_filters(struct hdf5_dataset *dataset, hid_t creation)
             continue;
         dataset->access = HDF5_BY_LIBRARY;
         if (H5Zfilter_avail(filter) <= 0)
-            refusal_set(dataset, HDF5_UNAVAILABLE,
+            refusal_set(dataset, COLUMN_UNAVAILABLE,
                         "needs the filter plug-in %d (%.31s); set HDF5_PLUGIN_PATH for the workers "
                         "to a folder "
                         "that has it, such as Python's hdf5plugin.PLUGIN_PATH, or write the "
@@ -86,7 +86,7 @@ static void describe_chunks(struct described *described, hid_t creation)
     describe_filters(dataset, creation);
     if (hdf5_chunk_bytes(dataset) > HDF5_CHUNK_BYTES_MAX ||
         hdf5_chunk_count(dataset) > HDF5_CHUNKS_MAX)
-        refusal_set(dataset, HDF5_NOT_ROWS, "does not have at most %d chunks of at most %d MiB",
+        refusal_set(dataset, COLUMN_NOT_ROWS, "does not have at most %d chunks of at most %d MiB",
                     HDF5_CHUNKS_MAX, HDF5_CHUNK_BYTES_MAX >> 20);
 }
 
@@ -128,10 +128,10 @@ static bool describe_open(hid_t file, struct described *described)
     if (creation < 0)
         refusal_from_library(dataset);
     else if (H5Pget_external_count(creation) != 0)
-        refusal_set(dataset, HDF5_NOT_ROWS,
+        refusal_set(dataset, COLUMN_NOT_ROWS,
                     "keeps its values in raw files, which are not followed; copy the data in");
     else if (grows_with_sources(creation))
-        refusal_set(dataset, HDF5_NOT_ROWS,
+        refusal_set(dataset, COLUMN_NOT_ROWS,
                     "is a virtual dataset of unlimited length, so a missing source would go "
                     "unnoticed; list its sources instead");
     if (!dataset->refusal[0])
@@ -151,7 +151,7 @@ static herr_t refuse_link(const char *from_file, const char *from_group, const c
                           const char *to_object, unsigned *flags, hid_t access, void *dataset)
 {
     (void)from_file, (void)from_group, (void)to_file, (void)to_object, (void)flags, (void)access;
-    refusal_set(dataset, HDF5_NOT_ROWS,
+    refusal_set(dataset, COLUMN_NOT_ROWS,
                 "is a link to another file, which is not followed; list that file instead");
     return -1;
 }
@@ -174,7 +174,7 @@ static void open_object(hid_t file, const char *name, struct described *describe
             if (described->id < 0)
                 refusal_from_library(dataset);
         } else if (H5Lexists(file, path, access) > 0) {
-            refusal_set(dataset, HDF5_NOT_ROWS, "is a link that leads nowhere");
+            refusal_set(dataset, COLUMN_NOT_ROWS, "is a link that leads nowhere");
         }
     }
     H5Pclose(access);
@@ -186,7 +186,7 @@ bool describe(hid_t file, const char *name, struct described *described)
         .id = H5I_INVALID_HID, .value_type = H5I_INVALID_HID, .leaf_type = H5I_INVALID_HID};
     struct hdf5_dataset *dataset = &described->dataset;
     if (snprintf(dataset->name, sizeof dataset->name, "%s", name) > HDF5_NAME_BYTES_MAX)
-        refusal_set(dataset, HDF5_NOT_ROWS, "has a name of more than %d bytes",
+        refusal_set(dataset, COLUMN_NOT_ROWS, "has a name of more than %d bytes",
                     HDF5_NAME_BYTES_MAX);
     open_object(file, name, described);
     if (described->id < 0)

@@ -9,7 +9,7 @@ enum {
     CAUSE_BYTES = 128
 };
 
-void refusal_set(struct hdf5_dataset *dataset, enum hdf5_fault fault, const char *format, ...)
+void refusal_set(struct hdf5_dataset *dataset, enum column_fault fault, const char *format, ...)
 {
     if (dataset->refusal[0])
         return;
@@ -40,10 +40,10 @@ void refusal_from_library(struct hdf5_dataset *dataset)
     const char *cause = refusal_library_cause();
     if (strstr(cause, "bad version number for layout") ||
         strstr(cause, "bad version number for datatype"))
-        refusal_set(dataset, HDF5_UNAVAILABLE,
+        refusal_set(dataset, COLUMN_UNAVAILABLE,
                     "is in a format newer than libhdf5 %d.%d reads (%s); write it again "
                     "without libver=\"latest\", or with libver=(\"v110\", \"v110\")",
                     H5_VERS_MAJOR, H5_VERS_MINOR, cause);
     else
-        refusal_set(dataset, HDF5_DAMAGED, "is damaged: %s", cause);
+        refusal_set(dataset, COLUMN_DAMAGED, "is damaged: %s", cause);
 }

@@ -5,7 +5,7 @@
 #include "common/format/hdf5/dataset.h"
 
 /* The first refusal stands. */
-void refusal_set(struct hdf5_dataset *dataset, enum hdf5_fault fault, const char *format, ...)
+void refusal_set(struct hdf5_dataset *dataset, enum column_fault fault, const char *format, ...)
     PRINTF_LIKE(3, 4);
 
 /* For the library's latest failure. */

@@ -37,19 +37,20 @@ static bool is_number(hid_t type)
 
 static hid_t number_type(struct hdf5_dataset *dataset, hid_t stored)
 {
-    const hid_t widest[] = {[HDF5_UNSIGNED] = H5T_STD_U64LE,
-                            [HDF5_SIGNED] = H5T_STD_I64LE,
-                            [HDF5_FLOAT] = H5T_IEEE_F64LE};
+    const hid_t widest[] = {[STORED_UNSIGNED] = H5T_STD_U64LE,
+                            [STORED_SIGNED] = H5T_STD_I64LE,
+                            [STORED_FLOAT] = H5T_IEEE_F64LE};
     hid_t type = H5Tget_class(stored) == H5T_ENUM ? H5Tget_super(stored) : H5Tcopy(stored);
     H5T_class_t class = H5Tget_class(type);
-    enum hdf5_kind kind = class == H5T_FLOAT                                       ? HDF5_FLOAT
-                          : class == H5T_INTEGER && H5Tget_sign(type) == H5T_SGN_2 ? HDF5_SIGNED
-                                                                                   : HDF5_UNSIGNED;
+    enum stored_kind kind = class == H5T_FLOAT ? STORED_FLOAT
+                            : class == H5T_INTEGER && H5Tget_sign(type) == H5T_SGN_2
+                                ? STORED_SIGNED
+                                : STORED_UNSIGNED;
     if (is_plain(type)) {
-        dataset->type = (struct hdf5_type){kind, (uint8_t)H5Tget_size(type),
-                                           H5Tget_order(type) == H5T_ORDER_BE};
+        dataset->type = (struct stored_type){kind, (uint8_t)H5Tget_size(type),
+                                             H5Tget_order(type) == H5T_ORDER_BE};
     } else {
-        dataset->type = (struct hdf5_type){kind, sizeof(uint64_t), false};
+        dataset->type = (struct stored_type){kind, sizeof(uint64_t), false};
         dataset->access = HDF5_BY_LIBRARY;
         stored = widest[kind];
     }
@@ -59,7 +60,7 @@ static hid_t number_type(struct hdf5_dataset *dataset, hid_t stored)
 
 static hid_t string_type(struct hdf5_dataset *dataset, hid_t stored)
 {
-    dataset->type = (struct hdf5_type){HDF5_STRING, 1, false};
+    dataset->type = (struct stored_type){STORED_STRING, 1, false};
     hid_t type = H5Tcopy(stored);
     if (H5Tget_class(type) == H5T_STRING && H5Tis_variable_str(type) == 0)
         H5Tset_strpad(type, H5T_STR_NULLPAD);
@@ -75,7 +76,7 @@ static hid_t list_type(struct hdf5_dataset *dataset, hid_t stored)
         H5Tclose(number);
         dataset->is_ragged = true;
     } else {
-        refusal_set(dataset, HDF5_NOT_ROWS,
+        refusal_set(dataset, COLUMN_NOT_ROWS,
                     "holds lists of varying length, but not one list of numbers in each row");
     }
     H5Tclose(item);
@@ -91,7 +92,7 @@ static hid_t leaf_type(struct hdf5_dataset *dataset, hid_t stored)
         return string_type(dataset, stored);
     if (class == H5T_VLEN)
         return list_type(dataset, stored);
-    refusal_set(dataset, HDF5_NOT_ROWS, "holds %s, not numbers or strings",
+    refusal_set(dataset, COLUMN_NOT_ROWS, "holds %s, not numbers or strings",
                 class == H5T_REFERENCE ? "references to other objects"
                                        : "values of an unknown type");
     return H5I_INVALID_HID;
@@ -107,7 +108,7 @@ static hid_t array_type(struct described *described, hid_t stored, const char *m
     hsize_t sizes[H5S_MAX_RANK];
     int rank = H5Tget_array_dims2(stored, sizes);
     if (rank < 1 || dataset->rank + (uint32_t)rank > HDF5_RANK_MAX) {
-        refusal_set(dataset, HDF5_NOT_ROWS, "has more than %d dimensions", HDF5_RANK_MAX);
+        refusal_set(dataset, COLUMN_NOT_ROWS, "has more than %d dimensions", HDF5_RANK_MAX);
         return H5I_INVALID_HID;
     }
     for (int i = 0; i < rank; i++)
@@ -127,7 +128,7 @@ static hid_t member_type(struct described *described, hid_t stored, const char *
         char *name = H5Tget_member_name(stored, (unsigned)i);
         size_t size = strlen(name);
         if (!*member) {
-            refusal_set(&described->dataset, HDF5_NOT_ROWS,
+            refusal_set(&described->dataset, COLUMN_NOT_ROWS,
                         "is a table; name its columns, such as '%s/%s'", described->dataset.name,
                         name);
         } else if (strncmp(member, name, size) == 0 && (!member[size] || member[size] == '/')) {

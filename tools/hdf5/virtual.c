@@ -96,7 +96,7 @@ static void check_mapping(hid_t file, struct described *described, hid_t creatio
     unescape(mapping.dataset);
     char *fault = source_fault(file, &mapping, described->member, depth);
     if (fault)
-        refusal_set(&described->dataset, HDF5_UNAVAILABLE, "is a view of '%s' in %s, which %s",
+        refusal_set(&described->dataset, COLUMN_UNAVAILABLE, "is a view of '%s' in %s, which %s",
                     mapping.dataset, mapping.file, fault);
     free(fault);
     H5Sclose(mapping.selection);

@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "common/base/alloc.h"
+#include "common/format/format.h"
 #include "common/storage/location.h"
 #include "common/storage/path.h"
-#include "trainer/settings/hdf5_name.h"
 
 enum {
     MODEL,
@@ -55,7 +55,7 @@ static const char *keep(struct trial *trial, char *text)
 static const char *as_data(struct trial *trial, const char *operand)
 {
     bool is_local = !location_is_remote(operand);
-    bool is_data = operand[0] == '@' || hdf5_name_is_usual(operand) ||
+    bool is_data = operand[0] == '@' || format_of_name(operand)->table ||
                    (is_local && location_is_folder(operand)) ||
                    (strpbrk(operand, "*?[") && !(is_local && path_exists(operand)));
     return is_data ? operand : keep(trial, alloc_format("@%s", operand));

@@ -61,7 +61,7 @@ static bool is_needed(const struct bound_data *bound, const struct settings *set
 {
     bool needed = settings->own_model.architecture || settings->check_file;
     for (size_t i = 0; i < bound->count && !needed; i++)
-        needed = preflight_suspects_hdf5(bound->sets[i].preflight.data->items[0]);
+        needed = preflight_suspects_table(bound->sets[i].preflight.data->items[0]);
     return needed;
 }
 

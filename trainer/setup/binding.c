@@ -91,10 +91,10 @@ static enum status bind_input(const struct settings *settings, size_t index,
     struct bound_feature *bound = &binding->inputs[index];
     *bound = bind(feature);
     bool by_flags = binding->input_count == 1 && settings->image.image_type != IMAGE_STORAGE_AUTO;
-    if (binding->is_hdf5 && feature->source == MILLRACE_STRINGS)
+    if (binding->is_table && feature->source == MILLRACE_STRINGS)
         return error_set(err, STATUS_BAD_DATA, "dataset '%s' holds strings, expected numbers",
                          feature->name);
-    if (binding->is_hdf5)
+    if (binding->is_table)
         bound->source = bound->is_float ? MILLRACE_FLOAT_LIST : MILLRACE_INT64_LIST;
     else if (is_number_list(feature) && !by_flags)
         bound->source = feature->source;
@@ -188,7 +188,7 @@ static enum status bind_label(const struct settings *settings, const struct mill
     const struct millrace_feature *feature = found.features[0];
     struct bound_feature *bound = &binding->label;
     *bound = bind(feature);
-    if (binding->is_hdf5)
+    if (binding->is_table)
         bound->source = MILLRACE_FLOAT_LIST;
     else if (is_number_list(feature) && !flags_given(settings->flags, "label_type"))
         bound->source = feature->source;
@@ -199,7 +199,7 @@ enum status binding_find(const struct settings *settings, const struct millrace_
                          bool labelled, struct binding *binding, struct error *err)
 {
     memset(binding, 0, sizeof *binding);
-    binding->is_hdf5 = schema->hdf5_files > 0;
+    binding->is_table = schema->hdf5_files > 0;
     binding->labelled = labelled;
     if (bind_inputs(settings, schema, binding, err) != STATUS_OK)
         return error_status(err);
@@ -227,14 +227,14 @@ enum status binding_match(const struct settings *settings, const struct binding 
 }
 
 static void describe_label(const struct bound_feature *label, const struct model *model,
-                           bool is_hdf5, struct millrace_field *field)
+                           bool is_table, struct millrace_field *field)
 {
     size_t outputs = model_classes(model);
     field->feature = label->name;
     field->source = label->source ? label->source : field->source;
     if (label->elements != outputs) {
         /* Whole numbers, however they are stored. */
-        field->source = is_hdf5 ? MILLRACE_INT64_LIST : field->source;
+        field->source = is_table ? MILLRACE_INT64_LIST : field->source;
         field->max = (int64_t)outputs - 1;
         return;
     }
@@ -253,7 +253,7 @@ static enum status describe_image(const struct binding *binding, const struct se
     struct image_flags image = settings->image;
     image.image_feature = input->name;
     /* Files may differ in their types, and only a transform needs to know of integers. */
-    if (input->source == MILLRACE_FLOAT_LIST || (binding->is_hdf5 && !steps))
+    if (input->source == MILLRACE_FLOAT_LIST || (binding->is_table && !steps))
         image.image_type = IMAGE_STORAGE_FLOAT;
     else if (input->source == MILLRACE_INT64_LIST)
         image.image_type = IMAGE_STORAGE_INT64;
@@ -275,12 +275,12 @@ enum status binding_describe(const struct binding *binding, const struct setting
     for (size_t i = 0; inputs > 1 && i < inputs; i++)
         bound->fields[i] = (struct millrace_field){
             .feature = binding->inputs[i].name,
-            .source = binding->is_hdf5 ? MILLRACE_FLOAT_LIST : binding->inputs[i].source,
+            .source = binding->is_table ? MILLRACE_FLOAT_LIST : binding->inputs[i].source,
             .elements = (uint32_t)model_input(&settings->model, i).values,
             .dtype = MILLRACE_FLOAT32,
             .divisor = (float)settings->image.divisor};
     if (binding->labelled) {
-        describe_label(&binding->label, &settings->model, binding->is_hdf5,
+        describe_label(&binding->label, &settings->model, binding->is_table,
                        &bound->job.fields[LABEL_FIELD]);
         bound->fields[inputs] = bound->job.fields[LABEL_FIELD];
     }

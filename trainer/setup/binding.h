@@ -17,7 +17,7 @@ struct bound_feature {
 
 /* Plain bytes, for rank 0 to send to the others. */
 struct binding {
-    bool is_hdf5, labelled;
+    bool is_table, labelled;
     size_t input_count;
     struct bound_feature inputs[BINDING_INPUTS_MAX], label;
 };

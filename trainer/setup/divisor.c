@@ -17,7 +17,7 @@ void divisor_settle(struct settings *settings, const struct binding *binding)
     if (image->divisor_basis == DIVISOR_FIXED || settings->adopted)
         return;
     image_flags_pick_divisor(image, meets_floats(settings, binding));
-    if (image->divisor != 1 && (settings->own_model.architecture || binding->is_hdf5))
+    if (image->divisor != 1 && (settings->own_model.architecture || binding->is_table))
         log_info("dividing '%s' by %g; --divisor 1 takes it as it is", binding->inputs[0].name,
                  image->divisor);
 }

@@ -1,4 +1,4 @@
-/* file_group.h: clears many HDF5 files with two jobs, where looking at each takes two apiece.
+/* file_group.h: clears many tables with two jobs, where looking at each takes two apiece.
  * It gives no reasons: the files of a group that fails must be checked one by one. */
 #pragma once
 

@@ -8,14 +8,13 @@
 #include "common/base/minmax.h"
 #include "common/base/parallel.h"
 #include "common/format/data_set.h"
-#include "common/format/hdf5/library.h"
+#include "common/format/format.h"
 #include "common/storage/data_argument.h"
 #include "common/storage/location.h"
 #include "common/storage/manifest.h"
 #include "common/storage/path.h"
 #include "common/storage/pattern.h"
 #include "trainer/ranks/stop.h"
-#include "trainer/settings/hdf5_name.h"
 #include "trainer/setup/feed.h"
 #include "trainer/setup/file_group.h"
 
@@ -39,15 +38,14 @@ static enum status judge_first(void *context, const char *path, struct file_info
 {
     (void)info;
     struct file *file = NULL;
-    bool *is_hdf5 = context;
-    if (file_open(path, NULL, &file, err) != STATUS_OK ||
-        hdf5_recognize(file, is_hdf5, err) != STATUS_OK || !*is_hdf5)
-        *is_hdf5 = hdf5_name_is_usual(path);
+    bool *is_table = context;
+    *is_table = format_of_name(path)->table || (file_open(path, NULL, &file, err) == STATUS_OK &&
+                                                format_guess(file).format->table);
     file_close(file);
     return error_set(err, STATUS_STOPPED, "one file is enough");
 }
 
-bool preflight_suspects_hdf5(const char *data)
+bool preflight_suspects_table(const char *data)
 {
     /* A list in a pipe can be read only once. */
     struct stat list;
@@ -60,7 +58,7 @@ bool preflight_suspects_hdf5(const char *data)
         const char *first = patterns.items[0];
         const struct pattern_visitor visitor = {admit_any, judge_first, &usual, true};
         if (location_is_remote(first) || pattern_walk(first, &visitor, &unused) != STATUS_STOPPED)
-            usual = hdf5_name_is_usual(first);
+            usual = format_of_name(first)->table;
     }
     string_list_free(&patterns);
     return usual;
@@ -277,7 +275,7 @@ static enum status check_one(void *context, size_t offset, struct error *err)
         return STATUS_OK;
     size_t index = checking->first + offset;
     enum status st = stop_check(err);
-    if (st == STATUS_OK && offset > 0 && checking->preflight->binding.is_hdf5)
+    if (st == STATUS_OK && offset > 0 && checking->preflight->binding.is_table)
         st = check_shapes(checking, index, err);
     if (st == STATUS_OK)
         st = check_reading(checking, index, err);
@@ -302,7 +300,7 @@ static enum status check_rest(struct checking *checking, struct error *err)
     checking->group_size = 1 + min_u64(count / FILES_AT_ONCE, FILE_GROUP_MAX - 1);
     size_t groups = (count + checking->group_size - 1) / checking->group_size;
     checking->cleared = ALLOC_ARRAY(bool, groups);
-    if (st == STATUS_OK && preflight->binding.is_hdf5 && groups < count)
+    if (st == STATUS_OK && preflight->binding.is_table && groups < count)
         st = parallel_each(groups, FILES_AT_ONCE, clear_group, checking, err);
     if (st == STATUS_OK)
         st = parallel_each(count, FILES_AT_ONCE, check_one, checking, err);
@@ -334,7 +332,7 @@ enum status preflight_bind(struct preflight *preflight, const struct settings *s
     enum status st = bind_first(&checking, err);
     bool bound = st == STATUS_OK && checking.first < count;
     if (bound &&
-        (preflight->binding.is_hdf5 || settings->check_file || settings->trial.history_file))
+        (preflight->binding.is_table || settings->check_file || settings->trial.history_file))
         st = check_rest(&checking, err);
     if (st == STATUS_OK) {
         drop_faulty(preflight, checking.faults);

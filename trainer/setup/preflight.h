@@ -17,8 +17,8 @@ struct preflight {
 
 void preflight_free(struct preflight *preflight);
 
-/* Whether DATA names a file with HDF5's usual ending first. It asks no tier and no store. */
-bool preflight_suspects_hdf5(const char *data);
+/* Whether DATA seems to name a table first. It asks no tier and no store. */
+bool preflight_suspects_table(const char *data);
 
 /* Finds the files. It needs no tier, so a private one can then be given those that exist. */
 MUST_USE enum status preflight_list(struct preflight *preflight, const struct settings *settings,

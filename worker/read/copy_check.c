@@ -53,10 +53,6 @@ static enum status check_digest(struct file *file, struct file_info listed, stru
 static enum status check_range(const struct copy_check *check, struct digest_scope range,
                                struct error *err)
 {
-    if (!check->originals)
-        return check->listed->info.digest_depth == DIGEST_SAMPLE && sample_is_proof(check->file)
-                   ? STATUS_OK
-                   : sample_refuse(check->file, err);
     struct original original;
     if (check->originals->ask(check->originals->context, check->listed, range.offset, range.size,
                               &original, err) != STATUS_OK)

@@ -29,7 +29,7 @@ void copy_proof_free(struct copy_proof *proof);
 struct copy_check {
     struct file *file;
     const struct manifest_file *listed;
-    const struct originals *originals; /* NULL if the listing is this host's own */
+    const struct originals *originals;
     struct copy_proof *proof;
 };
 

@@ -8,12 +8,10 @@
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/minmax.h"
-#include "common/format/hdf5/library.h"
 #include "common/storage/digest.h"
 #include "worker/read/gather.h"
 #include "worker/read/map_rows.h"
 #include "worker/read/scan.h"
-#include "worker/read/shards.h"
 #include "worker/read/table_scan.h"
 #include "worker/read/transform_rows.h"
 
@@ -99,75 +97,29 @@ static uint64_t add_busy_threads(struct engine *engine, int change)
     return (uint64_t)busy_ns;
 }
 
-static void note_busy(const struct reading *reading, int change)
-{
-    if (!reading->request->for_pipeline) /* whose time is counted by the element */
-        add_busy_threads(reading->engine, change);
-}
-
 static bool take_turn(struct reading *reading)
 {
     if (!reading->claimed) {
-        note_busy(reading, -1);
+        add_busy_threads(reading->engine, -1);
         reading->claimed = shard_claim(reading->shard, reading->deadline_ms);
-        note_busy(reading, 1);
+        add_busy_threads(reading->engine, 1);
     }
     return reading->claimed;
 }
 
-static void release(const struct reading *reading, const struct pick *pick)
-{
-    if (pick->block)
-        blocks_release(reading->engine->blocks, pick->block, reading->request->pass, pick->records,
-                       pick->count, clock_now_ms());
-}
-
-/* Reads on until `last` is behind it, the file ends or time is up, but at least one block
- * unless a store has yet to send it. Sets *found if it passed `record`. */
-static enum status scan_past(struct reading *reading, uint64_t last, uint64_t record,
-                             const struct block **found, struct error *err)
+/* Leaves it unknown if a store has yet to send the start of the file. */
+static enum status find_format(struct reading *reading, struct error *err)
 {
     struct scan *scan = &reading->scan;
-    int64_t since_ns = clock_now_ns();
-    enum status st = STATUS_OK;
-    while (st == STATUS_OK && scan->reached.records <= last && !scan->reached.exact) {
-        if (!scan_await(scan, reading->deadline_ms)) {
-            /* Another worker would wait as long, and the store's retries have their own limit. */
-            shard_note_progress(reading->shard, scan->reached, NULL);
-            break;
-        }
-        const struct block *block;
-        st = scan_block(scan, record, &block, err);
-        if (st == STATUS_OK)
-            shard_note_progress(reading->shard, scan->reached, scan->breakage);
-        if (st == STATUS_OK && block && record - block->first < block->rows)
-            *found = block;
-        else
-            release(reading, &(struct pick){.block = block});
-        if (clock_now_ms() >= reading->deadline_ms)
-            break;
-    }
-    reading->scan_ns += clock_now_ns() - since_ns;
-    return st;
-}
-
-/* Leaves it unknown if a store has yet to send the start of the file. TensorFlow's pipelines say
- * themselves what they read. */
-static enum status find_format(struct reading *reading, enum shard_format *format,
-                               struct error *err)
-{
-    *format = reading->request->for_pipeline ? SHARD_RECORDS : shard_facts(reading->shard).format;
-    if (*format != SHARD_UNKNOWN)
+    if ((scan->format.format = shard_facts(reading->shard).format))
         return STATUS_OK;
-    if (!scan_await(&reading->scan, reading->deadline_ms)) {
-        shard_note_progress(reading->shard, reading->scan.reached, NULL);
+    if (!scan_await(scan, reading->deadline_ms)) {
+        shard_note_progress(reading->shard, scan->reached, NULL);
         return STATUS_OK;
     }
-    bool is_hdf5;
-    if (hdf5_recognize(reading->scan.file, &is_hdf5, err) != STATUS_OK)
+    if (format_recognize(scan->file, &scan->format, err) != STATUS_OK)
         return error_status(err);
-    *format = is_hdf5 ? SHARD_HDF5 : SHARD_RECORDS;
-    shard_note_format(reading->shard, *format);
+    shard_note_format(reading->shard, scan->format.format);
     return STATUS_OK;
 }
 
@@ -179,18 +131,17 @@ static void warn_if_reopened_often(const struct reading *reading)
         clock_now_ms() < engine->next_warning_ms)
         return;
     engine->next_warning_ms = clock_now_ms() + WARNING_INTERVAL_MS;
-    log_error("%s: the chunks of the open HDF5 files do not fit in memory, so they are decoded "
+    log_error("%s: the chunks of the open %s files do not fit in memory, so they are decoded "
               "again and again; write chunks of fewer rows, lower the job's cycle_length, or use "
               "a tier with a larger --window_mb",
-              file_path(reading->scan.file));
+              file_path(reading->scan.file), reading->scan.format.format->name);
 }
 
-/* As scan_to, for a file in which nothing need be passed on the way. */
+/* As scan_past, for a table, in which nothing need be passed on the way. */
 static enum status look_up(struct reading *reading, uint64_t record, const struct block **found,
                            struct error *err)
 {
     struct scan *scan = &reading->scan;
-    int64_t since_ns = clock_now_ns();
     bool opened;
     enum status st = table_scan_open(scan, &opened, err);
     if (opened)
@@ -204,22 +155,22 @@ static enum status look_up(struct reading *reading, uint64_t record, const struc
         st = table_scan_block(scan, record, reading->deadline_ms, found, err);
     if (st == STATUS_OK)
         shard_note_progress(reading->shard, scan->reached, scan->breakage);
-    reading->scan_ns += clock_now_ns() - since_ns;
     return st;
 }
 
-/* As scan_past, from the best place to start. */
 static enum status scan_to(struct reading *reading, uint64_t last, uint64_t record,
                            const struct block **found, struct error *err)
 {
-    enum shard_format format;
-    enum status st = find_format(reading, &format, err);
-    if (st != STATUS_OK || format == SHARD_UNKNOWN)
+    struct scan *scan = &reading->scan;
+    enum status st = find_format(reading, err);
+    if (st != STATUS_OK || !scan->format.format)
         return st;
-    if (format == SHARD_HDF5)
-        return look_up(reading, record, found, err);
-    st = scan_seek(&reading->scan, record, err);
-    return st == STATUS_OK ? scan_past(reading, last, record, found, err) : st;
+    int64_t since_ns = clock_now_ns();
+    st = scan->format.format->table
+             ? look_up(reading, record, found, err)
+             : scan_past(scan, reading->shard, last, record, reading->deadline_ms, found, err);
+    reading->scan_ns += clock_now_ns() - since_ns;
+    return st;
 }
 
 static bool is_counted(const struct reading *reading)
@@ -236,28 +187,19 @@ static enum status count(struct reading *reading, struct error *err)
     return scan_to(reading, reading->request->count_to - 1, NO_RECORD, &none, err);
 }
 
-static bool is_known_to_lack(const struct reading *reading, uint64_t record)
-{
-    struct shard_length length = shard_facts(reading->shard).length;
-    return length.exact && record >= length.records;
-}
-
 /* Leaves *block NULL if time ran out first. */
 static enum status get_block(struct reading *reading, uint64_t record, const struct block **block,
                              struct error *err)
 {
     struct scan *scan = &reading->scan;
     *block = blocks_find(scan->blocks, scan->shard, record);
-    if (!*block && reading->request->may_end && is_known_to_lack(reading, record))
-        return STATUS_OK;
     if (!*block && !reading->claimed && take_turn(reading))
         *block = blocks_find(scan->blocks, scan->shard, record);
     if (*block || !reading->claimed)
         return STATUS_OK;
 
     enum status st = scan_to(reading, record, record, block, err);
-    if (st != STATUS_OK || *block || !scan->reached.exact || record < scan->reached.records ||
-        reading->request->may_end)
+    if (st != STATUS_OK || *block || !scan->reached.exact || record < scan->reached.records)
         return st;
     if (scan->breakage)
         return error_set(err, STATUS_CHANGED, "%s; the job had found the file longer than that",
@@ -304,9 +246,9 @@ static void describe_shard(const struct reading *reading, const struct shard_fac
     result->length = facts.length;
     result->breakage = facts.breakage ? alloc_string(facts.breakage) : NULL;
     /* Whoever asks for a length did not get it from the dispatcher. That of a broken file stays
-     * here, or a job that tolerates nothing would stop there in silence. So does that of an
-     * HDF5 file, which depends on the datasets that are read. */
-    result->length_is_news = facts.length.exact && !facts.breakage && facts.format != SHARD_HDF5 &&
+     * here, or a job that tolerates nothing would stop there in silence. So does that of a
+     * table, which depends on the columns that are read. */
+    result->length_is_news = facts.length.exact && !facts.breakage && !facts.format->table &&
                              (counting || !before->length.exact);
     result->stalled = facts.blocks_read == before->blocks_read &&
                       (counting ? !is_counted(reading) : reading->pick_count == 0);
@@ -339,7 +281,8 @@ static void release_picks(struct reading *reading, size_t served)
     for (struct pick *pick = reading->picks; pick < reading->picks + reading->pick_count; pick++) {
         pick->count = min_u64(pick->count, served);
         served -= pick->count;
-        release(reading, pick);
+        blocks_release(reading->engine->blocks, pick->block, reading->request->pass, pick->records,
+                       pick->count, clock_now_ms());
     }
 }
 
@@ -389,8 +332,7 @@ static enum status read_copy(struct reading *reading, struct read_result *result
     if (!is_as_listed)
         scan->shard = shard_id_variant(scan->shard, file_stamp_hash(file_info(scan->file)));
     reading->shard = shard_open(reading->engine->shards, scan->shard);
-    struct copy_check check = {scan->file, &request->file,
-                               request->for_pipeline ? NULL : &reading->engine->settings.originals,
+    struct copy_check check = {scan->file, &request->file, &reading->engine->settings.originals,
                                shard_copy_proof(reading->shard)};
     file_set_guard(scan->file, is_as_listed ? NULL : copy_check_guard, &check);
     enum status st = read_with_sources(reading, result, err);
@@ -467,36 +409,34 @@ static enum status read_file(struct reading *reading, struct read_result *result
     return st;
 }
 
-/* A job's id leaves out what is read of each record. To the cache, a rerun that reads something
- * else is another job, or it could never evict the blocks of the first. */
-static uint64_t job_in_cache(uint64_t job, const struct program *program)
+struct scan engine_begin_scan(struct engine *engine, struct read_request *request)
 {
-    return job ^ program_hash(program);
+    /* A job's id leaves out what is read of each record. To the cache, a rerun that reads something
+     * else is another job, or it could never evict the blocks of the first. */
+    request->pass.job ^= program_hash(&request->program);
+    return (struct scan){.request = request,
+                         .shard = shard_id_of(&request->file, &request->program),
+                         .record_bytes_max = engine->settings.record_bytes_max,
+                         .shards = engine->shards,
+                         .blocks = engine->blocks,
+                         .resume_points = engine->resume_points,
+                         .tables = engine->tables};
 }
 
 enum status engine_read(struct engine *engine, const struct read_request *asked,
                         struct read_result *result, struct error *err)
 {
-    struct read_request renamed = *asked;
-    renamed.pass.job = job_in_cache(asked->pass.job, &asked->program);
-    const struct read_request *request = &renamed;
+    struct read_request request = *asked;
     struct reading reading = {
         .engine = engine,
-        .request = request,
-        .scan = {.request = request,
-                 .shard = shard_id_of(&request->file, &request->program),
-                 .record_bytes_max = engine->settings.record_bytes_max,
-                 .blocks = engine->blocks,
-                 .resume_points = engine->resume_points,
-                 .tables = engine->tables},
+        .request = &request,
+        .scan = engine_begin_scan(engine, &request),
         .deadline_ms = clock_now_ms() + engine->settings.slice_ms,
     };
-    note_busy(&reading, 1);
+    add_busy_threads(engine, 1);
     enum status st = read_file(&reading, result, err);
-    note_busy(&reading, -1);
+    add_busy_threads(engine, -1);
     engine->refused_reads += st != STATUS_OK;
-    if (request->for_pipeline)
-        return st;
     engine->scan_ns += (uint64_t)reading.scan_ns;
     if (st == STATUS_OK) {
         engine->records_served += result->rows;
@@ -550,14 +490,6 @@ const struct data_roots *engine_roots(const struct engine *engine)
 uint64_t engine_record_bytes_max(const struct engine *engine)
 {
     return engine->settings.record_bytes_max;
-}
-
-bool engine_may_cache(struct engine *engine, const struct manifest_file *file,
-                      const struct program *program, uint64_t job)
-{
-    const struct shard_id shard = shard_id_of(file, program);
-    blocks_drop_other_versions(engine->blocks, shard);
-    return blocks_may_cache(engine->blocks, shard, job_in_cache(job, program));
 }
 
 void engine_count_inflated(struct engine *engine, uint64_t bytes)

@@ -21,8 +21,6 @@ struct read_request {
     struct program program;
     const uint64_t *records; /* ascending */
     size_t record_count;
-    bool may_end;      /* before the last of them, which is then no error */
-    bool for_pipeline; /* whose work is counted by engine_count_element */
     int64_t reader_started_ms;
     uint64_t count_to;
     uint64_t keep_from;
@@ -80,11 +78,9 @@ const struct originals *engine_originals(const struct engine *engine);
 const struct data_roots *engine_roots(const struct engine *engine);
 uint64_t engine_record_bytes_max(const struct engine *engine);
 
-/* If not, whoever reads the file from end to end gains nothing from engine_read. `file` is as
- * it is now, and its other versions leave the cache, since a job does not evict its own blocks. */
-bool engine_may_cache(struct engine *engine, const struct manifest_file *file,
-                      const struct program *program, uint64_t job);
-/* For such a reader. */
+/* For cursor.h: a scan that lacks only its file and format. This makes the request's job the
+ * cache's name for it. */
+struct scan engine_begin_scan(struct engine *engine, struct read_request *request);
 void engine_count_inflated(struct engine *engine, uint64_t bytes);
 /* Adds a pipeline's element to the counters. A call waited for `waited_ns` of its making. */
 void engine_count_element(struct engine *engine, uint64_t records, uint64_t bytes, int64_t busy_ns,

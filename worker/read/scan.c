@@ -10,7 +10,6 @@
 enum {
     /* Going back costs at most this much inflating; a waypoint takes about 0.5% of it to keep. */
     WAYPOINT_BYTES = 16 << 20,
-    FRAME_BYTES = 16,
     /* What a block takes from its file, unless its last record is very large. */
     BLOCK_FILE_BYTES = BLOCK_PAYLOAD_BYTES + (512 << 10),
 };
@@ -52,10 +51,11 @@ static enum status move_to(struct scan *scan, const struct resume_point *from, s
     if (!from->mark) /* Opening at the front reads the file, so it is left until after scan_await.
                       */
         return STATUS_OK;
-    return record_reader_open(scan->file, from->mark, scan->record_bytes_max, &scan->reader, err);
+    return record_reader_open(scan->file, &scan->format, from->mark, scan->record_bytes_max,
+                              &scan->reader, err);
 }
 
-enum status scan_seek(struct scan *scan, uint64_t record, struct error *err)
+static enum status seek(struct scan *scan, uint64_t record, struct error *err)
 {
     bool on_the_way = scan->reader && scan->reached.records <= record;
     struct resume_point from = {0};
@@ -141,8 +141,8 @@ static enum status read_records(struct scan *scan, struct decoder *decoder, bool
             return st;
         *ends_large = record.payload.size >= BLOCK_LARGE_RECORD_BYTES;
         payload_bytes += record.payload.size;
-        scan->inflated_bytes += record.payload.size + FRAME_BYTES;
-        scan->since_waypoint += record.payload.size + FRAME_BYTES;
+        scan->inflated_bytes += record.stored_bytes;
+        scan->since_waypoint += record.stored_bytes;
     } while (++scan->reached.records % BLOCK_ROWS_MAX != 0 && payload_bytes < BLOCK_PAYLOAD_BYTES &&
              !*ends_large);
     return STATUS_OK;
@@ -155,13 +155,30 @@ static bool seeks_cheaply(const struct scan *scan)
            !url_has_scheme(file_path(scan->file));
 }
 
+static enum status open_at_front(struct scan *scan, struct error *err)
+{
+    enum status st = record_reader_open(scan->file, &scan->format, NULL, scan->record_bytes_max,
+                                        &scan->reader, err);
+    scan->met_damage |= st == STATUS_BAD_DATA;
+    return st;
+}
+
+enum status scan_record(struct scan *scan, struct span *payload, bool *end, struct error *err)
+{
+    if (!scan->reader && open_at_front(scan, err) != STATUS_OK)
+        return error_status(err);
+    struct record record;
+    enum status st = record_reader_next(scan->reader, &record, end, err);
+    scan->met_damage |= st == STATUS_BAD_DATA;
+    scan->inflated_bytes += record.stored_bytes;
+    *payload = record.payload;
+    return st;
+}
+
 static enum status read_block(struct scan *scan, struct decoder *decoder, struct error *err)
 {
-    if (!scan->reader && record_reader_open(scan->file, NULL, scan->record_bytes_max, &scan->reader,
-                                            err) != STATUS_OK) {
-        scan->met_damage |= err->status == STATUS_BAD_DATA;
+    if (!scan->reader && open_at_front(scan, err) != STATUS_OK)
         return error_status(err);
-    }
     bool can_seek = seeks_cheaply(scan), ends_large = false;
     struct resume_point start = can_seek ? place_reached(scan) : (struct resume_point){0};
     enum status st = read_records(scan, decoder, &ends_large, err);
@@ -195,8 +212,9 @@ static void forget_decoder(struct scan *scan)
     scan->decoder = NULL;
 }
 
-enum status scan_block(struct scan *scan, uint64_t record, const struct block **held,
-                       struct error *err)
+/* Even on failure, the caller releases *held if set. */
+static enum status scan_block(struct scan *scan, uint64_t record, const struct block **held,
+                              struct error *err)
 {
     const struct program *program = &scan->request->program;
     uint64_t first = scan->reached.records;
@@ -223,6 +241,30 @@ enum status scan_block(struct scan *scan, uint64_t record, const struct block **
         leave_resume_point(scan);
     }
     return STATUS_OK;
+}
+
+enum status scan_past(struct scan *scan, struct shard *shard, uint64_t last, uint64_t record,
+                      int64_t deadline_ms, const struct block **found, struct error *err)
+{
+    enum status st = seek(scan, record, err);
+    while (st == STATUS_OK && scan->reached.records <= last && !scan->reached.exact) {
+        if (!scan_await(scan, deadline_ms)) {
+            /* Another worker would wait as long, and the store's retries have their own limit. */
+            shard_note_progress(shard, scan->reached, NULL);
+            break;
+        }
+        const struct block *block;
+        st = scan_block(scan, record, &block, err);
+        if (st == STATUS_OK)
+            shard_note_progress(shard, scan->reached, scan->breakage);
+        if (st == STATUS_OK && block && record - block->first < block->rows)
+            *found = block;
+        else if (block)
+            blocks_release(scan->blocks, block, scan->request->pass, NULL, 0, clock_now_ms());
+        if (clock_now_ms() >= deadline_ms)
+            break;
+    }
+    return st;
 }
 
 void scan_finish(struct scan *scan)

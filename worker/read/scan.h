@@ -5,6 +5,7 @@
 #include "common/format/record_reader.h"
 #include "worker/read/engine.h"
 #include "worker/read/resume_points.h"
+#include "worker/read/shards.h"
 #include "worker/read/tables.h"
 
 /* Set the first group, and zero the rest. */
@@ -12,7 +13,9 @@ struct scan {
     const struct read_request *request;
     struct shard_id shard;
     struct file *file;
+    struct format_options format;
     uint64_t record_bytes_max;
+    struct shards *shards;
     struct blocks *blocks;
     struct resume_points *resume_points;
     struct tables *tables;
@@ -40,16 +43,20 @@ static inline bool scan_believes_damage(struct scan *scan)
     return !scan->doubts_damage;
 }
 
-/* Moves to the best place at or before `record`. */
-MUST_USE enum status scan_seek(struct scan *scan, uint64_t record, struct error *err);
-
 /* False if the next block would have to wait for a store. */
 bool scan_await(struct scan *scan, int64_t deadline_ms);
 
-/* Reads one block. It is decoded and stored if it may hold `record`, or the job's other reads will
- * want it; otherwise it is only checked. Even on failure, the caller releases *held if set. */
-MUST_USE enum status scan_block(struct scan *scan, uint64_t record, const struct block **held,
-                                struct error *err);
+/* Reads from the best place at or before `record` until `last` is behind it, the file ends or time
+ * is up, but at least one block unless a store has yet to send it. Blocks are decoded and stored if
+ * they may hold `record`, or the job's other reads will want them; the rest are only checked. If it
+ * passed `record`, it sets *found, which the caller releases. */
+MUST_USE enum status scan_past(struct scan *scan, struct shard *shard, uint64_t last,
+                               uint64_t record, int64_t deadline_ms, const struct block **found,
+                               struct error *err);
+
+/* In place of that, for a reader that wants no blocks: the next record, or else *end. */
+MUST_USE enum status scan_record(struct scan *scan, struct span *payload, bool *end,
+                                 struct error *err);
 
 /* Leaves a resume point, unless the scan failed or reached the end. */
 void scan_finish(struct scan *scan);

@@ -103,7 +103,7 @@ void shard_note_progress(struct shard *shard, struct shard_length reached, const
     pthread_mutex_unlock(&shard->owner->lock);
 }
 
-void shard_note_format(struct shard *shard, enum shard_format format)
+void shard_note_format(struct shard *shard, const struct format *format)
 {
     pthread_mutex_lock(&shard->owner->lock);
     shard->facts.format = format;

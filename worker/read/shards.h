@@ -2,20 +2,15 @@
  * Thread-safe. */
 #pragma once
 
+#include "common/format/format.h"
 #include "common/order/order.h"
 #include "worker/read/blocks.h"
 #include "worker/read/copy_check.h"
 #include "worker/read/shard_id.h"
 #include "worker/read/source_check.h"
 
-enum shard_format {
-    SHARD_UNKNOWN,
-    SHARD_RECORDS,
-    SHARD_HDF5,
-};
-
 struct shard_facts {
-    enum shard_format format;
+    const struct format *format; /* NULL until it is known */
     struct shard_length length;
     const char *breakage; /* why it ends early, or NULL; holds while the shard is open */
     uint64_t blocks_read; /* so far, by any read */
@@ -34,7 +29,7 @@ void shard_close(struct shard *shard);
 struct shard_facts shard_facts(struct shard *shard);
 /* After each block that is read. Copies the breakage. */
 void shard_note_progress(struct shard *shard, struct shard_length reached, const char *breakage);
-void shard_note_format(struct shard *shard, enum shard_format format);
+void shard_note_format(struct shard *shard, const struct format *format);
 /* Counts how often a pass has had to open the shard's table. The caller holds the claim. */
 uint64_t shard_note_opening(struct shard *shard, struct pass pass);
 /* For copy_check.h, by whoever holds the claim. */

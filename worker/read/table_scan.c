@@ -11,9 +11,9 @@ enum status table_scan_open(struct scan *scan, bool *opened, struct error *err)
     if (!scan->table)
         scan->table = tables_take(scan->tables, scan->shard);
     bool was_kept = scan->table;
-    enum status st =
-        was_kept ? STATUS_OK
-                 : table_open(scan->file, program, scan->record_bytes_max, &scan->table, err);
+    enum status st = was_kept ? STATUS_OK
+                              : table_open(scan->format.format->table, scan->file, program,
+                                           scan->record_bytes_max, &scan->table, err);
     *opened = !was_kept && scan->table;
     if (st == STATUS_BAD_DATA && scan_believes_damage(scan) && program->skip_corrupt > 0) {
         free(scan->breakage);

@@ -1,4 +1,4 @@
-/* table_scan.h: scan.h's counterpart for an HDF5 file, whose length is known from the start and
+/* table_scan.h: scan.h's counterpart for a table, whose length is known from the start and
  * whose blocks can be read in any order. The caller holds the shard's claim. */
 #pragma once
 

@@ -1,10 +1,6 @@
 #include "common/format/hdf5/dataset.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
-
-#include "common/base/alloc.h"
 
 static uint64_t times(uint64_t a, uint64_t b)
 {
@@ -52,19 +48,6 @@ void hdf5_chunk_origin(const struct hdf5_dataset *dataset, uint64_t index,
     }
 }
 
-bool hdf5_take_sized(struct span *from, struct span *piece)
-{
-    uint64_t size;
-    if (from->size < sizeof size)
-        return false;
-    memcpy(&size, from->data, sizeof size);
-    if (size > from->size - sizeof size)
-        return false;
-    *piece = (struct span){from->data + sizeof size, size};
-    *from = (struct span){piece->data + size, from->size - sizeof size - size};
-    return true;
-}
-
 bool hdf5_dataset_is_valid(const struct hdf5_dataset *dataset)
 {
     if (!memchr(dataset->name, 0, sizeof dataset->name) ||
@@ -72,7 +55,7 @@ bool hdf5_dataset_is_valid(const struct hdf5_dataset *dataset)
         return false;
     if (dataset->refusal[0])
         return true;
-    if (!hdf5_type_is_valid(dataset->type) || dataset->rank < 1 || dataset->rank > HDF5_RANK_MAX)
+    if (!stored_type_is_valid(dataset->type) || dataset->rank < 1 || dataset->rank > HDF5_RANK_MAX)
         return false;
     uint64_t row_values = hdf5_row_values(dataset), chunk_bytes = hdf5_chunk_bytes(dataset);
     return dataset->access <= HDF5_BY_LIBRARY && dataset->shape[0] <= HDF5_ROWS_MAX &&
@@ -108,13 +91,4 @@ const char *hdf5_filter_name(uint32_t filter)
         if (names[i].filter == filter)
             return names[i].name;
     return "plug-in";
-}
-
-char *hdf5_shape_text(const uint64_t *shape, uint32_t rank)
-{
-    char text[HDF5_RANK_MAX * sizeof ", 18446744073709551615"] = "";
-    for (size_t i = 0, size = 0; i < rank; i++)
-        size += (size_t)snprintf(text + size, sizeof text - size, "%s%" PRIu64, i ? ", " : "",
-                                 shape[i]);
-    return alloc_format("[%s]", text);
 }

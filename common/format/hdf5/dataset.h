@@ -2,13 +2,12 @@
  * since they come from another process as they are; see library.h. */
 #pragma once
 
-#include "common/base/bytes.h"
-#include "common/format/hdf5/values.h"
+#include "common/format/stored_column.h"
 
 enum {
-    HDF5_NAME_BYTES_MAX = 1024,
-    HDF5_RANK_MAX = 9, /* the rows, and the dimensions of one */
-    HDF5_FILTERS_MAX = 8,
+    HDF5_NAME_BYTES_MAX = COLUMN_NAME_BYTES_MAX,
+    HDF5_RANK_MAX = COLUMN_RANK_MAX,
+    HDF5_FILTERS_MAX = COLUMN_FILTERS_MAX,
     HDF5_DATASETS_MAX = 10000,
     HDF5_CHUNKS_MAX = 1 << 24,
     HDF5_CHUNK_BYTES_MAX = 1 << 30,
@@ -41,22 +40,14 @@ enum hdf5_access {
     HDF5_BY_LIBRARY, /* a rare layout, filter or type, which libhdf5 decodes */
 };
 
-/* What a refusal is for. */
-enum hdf5_fault {
-    HDF5_NOT_ROWS,    /* it is not of a kind that gives records */
-    HDF5_UNAVAILABLE, /* its values need another file, a plug-in or a newer library */
-    HDF5_DAMAGED,
-};
-
 /* Each member of a compound type counts as a dataset, as if in a group. Axes are those of records,
  * with the rows first, even where the file stores them in another order. */
 struct hdf5_dataset {
+    /* Those that a stored_column has too mean the same. */
     char name[HDF5_NAME_BYTES_MAX + 1]; /* its path, with no slash in front */
-    /* Why it cannot be read, as in "is a single value". Then only `fault` is set. */
-    char refusal[768];
-    uint8_t fault;
-    uint8_t is_ragged; /* each row has its own number of values, and the rank is 1 */
-    struct hdf5_type type;
+    char refusal[COLUMN_REFUSAL_BYTES];
+    uint8_t fault, is_ragged;
+    struct stored_type type;
     uint32_t access, rank;
     uint64_t shape[HDF5_RANK_MAX];
     uint64_t chunk[HDF5_RANK_MAX]; /* zeros if it has none */
@@ -75,11 +66,8 @@ struct hdf5_chunk {
 /* Whether rows differ in size. A row of strings has each one's size before it, as a uint64. */
 static inline bool hdf5_rows_vary(const struct hdf5_dataset *dataset)
 {
-    return dataset->is_ragged || dataset->type.kind == HDF5_STRING;
+    return dataset->is_ragged || dataset->type.kind == STORED_STRING;
 }
-
-/* Takes a uint64 size, and so many bytes, off the front. False if they are not there. */
-bool hdf5_take_sized(struct span *from, struct span *piece);
 
 /* These stop at UINT64_MAX. */
 uint64_t hdf5_row_values(const struct hdf5_dataset *dataset);
@@ -95,6 +83,3 @@ bool hdf5_dataset_is_valid(const struct hdf5_dataset *dataset);
 
 /* "plug-in" for one that is not known by name. */
 const char *hdf5_filter_name(uint32_t filter);
-
-/* Such as "[32, 32, 3]". The caller frees it. */
-char *hdf5_shape_text(const uint64_t *shape, uint32_t rank);

@@ -4,15 +4,11 @@
  * damaged file can crash it or send it round in circles, and it serves one thread at a time. A
  * child opens no file: it asks for the bytes that it needs, so data roots and stores apply as ever.
  *
- * Errors name the file. STATUS_BAD_DATA means that it is damaged, and STATUS_UNSUPPORTED that it is
- * sound but does not have what was asked for. */
+ * Errors are as in stored_column.h. */
 #pragma once
 
 #include "common/format/hdf5/dataset.h"
 #include "common/storage/file.h"
-
-/* Looks past a user block too, unless the file begins as a TFRecord file does. Needs no child. */
-MUST_USE enum status hdf5_recognize(struct file *file, bool *is_hdf5, struct error *err);
 
 /* By name, those with a refusal included. The caller frees them. */
 MUST_USE enum status hdf5_list(struct file *file, struct hdf5_dataset **datasets, size_t *count,
@@ -22,21 +18,15 @@ MUST_USE enum status hdf5_list(struct file *file, struct hdf5_dataset **datasets
 MUST_USE enum status hdf5_list_sources(struct file *file, struct string_list *sources,
                                        struct error *err);
 
-/* The caller frees *chunks, which is NULL unless the access is HDF5_CHUNKED. STATUS_NOT_FOUND if no
- * dataset has that name; the error then lists those that there are. The files that a virtual
- * dataset is a view of are added to *sources, unless that is NULL. */
-MUST_USE enum status hdf5_locate(struct file *file, const char *name, struct hdf5_dataset *dataset,
-                                 struct hdf5_chunk **chunks, struct string_list *sources,
-                                 struct error *err);
+/* The caller frees *chunks, which is NULL unless the access is HDF5_CHUNKED. *found is false if no
+ * dataset has that name. The files that a virtual dataset is a view of are added to *sources,
+ * unless that is NULL. */
+MUST_USE enum status hdf5_locate(struct file *file, const char *name, bool *found,
+                                 struct hdf5_dataset *dataset, struct hdf5_chunk **chunks,
+                                 struct string_list *sources, struct error *err);
 
 /* Sets *out to the rows' values, of the dataset's type. If rows vary, each has its size before it,
- * for hdf5_take_sized. */
+ * for stored_take_sized. */
 MUST_USE enum status hdf5_decode(struct file *file, const struct hdf5_dataset *dataset,
                                  uint64_t first_row, uint64_t rows, struct bytes *out,
                                  struct error *err);
-
-/* Sets the error for a dataset that has a refusal. */
-MUST_USE enum status hdf5_refuse(const struct file *file, const struct hdf5_dataset *dataset,
-                                 struct error *err);
-/* Likewise for a name that no dataset has. */
-MUST_USE enum status hdf5_report_missing(struct file *file, const char *name, struct error *err);

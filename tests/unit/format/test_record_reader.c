@@ -16,6 +16,8 @@ enum {
     LIMIT_BYTES = 1 << 20
 };
 
+static const struct format_options tfrecords = {.format = &tfrecord_format};
+
 static struct error err;
 
 static struct bytes random_records(struct random *random, size_t count, size_t size_max)
@@ -79,14 +81,14 @@ static enum status read_file(bool hop, struct bytes *framed)
     struct file *file;
     struct record_reader *reader;
     assert_ok(file_open(NAME, NULL, &file, &err), &err);
-    assert_ok(record_reader_open(file, NULL, LIMIT_BYTES, &reader, &err), &err);
+    assert_ok(record_reader_open(file, &tfrecords, NULL, LIMIT_BYTES, &reader, &err), &err);
     enum status st;
     for (uint64_t index = 0;; index++) {
         if (hop) {
             struct record_mark *mark = record_reader_mark(reader);
             assert_in_range(record_mark_bytes(mark), 1, 34 << 10);
             record_reader_close(reader);
-            assert_ok(record_reader_open(file, mark, LIMIT_BYTES, &reader, &err), &err);
+            assert_ok(record_reader_open(file, &tfrecords, mark, LIMIT_BYTES, &reader, &err), &err);
             record_mark_destroy(mark);
         }
         struct record record;

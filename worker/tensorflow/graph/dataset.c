@@ -97,8 +97,7 @@ enum status dataset_from_function(const struct function *function, struct run_co
 static bool lists_files(const struct dataset *dataset)
 {
     return (dataset->kind == DATASET_SLICES && dataset->as.names_files) ||
-           dataset->kind == DATASET_RECORDS || dataset->kind == DATASET_LINES ||
-           dataset->kind == DATASET_FIXED_RECORDS;
+           dataset->kind == DATASET_FILES;
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): to DATASET_SIZE_MAX

@@ -2,7 +2,7 @@
  * worker's stages follow. One thread at a time. It borrows its function from the graph. */
 #pragma once
 
-#include "common/format/sniff.h"
+#include "common/format/format.h"
 #include "worker/engine/function.h"
 
 enum {
@@ -16,9 +16,7 @@ enum dataset_kind {
     DATASET_SINGLE,
     DATASET_RANGE,
     /* `tensors` has the files' names. */
-    DATASET_RECORDS,
-    DATASET_LINES,
-    DATASET_FIXED_RECORDS,
+    DATASET_FILES,
     /* `tensors` are the function's last arguments. */
     DATASET_MAP,
     DATASET_FILTER,
@@ -57,8 +55,8 @@ struct dataset {
             enum dtype type;
         } range;
         struct {
-            enum compression compression;
-            int64_t header_bytes, record_bytes, footer_bytes;
+            struct format_options format;
+            bool damage_is_invalid; /* an InvalidArgument to TensorFlow, and no DataLoss */
         } files;
         struct {
             int64_t cycle, block;

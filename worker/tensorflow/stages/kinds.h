@@ -3,10 +3,10 @@
 
 #include "worker/tensorflow/stages/stage.h"
 
-extern const struct stage_kind slices_stage, single_stage, range_stage, records_stage, lines_stage,
-    fixed_records_stage, map_stage, filter_stage, interleave_stage, shuffle_stage, repeat_stage,
-    take_stage, skip_stage, shard_stage, cache_stage, zip_stage, concatenate_stage,
-    ignore_errors_stage, batch_stage, padded_batch_stage, unbatch_stage, dynamic_shard_stage;
+extern const struct stage_kind slices_stage, single_stage, range_stage, files_stage, map_stage,
+    filter_stage, interleave_stage, shuffle_stage, repeat_stage, take_stage, skip_stage,
+    shard_stage, cache_stage, zip_stage, concatenate_stage, ignore_errors_stage, batch_stage,
+    padded_batch_stage, unbatch_stage, dynamic_shard_stage;
 
 /* Replaces the stage's `input` with a new pass over that dataset. */
 MUST_USE enum status stage_open_input(struct stage *stage, struct dataset *dataset,

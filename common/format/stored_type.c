@@ -1,4 +1,4 @@
-#include "common/format/hdf5/values.h"
+#include "common/format/stored_type.h"
 
 #include <math.h>
 #include <string.h>
@@ -6,44 +6,44 @@
 static const struct {
     const char *name;
     enum dtype dtype;
-} types[HDF5_STRING + 1][sizeof(uint64_t) + 1] = {
-    [HDF5_UNSIGNED] = {[1] = {"uint8", DTYPE_UINT8},
-                       [2] = {"uint16", DTYPE_UINT16},
-                       [4] = {"uint32", DTYPE_INT64},
-                       [8] = {"uint64", DTYPE_INT64}},
-    [HDF5_SIGNED] = {[1] = {"int8", DTYPE_INT8},
-                     [2] = {"int16", DTYPE_INT16},
-                     [4] = {"int32", DTYPE_INT32},
-                     [8] = {"int64", DTYPE_INT64}},
-    [HDF5_FLOAT] = {[2] = {"float16", DTYPE_FLOAT32},
-                    [4] = {"float32", DTYPE_FLOAT32},
-                    [8] = {"float64", DTYPE_FLOAT64}},
-    [HDF5_STRING] = {[1] = {"string", DTYPE_UINT8}},
+} types[STORED_STRING + 1][sizeof(uint64_t) + 1] = {
+    [STORED_UNSIGNED] = {[1] = {"uint8", DTYPE_UINT8},
+                         [2] = {"uint16", DTYPE_UINT16},
+                         [4] = {"uint32", DTYPE_INT64},
+                         [8] = {"uint64", DTYPE_INT64}},
+    [STORED_SIGNED] = {[1] = {"int8", DTYPE_INT8},
+                       [2] = {"int16", DTYPE_INT16},
+                       [4] = {"int32", DTYPE_INT32},
+                       [8] = {"int64", DTYPE_INT64}},
+    [STORED_FLOAT] = {[2] = {"float16", DTYPE_FLOAT32},
+                      [4] = {"float32", DTYPE_FLOAT32},
+                      [8] = {"float64", DTYPE_FLOAT64}},
+    [STORED_STRING] = {[1] = {"string", DTYPE_UINT8}},
 };
 
-bool hdf5_type_is_valid(struct hdf5_type type)
+bool stored_type_is_valid(struct stored_type type)
 {
-    return type.kind <= HDF5_STRING && type.size <= sizeof(uint64_t) && hdf5_type_name(type);
+    return type.kind <= STORED_STRING && type.size <= sizeof(uint64_t) && stored_type_name(type);
 }
 
-const char *hdf5_type_name(struct hdf5_type type)
+const char *stored_type_name(struct stored_type type)
 {
     return types[type.kind][type.size].name;
 }
 
-enum dtype hdf5_type_dtype(struct hdf5_type type)
+enum dtype stored_type_dtype(struct stored_type type)
 {
     return types[type.kind][type.size].dtype;
 }
 
-static bool is_uint64(struct hdf5_type type)
+static bool is_uint64(struct stored_type type)
 {
-    return type.kind == HDF5_UNSIGNED && type.size == sizeof(uint64_t);
+    return type.kind == STORED_UNSIGNED && type.size == sizeof(uint64_t);
 }
 
-bool hdf5_type_is(struct hdf5_type type, enum dtype dtype)
+bool stored_type_is(struct stored_type type, enum dtype dtype)
 {
-    return dtype == hdf5_type_dtype(type) && dtype_size(dtype) == type.size && !is_uint64(type) &&
+    return dtype == stored_type_dtype(type) && dtype_size(dtype) == type.size && !is_uint64(type) &&
            (!type.is_big_endian || type.size == 1);
 }
 
@@ -99,12 +99,12 @@ static bool convert_uint64(const uint8_t *in, bool is_big_endian, size_t count, 
     return fits;
 }
 
-bool hdf5_values_convert(struct hdf5_type type, const uint8_t *in, size_t count, enum dtype dtype,
+bool stored_type_convert(struct stored_type type, const uint8_t *in, size_t count, enum dtype dtype,
                          uint8_t *out)
 {
     if (is_uint64(type))
         return convert_uint64(in, type.is_big_endian, count, dtype, out);
-    if (type.kind == HDF5_FLOAT && type.size == 2)
+    if (type.kind == STORED_FLOAT && type.size == 2)
         convert_halves(in, type.is_big_endian, count, out);
     else if (type.size == 1)
         memcpy(out, in, count);
@@ -112,9 +112,22 @@ bool hdf5_values_convert(struct hdf5_type type, const uint8_t *in, size_t count,
         copy_bits(in, 2, type.is_big_endian, count, out, 2);
     else if (type.size == 8)
         copy_bits(in, 8, type.is_big_endian, count, out, 8);
-    else if (type.kind == HDF5_UNSIGNED)
+    else if (type.kind == STORED_UNSIGNED)
         copy_bits(in, 4, type.is_big_endian, count, out, 8);
     else
         copy_bits(in, 4, type.is_big_endian, count, out, 4);
+    return true;
+}
+
+bool stored_take_sized(struct span *from, struct span *piece)
+{
+    uint64_t size;
+    if (from->size < sizeof size)
+        return false;
+    memcpy(&size, from->data, sizeof size);
+    if (size > from->size - sizeof size)
+        return false;
+    *piece = (struct span){from->data + sizeof size, size};
+    *from = (struct span){piece->data + size, from->size - sizeof size - size};
     return true;
 }

@@ -1,11 +1,11 @@
-#include "common/format/hdf5/views.h"
+#include "common/format/views.h"
 
 #include <string.h>
 
 #include "common/base/alloc.h"
 #include "common/base/minmax.h"
 #include "common/base/parallel.h"
-#include "common/format/hdf5/library.h"
+#include "common/format/stored_column.h"
 #include "common/storage/path.h"
 
 /* Opening every file would hold up each job. A view holds no rows, so it is smaller than its
@@ -34,14 +34,14 @@ static int compare_sizes(const void *left, const void *right)
     return order ? order : (a > b) - (a < b);
 }
 
-/* NULL unless it is an HDF5 file. */
-static struct file *open_hdf5(const char *path, const struct data_roots *roots)
+/* NULL unless its format has views. */
+static struct file *open_viewable(const char *path, const struct data_roots *roots,
+                                  const struct table_format **format)
 {
     struct file *file = NULL;
     struct error ignored;
-    bool is_hdf5 = false;
     if (file_open(path, roots, &file, &ignored) == STATUS_OK &&
-        hdf5_recognize(file, &is_hdf5, &ignored) == STATUS_OK && is_hdf5)
+        (*format = format_guess(file).format->table) && (*format)->list_sources)
         return file;
     file_close(file);
     return NULL;
@@ -51,20 +51,22 @@ static enum status examine(void *context, size_t index, struct error *err)
 {
     struct views *views = context;
     struct view *view = &views->items[index];
-    struct file *file = open_hdf5(view->file->path, views->roots);
-    if (file && hdf5_list_sources(file, &view->sources, err) != STATUS_OK)
+    const struct table_format *format;
+    struct file *file = open_viewable(view->file->path, views->roots, &format);
+    if (file && format->list_sources(file, &view->sources, err) != STATUS_OK)
         string_list_free(&view->sources);
     file_close(file);
     path_list_sort(&view->sources);
     return STATUS_OK;
 }
 
-static bool holds_hdf5(const struct manifest *manifest, const struct data_roots *roots)
+static bool may_hold_views(const struct manifest *manifest, const struct data_roots *roots)
 {
     const struct manifest_file *largest = manifest->files;
     for (size_t i = 1; i < manifest->count; i++)
         largest = manifest->files[i].info.size > largest->info.size ? &manifest->files[i] : largest;
-    struct file *file = manifest->count ? open_hdf5(largest->path, roots) : NULL;
+    const struct table_format *format;
+    struct file *file = manifest->count ? open_viewable(largest->path, roots, &format) : NULL;
     bool holds = file != NULL;
     file_close(file);
     return holds;
@@ -74,7 +76,7 @@ static enum status find_views(const struct manifest *manifest, const struct data
                               struct views *views, struct error *err)
 {
     *views = (struct views){.roots = roots};
-    if (!holds_hdf5(manifest, roots))
+    if (!may_hold_views(manifest, roots))
         return STATUS_OK;
     size_t count = manifest->count;
     const struct manifest_file **by_size = ALLOC_ARRAY(const struct manifest_file *, count);
@@ -109,7 +111,8 @@ static enum status check_view(const struct view *view, const struct manifest *ma
     const struct manifest_file *files = manifest->files;
     enum status st = STATUS_OK;
     for (size_t at = 0; at < view->sources.count && st == STATUS_OK; at++) {
-        struct file *source = open_hdf5(view->sources.items[at], roots);
+        const struct table_format *format;
+        struct file *source = open_viewable(view->sources.items[at], roots, &format);
         size_t count = source && !is_same_file(source, view->file) ? manifest->count : 0;
         for (size_t i = 0; i < count && st == STATUS_OK; i++)
             if ((globs[i] || globs[view->file - files]) && is_same_file(source, &files[i]))

@@ -1,5 +1,6 @@
-/* views.h: the files of a job whose virtual datasets are views of other files. Calls block.
- * A file that cannot be examined counts as no view, since reading it will say why. */
+/* views.h: the files of a job whose columns are views of other files, as HDF5's virtual
+ * datasets are. Calls block. A file that cannot be examined counts as no view, since reading it
+ * will say why. */
 #pragma once
 
 #include "common/storage/fingerprint.h"

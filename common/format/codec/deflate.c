@@ -1,5 +1,4 @@
-#include "common/format/unpacker.h"
-
+/* The GZIP and ZLIB codecs: any number of members, with their wrappers checked. */
 #include <inttypes.h>
 #include <isa-l/crc.h>
 #include <isa-l/igzip_lib.h>
@@ -7,6 +6,8 @@
 
 #include "common/base/alloc.h"
 #include "common/base/minmax.h"
+#include "common/format/codec/codec.h"
+#include "common/format/inflate/inflater.h"
 
 enum {
     INPUT_BYTES = 32 << 10,
@@ -16,6 +17,31 @@ enum {
     GZIP_NAME = 8,
     GZIP_COMMENT = 16,
     GZIP_RESERVED = 0xe0,
+    ZLIB_DICTIONARY = 0x20,
+};
+
+_Static_assert((int)INFLATE_SLACK_BYTES <= CODEC_SLACK_BYTES, "the inflater stays in the buffer");
+
+struct unpacker_member {
+    struct inflate_block block;
+    uint32_t checksum;
+    uint64_t size; /* inflated so far */
+    unsigned bit;  /* within the byte at `offset` */
+};
+
+/* The codec's state. */
+struct unpacker_place {
+    enum compression compression;
+    enum {
+        UNPACKER_HEADER,
+        UNPACKER_BODY,
+        UNPACKER_TRAILER,
+        UNPACKER_END,
+        UNPACKER_FAULT,
+    } phase;
+    uint64_t offset; /* of the next byte to take from the file */
+    struct unpacker_member member;
+    const char *fault;
 };
 
 struct unpacker {
@@ -30,27 +56,54 @@ struct unpacker {
 
 static const char cut_short[] = "is cut short, or was never closed";
 
-struct unpacker *unpacker_create(struct file *file, const struct unpacker_place *place)
+static bool is_gzip(struct span head)
+{
+    return head.size >= 2 && head.data[0] == 0x1f && head.data[1] == 0x8b;
+}
+
+static bool is_zlib(struct span head)
+{
+    const uint8_t *at = head.data;
+    return head.size >= 2 && (at[0] & 0x8f) == DEFLATE_METHOD && !(at[1] & ZLIB_DICTIONARY) &&
+           (at[0] << 8 | at[1]) % 31 == 0;
+}
+
+static void *create(struct file *file, const void *place, enum compression compression)
 {
     struct unpacker *unpacker = alloc_bytes(sizeof *unpacker);
     memset(unpacker, 0, offsetof(struct unpacker, input));
-    unpacker->place = *place;
+    unpacker->place.compression = compression;
+    if (place)
+        memcpy(&unpacker->place, place, sizeof unpacker->place);
     unpacker->file = file;
     unpacker->inflater = inflater_create(cpu_level());
     return unpacker;
 }
 
-void unpacker_destroy(struct unpacker *unpacker)
+static void *open_gzip(struct file *file, const void *place)
 {
-    if (!unpacker)
-        return;
-    inflater_destroy(unpacker->inflater);
+    return create(file, place, COMPRESSION_GZIP);
+}
+
+static void *open_zlib(struct file *file, const void *place)
+{
+    return create(file, place, COMPRESSION_ZLIB);
+}
+
+static void destroy(void *unpacker)
+{
+    inflater_destroy(((struct unpacker *)unpacker)->inflater);
     free(unpacker);
 }
 
-const struct unpacker_place *unpacker_place(const struct unpacker *unpacker)
+static const void *place_of(const void *unpacker)
 {
-    return &unpacker->place;
+    return &((const struct unpacker *)unpacker)->place;
+}
+
+static uint64_t offset_of(const void *unpacker)
+{
+    return ((const struct unpacker *)unpacker)->place.offset;
 }
 
 static enum status fail(struct unpacker *unpacker, const char *fault, struct error *err)
@@ -131,7 +184,7 @@ static enum status read_header(struct unpacker *unpacker, struct error *err)
     enum status st = take(unpacker, header, 2, err);
     if (st != STATUS_OK)
         return st;
-    if (sniff_compression((struct span){header, 2}) != unpacker->place.compression)
+    if (!codecs[unpacker->place.compression]->recognize((struct span){header, 2}))
         return fail(unpacker, "is followed by trailing garbage", err);
     if (unpacker->place.compression == COMPRESSION_ZLIB)
         return STATUS_OK;
@@ -217,9 +270,9 @@ static enum status inflate_some(struct unpacker *unpacker, uint8_t *out, size_t 
     return STATUS_OK;
 }
 
-enum status unpacker_read(struct unpacker *unpacker, uint8_t *out, size_t size, size_t *got,
-                          struct error *err)
+static enum status unpack(void *decoder, uint8_t *out, size_t size, size_t *got, struct error *err)
 {
+    struct unpacker *unpacker = decoder;
     const struct unpacker_place *place = &unpacker->place;
     enum status st = STATUS_OK;
     for (*got = 0; st == STATUS_OK && *got == 0 && place->phase != UNPACKER_END;) {
@@ -234,3 +287,16 @@ enum status unpacker_read(struct unpacker *unpacker, uint8_t *out, size_t size, 
     }
     return *got > 0 ? STATUS_OK : st;
 }
+
+#define DEFLATE_CODEC                                                                              \
+    .ends_with_checksum = true, .state_bytes = sizeof(struct unpacker_place),                      \
+    .history_bytes = INFLATE_HISTORY_BYTES, .close = destroy, .state = place_of,                   \
+    .file_offset = offset_of, .read = unpack
+
+const struct codec gzip_codec = {
+    "GZIP", {".gz", ".gzip", ".GZ"}, .recognize = is_gzip, .open = open_gzip, DEFLATE_CODEC};
+const struct codec zlib_codec = {"ZLIB",
+                                 {".z", ".zz", ".zlib", ".deflate"},
+                                 .recognize = is_zlib,
+                                 .open = open_zlib,
+                                 DEFLATE_CODEC};

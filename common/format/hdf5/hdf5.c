@@ -1,0 +1,222 @@
+/* HDF5 as a table format: a column is a dataset, whose rows are read a piece at a time. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "common/base/alloc.h"
+#include "common/base/minmax.h"
+#include "common/format/hdf5/chunks.h"
+#include "common/format/hdf5/library.h"
+
+#define SIGNATURE "\x89HDF\r\n\x1a\n"
+
+enum {
+    USER_BLOCK_BYTES_LEAST = 512, /* and any power of two above */
+    /* A filtered chunk can only be decoded whole, so its band is kept for the rows that follow. A
+     * larger one is decoded again for each part of this size. */
+    BAND_BYTES_MAX = 256 << 20,
+    PIECE_BYTES_MAX = 4 << 20,      /* for the rest */
+    VARYING_ROW_BYTES_LEAST = 1024, /* keeps a piece of them to 4,096 rows */
+};
+
+struct hdf5_rows {
+    struct column_reader reader;
+    struct hdf5_dataset dataset;
+    struct hdf5_chunk *chunks;
+
+    /* The piece at hand has either values, or damage that need not be found again for each row. */
+    uint64_t first, count;
+    struct bytes values;
+    struct span *varying; /* its rows, if they vary */
+    char *damage;
+};
+
+/* Looks past a user block too. */
+static enum status recognize(struct file *file, struct span head, bool *found, struct error *err)
+{
+    uint8_t further[sizeof SIGNATURE - 1];
+    for (uint64_t offset = USER_BLOCK_BYTES_LEAST;; offset *= 2) {
+        *found = head.size >= sizeof further && memcmp(head.data, SIGNATURE, sizeof further) == 0;
+        if (*found || offset >= file_info(file).size)
+            return STATUS_OK;
+        head.data = further;
+        if (file_read_at(file, offset, further, sizeof further, &head.size, err) != STATUS_OK)
+            return error_status(err);
+    }
+}
+
+static void describe(const struct hdf5_dataset *dataset, struct stored_column *column)
+{
+    *column =
+        (struct stored_column){.fault = dataset->fault,
+                               .is_ragged = dataset->is_ragged,
+                               .type = dataset->type,
+                               .rank = dataset->rank,
+                               .filter_count = dataset->refusal[0] ? 0 : dataset->filter_count};
+    memcpy(column->name, dataset->name, sizeof column->name);
+    memcpy(column->refusal, dataset->refusal, sizeof column->refusal);
+    memcpy(column->shape, dataset->shape, sizeof column->shape);
+    memcpy(column->chunk, dataset->chunk, sizeof column->chunk);
+    for (uint32_t i = 0; i < column->filter_count; i++)
+        column->filters[i] = hdf5_filter_name(dataset->filters[i]);
+}
+
+static enum status list(struct file *file, struct stored_column **columns, size_t *count,
+                        struct error *err)
+{
+    struct hdf5_dataset *datasets;
+    if (hdf5_list(file, &datasets, count, err) != STATUS_OK)
+        return error_status(err);
+    *columns = ALLOC_ARRAY(struct stored_column, *count);
+    for (size_t i = 0; i < *count; i++)
+        describe(&datasets[i], &(*columns)[i]);
+    free(datasets);
+    return STATUS_OK;
+}
+
+static enum status open_rows(struct file *file, const char *name, struct string_list *sources,
+                             struct column_reader **out, struct error *err)
+{
+    struct hdf5_rows *rows = ALLOC(struct hdf5_rows);
+    const struct hdf5_dataset *dataset = &rows->dataset;
+    bool found;
+    enum status st = hdf5_locate(file, name, &found, &rows->dataset, &rows->chunks, sources, err);
+    if (st != STATUS_OK || !found) {
+        free(rows);
+        return st;
+    }
+    describe(dataset, &rows->reader.column);
+    /* Values of varying length are never compressed, so the file's size bounds their mean. */
+    if (!dataset->refusal[0])
+        rows->reader.row_bytes =
+            hdf5_rows_vary(dataset)
+                ? max_u64(VARYING_ROW_BYTES_LEAST, file_info(file).size / (dataset->shape[0] + 1))
+                : hdf5_row_values(dataset) * dataset->type.size;
+    *out = &rows->reader;
+    return STATUS_OK;
+}
+
+static void drop_piece(struct hdf5_rows *rows)
+{
+    bytes_free(&rows->values);
+    free(rows->varying);
+    free(rows->damage);
+    rows->varying = NULL;
+    rows->damage = NULL;
+    rows->count = 0;
+}
+
+static void close_rows(struct column_reader *reader)
+{
+    struct hdf5_rows *rows = (struct hdf5_rows *)reader;
+    drop_piece(rows);
+    free(rows->chunks);
+    free(rows);
+}
+
+static size_t memory(const struct column_reader *reader)
+{
+    const struct hdf5_rows *rows = (const struct hdf5_rows *)reader;
+    size_t chunks = rows->chunks ? hdf5_chunk_count(&rows->dataset) : 0;
+    return sizeof *rows + chunks * sizeof *rows->chunks + rows->values.capacity +
+           (rows->varying ? rows->count * sizeof *rows->varying : 0);
+}
+
+static bool holds(const struct hdf5_rows *rows, uint64_t row)
+{
+    return row - rows->first < rows->count;
+}
+
+static void choose_piece(struct hdf5_rows *rows, uint64_t row, uint64_t end)
+{
+    const struct hdf5_dataset *dataset = &rows->dataset;
+    uint64_t band = dataset->chunk[0], most = max_u64(1, PIECE_BYTES_MAX / rows->reader.row_bytes);
+    rows->first = row;
+    if (band > 0 && dataset->filter_count > 0 && !hdf5_rows_vary(dataset)) {
+        most = max_u64(1, BAND_BYTES_MAX / rows->reader.row_bytes);
+        rows->first = row - row % band % most;
+        end = dataset->shape[0];
+    }
+    if (band > 0)
+        end = min_u64(end, row - row % band + band);
+    rows->count = min_u64(end - rows->first, most);
+}
+
+static enum status decode_piece(struct hdf5_rows *rows, struct file *file, struct error *err)
+{
+    if (hdf5_decode(file, &rows->dataset, rows->first, rows->count, &rows->values, err) !=
+        STATUS_OK)
+        return error_status(err);
+    if (!hdf5_rows_vary(&rows->dataset))
+        return STATUS_OK;
+    rows->varying = ALLOC_ARRAY(struct span, rows->count);
+    struct span rest = bytes_span(&rows->values);
+    for (size_t i = 0; i < rows->count; i++)
+        stored_take_sized(&rest, &rows->varying[i]);
+    return STATUS_OK;
+}
+
+static enum status read_piece(struct hdf5_rows *rows, struct file *file, struct error *err)
+{
+    const struct hdf5_dataset *dataset = &rows->dataset;
+    if (dataset->access == HDF5_BY_LIBRARY)
+        return decode_piece(rows, file, err);
+    size_t size = rows->count * rows->reader.row_bytes;
+    uint8_t *values = alloc_bytes(size);
+    rows->values = (struct bytes){values, size, size};
+    if (dataset->access == HDF5_CHUNKED)
+        return hdf5_chunks_read(file, dataset, rows->chunks, rows->first, rows->count, values, err);
+    return hdf5_read_exactly(file, dataset, dataset->address + rows->first * rows->reader.row_bytes,
+                             values, size, err);
+}
+
+/* Damage fails only the rows of the chunk that has it. */
+static enum status read_row(struct column_reader *reader, struct file *file, uint64_t row,
+                            uint64_t end, struct span *values, struct error *err)
+{
+    struct hdf5_rows *rows = (struct hdf5_rows *)reader;
+    if (!holds(rows, row)) {
+        drop_piece(rows);
+        choose_piece(rows, row, end);
+        enum status st = read_piece(rows, file, err);
+        if (st == STATUS_BAD_DATA) {
+            rows->damage = alloc_string(err->message);
+        } else if (st != STATUS_OK) {
+            drop_piece(rows);
+            return st;
+        }
+    }
+    if (rows->damage)
+        return error_set(err, STATUS_BAD_DATA, "%s; record %" PRIu64 " is in it", rows->damage,
+                         row);
+    size_t at = row - rows->first;
+    *values = rows->varying ? rows->varying[at]
+                            : (struct span){rows->values.data + at * rows->reader.row_bytes,
+                                            rows->reader.row_bytes};
+    return STATUS_OK;
+}
+
+static bool await(const struct column_reader *reader, struct file *file, uint64_t row,
+                  int64_t deadline_ms)
+{
+    const struct hdf5_rows *rows = (const struct hdf5_rows *)reader;
+    const struct hdf5_dataset *dataset = &rows->dataset;
+    if (holds(rows, row) || dataset->access == HDF5_BY_LIBRARY)
+        return true;
+    uint64_t offset = dataset->address + row * rows->reader.row_bytes;
+    if (dataset->access == HDF5_CHUNKED)
+        offset = rows->chunks[row / dataset->chunk[0] * hdf5_band_chunks(dataset)].address;
+    return offset >= file_info(file).size || file_await(file, offset, 1, deadline_ms);
+}
+
+static void trim(struct column_reader *reader, uint64_t row)
+{
+    struct hdf5_rows *rows = (struct hdf5_rows *)reader;
+    if (!holds(rows, row))
+        drop_piece(rows);
+}
+
+static const struct table_format table = {"an HDF5 file", "dataset",        list,  open_rows,
+                                          close_rows,     read_row,         await, trim,
+                                          memory,         hdf5_list_sources};
+
+const struct format hdf5_format = {"HDF5", {".h5", ".hdf5", ".hdf"}, recognize, .table = &table};

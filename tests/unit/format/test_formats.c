@@ -1,0 +1,303 @@
+/* Adds two tiny formats as docs/extending.md says, and reads them with code that never names them.
+ */
+#include <zlib.h>
+
+#include "common/base/alloc.h"
+#include "common/format/outline.h"
+#include "common/format/record_reader.h"
+#include "common/format/stored_column.h"
+#include "tests/support/scratch.h"
+#include "tools/files/table_file.h"
+#include "worker/read/cursor.h"
+
+#define SPAN(text) ((struct span){(const uint8_t *)(text), sizeof(text) - 1})
+
+/* A stream format: each record is '#', a byte with its size, and its payload. */
+
+static enum status is_counted(struct file *file, struct span head, bool *found, struct error *err)
+{
+    (void)file, (void)err;
+    *found = head.size > 0 && head.data[0] == '#';
+    return STATUS_OK;
+}
+
+static enum status next_counted(struct record_input *input, struct record *record, bool *end,
+                                struct error *err)
+{
+    struct span next;
+    if (stream_peek(input->stream, 2 + UINT8_MAX, &next, err) != STATUS_OK)
+        return error_status(err);
+    if ((*end = next.size == 0))
+        return STATUS_OK;
+    if (next.size < 2 || next.size - 2 < next.data[1])
+        return error_set(err, STATUS_BAD_DATA, "the record is cut short");
+    record->payload = (struct span){next.data + 2, next.data[1]};
+    record->stored_bytes = 2 + record->payload.size;
+    return STATUS_OK;
+}
+
+static const struct format counted_format = {"counted", .recognize = is_counted,
+                                             .next_record = next_counted};
+
+/* A table format: "PAIR", and then the rows of one column, 'xy', of two big-endian int16 each. */
+
+struct pairs {
+    struct column_reader reader;
+    uint8_t row[4];
+};
+
+static enum status is_pairs(struct file *file, struct span head, bool *found, struct error *err)
+{
+    (void)file, (void)err;
+    *found = head.size >= 4 && memcmp(head.data, "PAIR", 4) == 0;
+    return STATUS_OK;
+}
+
+static struct stored_column xy_of(const struct file *file)
+{
+    return (struct stored_column){.name = "xy",
+                                  .type = {STORED_SIGNED, 2, true},
+                                  .rank = 2,
+                                  .shape = {file_info(file).size / 4 - 1, 2}};
+}
+
+static enum status list_pairs(struct file *file, struct stored_column **columns, size_t *count,
+                              struct error *err)
+{
+    (void)err;
+    *(*columns = ALLOC(struct stored_column)) = xy_of(file);
+    *count = 1;
+    return STATUS_OK;
+}
+
+static enum status open_pairs(struct file *file, const char *name, struct string_list *sources,
+                              struct column_reader **out, struct error *err)
+{
+    (void)sources, (void)err;
+    if (strcmp(name, "xy") == 0) {
+        *out = &ALLOC(struct pairs)->reader;
+        **out = (struct column_reader){xy_of(file), .row_bytes = 4};
+    }
+    return STATUS_OK;
+}
+
+static void close_pairs(struct column_reader *reader)
+{
+    free(reader);
+}
+
+static enum status read_pair(struct column_reader *reader, struct file *file, uint64_t row,
+                             uint64_t end, struct span *values, struct error *err)
+{
+    (void)end;
+    struct pairs *pairs = (struct pairs *)reader;
+    values->data = pairs->row;
+    return file_read_at(file, 4 + 4 * row, pairs->row, sizeof pairs->row, &values->size, err);
+}
+
+static const struct table_format pairs_table = {"a file of pairs", "list",      list_pairs,
+                                                open_pairs,        close_pairs, .read = read_pair};
+static const struct format pairs_format = {"pairs", {".pairs"}, is_pairs, .table = &pairs_table};
+
+/* The linker takes this in place of the table in common/format/formats.c. */
+const struct format *const formats[] = {&tfrecord_format, &hdf5_format, &counted_format,
+                                        &pairs_format, NULL};
+
+static struct engine *reader_with(uint64_t cache_bytes)
+{
+    return engine_create(&(struct engine_settings){.cache_bytes = cache_bytes,
+                                                   .window_bytes = 1 << 20,
+                                                   .record_bytes_max = 1 << 20,
+                                                   .slice_ms = 60000});
+}
+
+static struct file *open_scratch(const char *name)
+{
+    struct file *file;
+    struct error err;
+    assert_ok(file_open(scratch_path(name), NULL, &file, &err), &err);
+    return file;
+}
+
+static enum status read_one(const char *name, struct field field, uint64_t record,
+                            struct read_result *result, struct error *err)
+{
+    struct engine *engine = reader_with(0);
+    struct file *file = open_scratch(name);
+    const struct read_request request = {.file = {(char *)file_path(file), file_info(file)},
+                                         .program = {&field, 1},
+                                         .records = &record,
+                                         .record_count = 1,
+                                         .lanes = 1};
+    enum status st = engine_read(engine, &request, result, err);
+    file_close(file);
+    engine_destroy(engine);
+    return st;
+}
+
+static void assert_span(struct span found, struct span wanted)
+{
+    assert_int_equal(found.size, wanted.size);
+    assert_memory_equal(found.data, wanted.data, wanted.size);
+}
+
+UNIT_TEST(a_new_stream_format_is_recognised_counted_and_read_under_each_codec)
+{
+    const struct span content = SPAN("#\3one#\0#\5three");
+    uint8_t packed[64];
+    uLongf size = sizeof packed;
+    assert_int_equal(compress(packed, &size, content.data, content.size), Z_OK);
+    scratch_write("NONE", content.data, content.size);
+    scratch_write("ZLIB", packed, size);
+    gzFile gzip = gzopen("GZIP", "w");
+    gzwrite(gzip, content.data, (unsigned)content.size);
+    gzclose(gzip);
+
+    const struct field whole = {.feature = "", .source = FIELD_RECORD};
+    struct read_result result;
+    struct error err;
+    for (size_t i = 0; i < COMPRESSION_COUNT; i++) {
+        assert_ok(read_one(codecs[i]->name, whole, 2, &result, &err), &err);
+        assert_span(column_row(result.columns, 0), SPAN("three"));
+        assert_true(result.length.exact && result.length.records == 3);
+        read_result_free(&result);
+    }
+    scratch_write("cut", content.data, content.size - 1);
+    assert_fails(read_one("cut", whole, 2, &result, &err), &err, STATUS_BAD_DATA,
+                 "cut: record 2 at offset 7: the record is cut short");
+}
+
+UNIT_TEST(a_new_table_format_has_a_schema_a_length_and_rows)
+{
+    scratch_write("table", "PAIR\0\1\0\2\1\0\xff\xfe", 12);
+    struct read_result result;
+    struct error err;
+    struct field field = {.feature = "", .source = FIELD_OUTLINE};
+    assert_ok(read_one("table", field, 0, &result, &err), &err);
+    struct span schema = column_row(result.columns, 0);
+    enum outline_subject subject;
+    struct outline_feature feature;
+    assert_true(outline_take_head(&schema, &(uint64_t){0}, &subject));
+    assert_true(outline_take_feature(&schema, &feature));
+    assert_span(feature.name, SPAN("xy"));
+    assert_true(feature.form.dtype == DTYPE_INT16 && feature.form.shape[0] == 2);
+    read_result_free(&result);
+
+    field = (struct field){"xy", FIELD_BYTES, DTYPE_INT16, .elements = 2};
+    assert_ok(read_one("table", field, 1, &result, &err), &err);
+    assert_memory_equal(result.columns->data, ((int16_t[]){256, -2}), 4);
+    assert_true(result.length.exact && result.length.records == 2);
+    read_result_free(&result);
+
+    field.feature = "z";
+    assert_fails(read_one("table", field, 0, &result, &err), &err, STATUS_BAD_DATA,
+                 "table: no list is named 'z'; the file has 'xy'");
+    assert_ptr_equal(format_of_name("s3://bucket/a.PAIRS"), &pairs_format);
+}
+
+UNIT_TEST(inspect_checks_a_new_table_format)
+{
+    scratch_write("table", "PAIR\0\1\0\2\1\0\xff\xfe", 12);
+    struct scan_input input;
+    struct error err;
+    uint64_t records;
+    assert_ok(scan_open(&(struct scan_options){.max_record_mb = 1}, "table", &input, &err), &err);
+    struct table_file *table = table_file_open(&input);
+    assert_ok(table_file_check(table, &records, &err), &err);
+    assert_int_equal(records, 2);
+    json_t *columns = table_file_json(table);
+    char *text = json_dumps(columns, JSON_COMPACT);
+    assert_contains(text, "\"name\":\"xy\",\"type\":\"int16\",\"shape\":[2,2]");
+    free(text);
+    json_decref(columns);
+    table_file_close(table);
+    file_close(input.file);
+}
+
+/* Each record followed by '|', and then the error, if any. The caller frees it. */
+static char *read_through(struct engine *engine, const char *name, struct format_options format)
+{
+    struct cursor *cursor = cursor_open(engine, open_scratch(name), &format, 1);
+    struct bytes text = {0};
+    struct error err = {0};
+    struct span payload;
+    for (bool end; cursor_next(cursor, &payload, &end, &err) == STATUS_OK && !end;) {
+        bytes_append(&text, payload.data, payload.size);
+        bytes_append(&text, "|", payload.data != NULL);
+    }
+    cursor_close(cursor);
+    bytes_append(&text, err.message, strlen(err.message) + 1);
+    return (char *)text.data;
+}
+
+UNIT_TEST(one_file_is_cut_as_each_reader_says_with_the_cache_or_without)
+{
+    scratch_write_text("file", "a\r\n\n\rb\rc\nlast");
+    scratch_write_text("blank", "\n\n\r");
+    const struct {
+        const char *name;
+        struct format_options format;
+        const char *wanted;
+    } cases[] = {
+        {"file", {.format = &lines_format}, "a||bc|last|"},
+        {"blank", {.format = &lines_format}, "||"},
+        {"file", {&fixed_length_format, COMPRESSION_NONE, 5, 2, 4}, "b\r|c\n|"},
+        {"file", {&fixed_length_format, COMPRESSION_NONE, 9, 1, 2}, "l|a|"},
+    };
+    for (uint64_t cache_bytes = 0; cache_bytes <= 1 << 20; cache_bytes += 1 << 20) {
+        struct engine *engine = reader_with(cache_bytes);
+        for (size_t i = 0; i < 2 * COUNT_OF(cases); i++) {
+            char *text = read_through(engine, cases[i / 2].name, cases[i / 2].format);
+            assert_string_equal(text, cases[i / 2].wanted);
+            free(text);
+        }
+        assert_int_equal(engine_counters(engine).usage.records_hit, cache_bytes ? 10 : 0);
+        char *text =
+            read_through(engine, "file",
+                         (struct format_options){&fixed_length_format, COMPRESSION_NONE, 9, 3, 0});
+        assert_contains(text, "las|/");
+        assert_contains(text, "record 1 at offset 12: the file is no whole number of 3-byte");
+        free(text);
+        assert_int_equal(engine_counters(engine).usage.live_bytes, 0);
+        engine_destroy(engine);
+    }
+}
+
+UNIT_TEST(lines_of_any_length_come_whole_from_many_blocks)
+{
+    struct bytes content = {0};
+    for (size_t i = 0; i < 1000; i++) {
+        size_t size = i % 300 == 7 ? 300000 : i % 50;
+        memset(bytes_extend(&content, size + 1), 'a' + (int)(i % 26), size + 1);
+        content.data[content.size - 1] = '\n';
+    }
+    gzFile gzip = gzopen("text", "w");
+    gzwrite(gzip, content.data, (unsigned)content.size);
+    gzclose(gzip);
+    for (size_t i = 0; i < content.size; i++)
+        content.data[i] = content.data[i] == '\n' ? '|' : content.data[i];
+    /* The cache takes only a part, so the second pass goes on from there. */
+    struct engine *engine = reader_with(700000);
+    for (int pass = 0; pass < 2; pass++) {
+        char *text =
+            read_through(engine, "text",
+                         (struct format_options){&lines_format, .compression = COMPRESSION_GZIP});
+        assert_span((struct span){(uint8_t *)text, strlen(text)}, bytes_span(&content));
+        free(text);
+    }
+    assert_in_range(engine_counters(engine).usage.records_hit, 1, 999);
+    engine_destroy(engine);
+    bytes_free(&content);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        scratch_unit_test(a_new_stream_format_is_recognised_counted_and_read_under_each_codec),
+        scratch_unit_test(a_new_table_format_has_a_schema_a_length_and_rows),
+        scratch_unit_test(inspect_checks_a_new_table_format),
+        scratch_unit_test(one_file_is_cut_as_each_reader_says_with_the_cache_or_without),
+        scratch_unit_test(lines_of_any_length_come_whole_from_many_blocks),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

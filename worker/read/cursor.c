@@ -1,0 +1,154 @@
+#include "worker/read/cursor.h"
+
+#include <xxhash.h>
+
+#include "common/base/alloc.h"
+#include "common/base/clock.h"
+#include "common/base/unique.h"
+#include "worker/read/scan.h"
+
+enum {
+    SLICE_MS = 250
+};
+
+static const struct field whole = {.feature = "", .source = FIELD_RECORD};
+/* All damage is tolerated here, so that the records before it are given first. */
+static const struct program whole_records = {
+    .fields = &whole, .field_count = 1, .skip_corrupt = UINT32_MAX};
+
+struct cursor {
+    struct engine *engine;
+    struct read_request request;
+    struct scan scan;
+    struct shard *own, *shard; /* the second is that of the attempt */
+    uint64_t attempt;
+    bool is_cached;
+    const struct block *block;
+    uint64_t next;
+};
+
+struct cursor *cursor_open(struct engine *engine, struct file *file,
+                           const struct format_options *format, uint64_t job)
+{
+    struct cursor *cursor = ALLOC(struct cursor);
+    struct scan *scan = &cursor->scan;
+    cursor->engine = engine;
+    cursor->request = (struct read_request){.pass = {job, unique_id()},
+                                            .file = {(char *)file_path(file), file_info(file)},
+                                            .program = whole_records,
+                                            .keep_from = UINT64_MAX,
+                                            .lanes = 1};
+    *scan = engine_begin_scan(engine, &cursor->request);
+    scan->file = file;
+    scan->format = *format;
+    const uint64_t cut[] = {(uintptr_t)format->format, format->compression, format->header_bytes,
+                            format->record_bytes, format->footer_bytes};
+    scan->shard.high ^= XXH3_64bits(cut, sizeof cut);
+    blocks_drop_other_versions(scan->blocks, scan->shard); /* a job never evicts its own */
+
+    cursor->own = shard_open(scan->shards, scan->shard);
+    cursor->attempt = shard_attempt(cursor->own, clock_now_ms());
+    if (cursor->attempt)
+        scan->shard = shard_id_variant(scan->shard, cursor->attempt);
+    cursor->shard = shard_open(scan->shards, scan->shard);
+    cursor->is_cached = blocks_may_cache(scan->blocks, scan->shard, cursor->request.pass.job);
+    /* A codec's checksum is at the end, when it is too late to take back what was given. */
+    if (!format->format->checks_records && format->compression != COMPRESSION_NONE)
+        file_fetch_twice(file, cursor->attempt | 1);
+    return cursor;
+}
+
+/* As served whole, since this pass will not come back to it. */
+static void release_block(struct cursor *cursor)
+{
+    const struct block *block = cursor->block;
+    if (!block)
+        return;
+    uint64_t served[BLOCK_ROWS_MAX];
+    for (uint32_t i = 0; i < block->rows; i++)
+        served[i] = block->first + i;
+    blocks_release(cursor->scan.blocks, block, cursor->request.pass, served, block->rows,
+                   clock_now_ms());
+    cursor->block = NULL;
+}
+
+static void count_inflated(struct cursor *cursor)
+{
+    engine_count_inflated(cursor->engine, cursor->scan.inflated_bytes);
+    cursor->scan.inflated_bytes = 0;
+}
+
+void cursor_close(struct cursor *cursor)
+{
+    if (!cursor)
+        return;
+    struct scan *scan = &cursor->scan;
+    if (scan->met_damage && file_is_remote(scan->file)) { /* so a later pass fetches it anew */
+        shard_note_damage(cursor->own, cursor->attempt, clock_now_ms());
+        file_forget(scan->file);
+    }
+    count_inflated(cursor);
+    release_block(cursor);
+    scan_finish(scan);
+    shard_close(cursor->shard);
+    shard_close(cursor->own);
+    file_close(scan->file);
+    free(cursor);
+}
+
+static enum status read_block(struct cursor *cursor, struct error *err)
+{
+    struct scan *scan = &cursor->scan;
+    int64_t deadline_ms = clock_now_ms() + SLICE_MS;
+    if (!shard_claim(cursor->shard, deadline_ms))
+        return STATUS_OK;
+    cursor->block = blocks_find(scan->blocks, scan->shard, cursor->next);
+    enum status st = cursor->block ? STATUS_OK
+                                   : scan_past(scan, cursor->shard, cursor->next, cursor->next,
+                                               deadline_ms, &cursor->block, err);
+    shard_unclaim(cursor->shard);
+    count_inflated(cursor);
+    if (st != STATUS_OK || cursor->block || !file_is_remote(scan->file))
+        return st;
+    /* While the store is still being tried, no other worker can take over. */
+    st = file_check_store(scan->file, err);
+    return st == STATUS_UNAVAILABLE ? STATUS_OK : st;
+}
+
+static enum status next_block(struct cursor *cursor, bool *end, struct error *err)
+{
+    release_block(cursor);
+    cursor->block = blocks_find(cursor->scan.blocks, cursor->scan.shard, cursor->next);
+    if (cursor->block)
+        return STATUS_OK;
+    struct shard_facts facts = shard_facts(cursor->shard);
+    if (!facts.length.exact || cursor->next < facts.length.records)
+        return read_block(cursor, err);
+    *end = !facts.breakage;
+    return *end ? STATUS_OK : error_set(err, STATUS_BAD_DATA, "%s", facts.breakage);
+}
+
+enum status cursor_next(struct cursor *cursor, struct span *payload, bool *end, struct error *err)
+{
+    const struct block *block = cursor->block;
+    *payload = (struct span){0};
+    *end = false;
+    /* Copying records into blocks that nobody keeps would cost a pipeline 6 to 17% more. */
+    if (!cursor->is_cached) {
+        if (++cursor->next % BLOCK_ROWS_MAX == 0)
+            count_inflated(cursor);
+        return scan_record(&cursor->scan, payload, end, err);
+    }
+    if (!block || cursor->next - block->first == block->rows) {
+        enum status st = next_block(cursor, end, err);
+        if (st != STATUS_OK || !(block = cursor->block))
+            return st;
+    }
+    uint64_t row = cursor->next++ - block->first;
+    if (block->flaws.count > 0 && block->flaws.items[0].row == row)
+        return error_set(err, STATUS_BAD_DATA, "%s", block->flaws.items[0].cause);
+    *payload = column_row(block->columns, row);
+    if (!payload->data) /* a block of empty records has no memory */
+        payload->data = (const uint8_t *)"";
+    return STATUS_OK;
+}

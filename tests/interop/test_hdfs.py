@@ -7,21 +7,18 @@ from http.client import HTTPConnection
 
 import pytest
 
-from tests.harness import installed
 from tests.harness.hdfs import hdfs  # noqa: F401
-from tests.harness.paths import BUILD
 from tests.harness.proxy import Proxy
 from tests.harness.records import write_shards
 from tests.harness.scripted_http import Reply, ScriptedServer
-from tests.harness.store_calls import StoreCalls
+from tests.harness.store_calls import StoreCalls, build_driver
 
 # ruff: noqa: F811
 
 
 @pytest.fixture(scope="module", autouse=True)
 def driver(module_processes):
-    if not (BUILD / "tests/e2e/store_calls").exists():
-        installed.make(module_processes, f"BUILD={BUILD}", f"{BUILD}/tests/e2e/store_calls")
+    build_driver(module_processes)
 
 
 @pytest.fixture

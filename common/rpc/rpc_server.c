@@ -69,9 +69,9 @@ struct rpc_server {
     _Atomic int64_t quiet_until_ms;
 
     pthread_mutex_t lock;
-    pthread_cond_t changed, roused;
+    pthread_cond_t changed, work_came;
     struct list waiting;
-    int handling, resting;
+    int handling, parked;
     size_t open_calls;
     bool stopping, stopped;
 };
@@ -319,10 +319,10 @@ static bool is_brief(const struct rpc_server *server, size_t route)
 }
 
 /* With the lock. */
-static void rouse(struct rpc_server *server)
+static void wake_threads(struct rpc_server *server)
 {
-    if (server->resting > 0)
-        pthread_cond_broadcast(&server->roused);
+    if (server->parked > 0)
+        pthread_cond_broadcast(&server->work_came);
 }
 
 /* There is one thread more than may handle calls, so somebody always attends to the sockets. */
@@ -335,7 +335,7 @@ static void on_request(struct rpc_server *server, struct rpc_call *call)
         bool stopping = server->stopping;
         server->handling++;
         if (!is_brief(server, next->route))
-            rouse(server);
+            wake_threads(server);
         pthread_mutex_unlock(&server->lock);
         handle(server, next, stopping);
         pthread_mutex_lock(&server->lock);
@@ -346,14 +346,14 @@ static void on_request(struct rpc_server *server, struct rpc_call *call)
 
 /* gRPC wakes another of its waiting threads for every event, which costs a third as much as a brief
  * call itself. So while there are only a few of those, all threads but one stay away. */
-static void rest_if_spare(struct rpc_server *server)
+static void park_if_idle(struct rpc_server *server)
 {
     pthread_mutex_lock(&server->lock);
     if (!server->stopping && server->handling == 0 && server->open_calls < LIGHT_CALLS_MAX &&
-        server->resting < server->settings.handlers) {
-        server->resting++;
-        pthread_cond_wait(&server->roused, &server->lock);
-        server->resting--;
+        server->parked < server->settings.handlers) {
+        server->parked++;
+        pthread_cond_wait(&server->work_came, &server->lock);
+        server->parked--;
     }
     pthread_mutex_unlock(&server->lock);
 }
@@ -364,7 +364,7 @@ static void on_arrival(struct rpc_server *server, struct rpc_call *call)
     if (!server->stopping)
         expect_call(server, call->route);
     if (++server->open_calls > LIGHT_CALLS_MAX)
-        rouse(server);
+        wake_threads(server);
     pthread_mutex_unlock(&server->lock);
     struct error err;
     if (credentials_admit_address(server->settings.credentials, rpc_call_caller(call).host, &err) !=
@@ -387,7 +387,7 @@ static void on_answered(struct rpc_server *server, struct rpc_call *call)
         pthread_cond_broadcast(&server->changed);
     pthread_mutex_unlock(&server->lock);
     if (was_brief)
-        rest_if_spare(server);
+        park_if_idle(server);
 }
 
 static void on_stopped(struct rpc_server *server)
@@ -507,7 +507,7 @@ static void start_threads(struct rpc_server *server)
 {
     pthread_mutex_init(&server->lock, NULL);
     pthread_cond_init(&server->changed, NULL);
-    pthread_cond_init(&server->roused, NULL);
+    pthread_cond_init(&server->work_came, NULL);
     list_init(&server->waiting);
     grpc_server_start(server->server);
     health_start(server->health);
@@ -580,7 +580,7 @@ static void await_quiet(struct rpc_server *server, bool until_stopped, int64_t t
     struct timespec until = {deadline.tv_sec, deadline.tv_nsec};
     pthread_mutex_lock(&server->lock);
     server->stopping = true;
-    rouse(server);
+    wake_threads(server);
     while (server->open_calls > 0 || (until_stopped && !server->stopped)) {
         if (timeout_ms < 0)
             pthread_cond_wait(&server->changed, &server->lock);
@@ -606,7 +606,7 @@ void rpc_server_stop(struct rpc_server *server)
     for (int i = 0; i <= server->settings.handlers; i++)
         pthread_join(server->threads[i], NULL);
     pthread_cond_destroy(&server->changed);
-    pthread_cond_destroy(&server->roused);
+    pthread_cond_destroy(&server->work_came);
     pthread_mutex_destroy(&server->lock);
     server_free(server);
 }

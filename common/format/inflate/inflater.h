@@ -2,7 +2,8 @@
  *
  * Inflating is most of a worker's time. Libraries branch on whether each symbol is a literal or a
  * match, which in pixels and other numbers is a coin toss; this decoder does not. It also goes on
- * from a few hundred bytes and the history, which keeps marks small. zlib is its oracle in tests.
+ * from a few hundred bytes and the history, which keeps resume points small. zlib is its oracle in
+ * tests.
  */
 #pragma once
 
@@ -26,7 +27,7 @@ enum inflate_result {
     INFLATE_DAMAGED,
 };
 
-/* With the history and the place in the input, all that it takes to go on. Zeroed, the start. */
+/* With the history and the input offset, all that it takes to go on. Zeroed, the start. */
 struct inflate_block {
     enum {
         BLOCK_NONE,

@@ -59,13 +59,13 @@ static bool paint_row(const struct decoding *decoding, const GifFileType *gif,
                       const GifPixelType *indices, int transparent, const struct image *frame,
                       int y)
 {
-    const GifImageDesc *place = &gif->Image;
-    const ColorMapObject *palette = place->ColorMap ? place->ColorMap : gif->SColorMap;
+    const GifImageDesc *area = &gif->Image;
+    const ColorMapObject *palette = area->ColorMap ? area->ColorMap : gif->SColorMap;
     if (y >= (int)frame->height)
         return true;
     uint8_t *row = image_row(frame, (size_t)y);
-    for (int x = place->Left; x < min_i64(place->Left + place->Width, frame->width); x++) {
-        int index = indices[x - place->Left];
+    for (int x = area->Left; x < min_i64(area->Left + area->Width, frame->width); x++) {
+        int index = indices[x - area->Left];
         if (index == transparent && !decoding->options->indices)
             continue;
         if (!palette || index >= palette->ColorCount)
@@ -79,17 +79,17 @@ static bool paint_row(const struct decoding *decoding, const GifFileType *gif,
 static enum status paint_frame(const struct decoding *decoding, GifFileType *gif,
                                const struct image *frame, GifPixelType *indices, struct error *err)
 {
-    const GifImageDesc *place = &gif->Image;
+    const GifImageDesc *area = &gif->Image;
     int transparent = NO_TRANSPARENT_COLOR;
-    if (!find_frame(gif, &transparent) || place->Width == 0 || place->Height == 0 ||
-        place->Width > (int)frame->width || place->Height > (int)frame->height)
+    if (!find_frame(gif, &transparent) || area->Width == 0 || area->Height == 0 ||
+        area->Width > (int)frame->width || area->Height > (int)frame->height)
         return refuse(gif->Error, err);
 
-    for (const struct pass *pass = place->Interlace ? INTERLACED : IN_ORDER; pass->step; pass++) {
-        for (int y = pass->first; y < place->Height; y += pass->step) {
-            if (DGifGetLine(gif, indices, place->Width) != GIF_OK)
+    for (const struct pass *pass = area->Interlace ? INTERLACED : IN_ORDER; pass->step; pass++) {
+        for (int y = pass->first; y < area->Height; y += pass->step) {
+            if (DGifGetLine(gif, indices, area->Width) != GIF_OK)
                 return refuse(gif->Error, err);
-            if (!paint_row(decoding, gif, indices, transparent, frame, place->Top + y))
+            if (!paint_row(decoding, gif, indices, transparent, frame, area->Top + y))
                 return error_set(err, STATUS_BAD_DATA,
                                  "broken GIF: a colour is not in its palette");
         }

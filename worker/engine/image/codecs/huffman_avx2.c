@@ -26,7 +26,7 @@ enum {
 
 /* What a window of bits begins with: a symbol, and a second if its code is in the window too. A
  * symbol is a code and then a value's bits. A lone one is given twice, advancing only once. */
-struct step {
+struct entry {
     uint8_t bits; /* of both; 0 if the first code is longer than the window */
     uint8_t first_bits;
     uint8_t first_advance, second_advance; /* in zigzag order */
@@ -34,7 +34,7 @@ struct step {
 };
 
 struct table {
-    struct step steps[WINDOWS];
+    struct entry entries[WINDOWS];
     /* By length: the first code that is not in use, and what to add to one to find its symbol. */
     int32_t code_end[CODE_BITS_MAX + 1], symbol_offset[CODE_BITS_MAX + 1];
     const uint8_t *symbols;
@@ -55,51 +55,53 @@ struct huffman {
     const struct table *dc_tables[MAX_COMPS_IN_SCAN], *ac_tables[MAX_COMPS_IN_SCAN];
     const uint8_t *file_next, *file_end; /* past the marker that ended this interval */
     uint8_t *interval, *interval_end;    /* without the bytes that the file stuffs in */
-    uint8_t place[3 * DCTSIZE2];         /* by zigzag position; LAST for those past the end */
+    uint8_t natural_order[3 * DCTSIZE2]; /* by zigzag position; LAST for those past the end */
 };
 
-static struct step lone_step(unsigned code_bits, unsigned symbol)
+static struct entry lone_entry(unsigned code_bits, unsigned symbol)
 {
     unsigned value_bits = symbol & 15;
     bool ends_block = value_bits == 0 && symbol != SIXTEEN_ZEROS;
     uint8_t bits = (uint8_t)(code_bits + value_bits);
     uint16_t mask = (uint16_t)((1u << value_bits) - 1);
-    return (struct step){bits, bits, (uint8_t)(ends_block ? LAST : symbol / 16 + 1), 0, mask, mask};
+    return (struct entry){bits, bits, (uint8_t)(ends_block ? LAST : symbol / 16 + 1),
+                          0,    mask, mask};
 }
 
 /* libjpeg has checked that the codes fit their lengths. */
 static void fill_table(struct table *table, const JHUFF_TBL *source)
 {
     int32_t code = 0, symbol = 0;
-    struct step *step = table->steps;
+    struct entry *entry = table->entries;
     table->symbols = source->huffval;
     for (unsigned length = 1; length <= CODE_BITS_MAX; length++, code *= 2) {
         table->symbol_offset[length] = symbol - code;
         for (unsigned i = 0; i < source->bits[length]; i++, code++, symbol++) {
-            struct step lone = lone_step(length, source->huffval[symbol]);
+            struct entry lone = lone_entry(length, source->huffval[symbol]);
             for (unsigned copies = WINDOWS >> length; copies > 0; copies--)
-                *step++ = lone;
+                *entry++ = lone;
         }
         table->code_end[length] = code;
     }
-    memset(step, 0, (size_t)(table->steps + WINDOWS - step) * sizeof *step);
+    memset(entry, 0, (size_t)(table->entries + WINDOWS - entry) * sizeof *entry);
 }
 
 static void add_second_symbols(struct table *table)
 {
-    for (unsigned window = 0; window < WINDOWS && table->steps[window].bits; window++) {
-        struct step *step = &table->steps[window];
-        const struct step *second = &table->steps[((uint64_t)window << step->first_bits) % WINDOWS];
+    for (unsigned window = 0; window < WINDOWS && table->entries[window].bits; window++) {
+        struct entry *entry = &table->entries[window];
+        const struct entry *second =
+            &table->entries[((uint64_t)window << entry->first_bits) % WINDOWS];
         int code_bits = second->first_bits - __builtin_popcount(second->first_mask);
-        if (code_bits == 0 || step->first_bits + code_bits > WINDOW_BITS)
+        if (code_bits == 0 || entry->first_bits + code_bits > WINDOW_BITS)
             continue;
-        step->bits = (uint8_t)(step->first_bits + second->first_bits);
-        step->second_advance = second->first_advance;
-        step->second_mask = second->first_mask;
+        entry->bits = (uint8_t)(entry->first_bits + second->first_bits);
+        entry->second_advance = second->first_advance;
+        entry->second_mask = second->first_mask;
     }
 }
 
-/* Leaves at least 56 bits. A step takes at most 31, so a window is there even before this. */
+/* Leaves at least 56 bits. An entry takes at most 31, so a window is there even before this. */
 INLINED void refill(struct bit_reader *reader)
 {
     uint64_t word;
@@ -116,27 +118,28 @@ INLINED void consume(struct bit_reader *reader, unsigned count)
 }
 
 /* A code that is not in the table ends the block. */
-static const struct step *long_step(const struct table *table, uint64_t bits, struct step *step,
-                                    bool *gave_up)
+static const struct entry *long_entry(const struct table *table, uint64_t bits, struct entry *entry,
+                                      bool *gave_up)
 {
     for (unsigned length = WINDOW_BITS + 1; length <= CODE_BITS_MAX; length++) {
         int32_t code = (int32_t)(bits >> (64 - length));
         if (code < table->code_end[length]) {
-            *step = lone_step(length, table->symbols[code + table->symbol_offset[length]]);
-            return step;
+            *entry = lone_entry(length, table->symbols[code + table->symbol_offset[length]]);
+            return entry;
         }
     }
     *gave_up = true;
-    *step = lone_step(1, 0);
-    return step;
+    *entry = lone_entry(1, 0);
+    return entry;
 }
 
-INLINED const struct step *next_step(struct huffman *self, struct bit_reader *reader,
-                                     const struct table *table, struct step *spare)
+INLINED const struct entry *next_entry(struct huffman *self, struct bit_reader *reader,
+                                       const struct table *table, struct entry *scratch)
 {
-    const struct step *step = &table->steps[reader->bits >> (64 - WINDOW_BITS)];
+    const struct entry *entry = &table->entries[reader->bits >> (64 - WINDOW_BITS)];
     refill(reader);
-    return RARELY(step->bits == 0) ? long_step(table, reader->bits, spare, &self->gave_up) : step;
+    return RARELY(entry->bits == 0) ? long_entry(table, reader->bits, scratch, &self->gave_up)
+                                    : entry;
 }
 
 /* The value that ends `end` bits in. One whose first bit is 0 is negative. */
@@ -151,15 +154,16 @@ INLINED void read_ac(struct huffman *self, struct bit_reader *reader, const stru
                      JCOEF *block)
 {
     for (size_t at = 0;;) {
-        struct step spare;
-        const struct step *step = next_step(self, reader, table, &spare);
-        unsigned bits = step->bits, first_bits = step->first_bits;
-        size_t first_at = at + step->first_advance;
-        at = first_at + step->second_advance;
+        struct entry scratch;
+        const struct entry *entry = next_entry(self, reader, table, &scratch);
+        unsigned bits = entry->bits, first_bits = entry->first_bits;
+        size_t first_at = at + entry->first_advance;
+        at = first_at + entry->second_advance;
         if (block) {
             /* If the first symbol ends the block, the second is no symbol, and is overwritten. */
-            block[self->place[at]] = (JCOEF)value_at(reader, bits, step->second_mask);
-            block[self->place[first_at]] = (JCOEF)value_at(reader, first_bits, step->first_mask);
+            block[self->natural_order[at]] = (JCOEF)value_at(reader, bits, entry->second_mask);
+            block[self->natural_order[first_at]] =
+                (JCOEF)value_at(reader, first_bits, entry->first_mask);
         }
         if (at >= LAST) {
             consume(reader, first_at >= LAST ? first_bits : bits);
@@ -175,12 +179,12 @@ static bool load_interval(struct huffman *self)
     const uint8_t *from = self->file_next;
     uint8_t *to = self->interval;
     for (;;) {
-        const uint8_t *mark = memchr(from, 0xff, (size_t)(self->file_end - from));
-        if (!mark || mark + 1 == self->file_end)
+        const uint8_t *marker = memchr(from, 0xff, (size_t)(self->file_end - from));
+        if (!marker || marker + 1 == self->file_end)
             return false;
-        to = mempcpy(to, from, (size_t)(mark - from));
-        from = mark + 2;
-        if (mark[1] != 0)
+        to = mempcpy(to, from, (size_t)(marker - from));
+        from = marker + 2;
+        if (marker[1] != 0)
             break;
         *to++ = 0xff;
     }
@@ -216,10 +220,10 @@ static boolean decode_mcu(j_decompress_ptr jpeg, JBLOCKROW *blocks)
     struct bit_reader reader = self->reader;
     for (int i = 0; i < jpeg->blocks_in_MCU; i++) {
         int component = jpeg->MCU_membership[i];
-        struct step spare;
-        const struct step *step = next_step(self, &reader, self->dc_tables[component], &spare);
-        self->dc[component] += (uint32_t)value_at(&reader, step->bits, step->first_mask);
-        consume(&reader, step->bits);
+        struct entry scratch;
+        const struct entry *entry = next_entry(self, &reader, self->dc_tables[component], &scratch);
+        self->dc[component] += (uint32_t)value_at(&reader, entry->bits, entry->first_mask);
+        consume(&reader, entry->bits);
         if (is_wanted) {
             JCOEF *block = blocks[i][0];
             block[0] = (JCOEF)self->dc[component];
@@ -259,14 +263,14 @@ static void make_tables(j_decompress_ptr jpeg, struct huffman *self)
 }
 
 /* The zigzag runs down the odd diagonals of a block, and up the even ones. */
-static void list_places(struct huffman *self)
+static void list_natural_order(struct huffman *self)
 {
-    uint8_t *place = memset(self->place, LAST, sizeof self->place);
+    uint8_t *next = memset(self->natural_order, LAST, sizeof self->natural_order);
     for (int diagonal = 0; diagonal < 2 * DCTSIZE - 1; diagonal++) {
         for (int i = 0; i <= diagonal; i++) {
             int row = diagonal % 2 ? i : diagonal - i, column = diagonal - row;
             if (row < DCTSIZE && column < DCTSIZE)
-                *place++ = (uint8_t)(row * DCTSIZE + column);
+                *next++ = (uint8_t)(row * DCTSIZE + column);
         }
     }
 }
@@ -292,7 +296,7 @@ void huffman_take_over_avx2(struct jpeg_decompress_struct *jpeg, uint32_t first,
     if (!load_interval(self))
         return;
     make_tables(jpeg, self);
-    list_places(self);
+    list_natural_order(self);
     jpeg->client_data = self;
     jpeg->entropy->decode_mcu = decode_mcu;
 }

@@ -63,9 +63,9 @@ INLINE void pickers_of(size_t channel, size_t size, __m128i pickers[3])
     const __m128i of_floats =
         _mm_setr_epi8(0, 1, 2, 3, 12, 13, 14, 15, 24, 25, 26, 27, 36, 37, 38, 39);
     for (size_t i = 0; i < 3; i++) {
-        __m128i places = _mm_add_epi8(size == 1 ? of_bytes : of_floats,
-                                      _mm_set1_epi8((char)(channel * size - 16 * i)));
-        pickers[i] = places | _mm_cmpgt_epi8(places, _mm_set1_epi8(15));
+        __m128i indexes = _mm_add_epi8(size == 1 ? of_bytes : of_floats,
+                                       _mm_set1_epi8((char)(channel * size - 16 * i)));
+        pickers[i] = indexes | _mm_cmpgt_epi8(indexes, _mm_set1_epi8(15));
     }
 }
 
@@ -178,7 +178,7 @@ INLINE __m256i blend_8_pixels(const uint8_t *row, const uint32_t *offsets, const
 }
 
 /* The shuffle that keeps the first `channels` of every four bytes. */
-static __m256i keeper_of(size_t channels)
+static __m256i keep_mask_of(size_t channels)
 {
     static const int8_t kept[4][16] = {
         {0, 4, 8, 12},
@@ -192,14 +192,14 @@ static __m256i keeper_of(size_t channels)
 INLINE void blend_columns(uint8_t *out, const uint8_t *row, struct byte_columns columns,
                           size_t pairs)
 {
-    const __m256i keeper = keeper_of(columns.channels);
+    const __m256i keep_mask = keep_mask_of(columns.channels);
     size_t group_bytes = COLUMN_GROUP * columns.channels, count = columns.width * columns.channels;
     for (size_t i = 0; i < count; i += group_bytes) {
         __m256i pixels =
             blend_8_pixels(row, columns.offsets, columns.weights, pairs, columns.channels);
         /* Each half is stored whole, so near the end of the row they go elsewhere first. */
         uint8_t spare[32], *to = count - i >= sizeof spare ? out + i : spare;
-        pixels = _mm256_shuffle_epi8(pixels, keeper);
+        pixels = _mm256_shuffle_epi8(pixels, keep_mask);
         _mm_storeu_si128((void *)to, _mm256_castsi256_si128(pixels));
         _mm_storeu_si128((void *)(to + group_bytes / 2), _mm256_extracti128_si256(pixels, 1));
         if (to == spare)
@@ -285,20 +285,20 @@ static void widen_byte_columns(float *out, const uint8_t *row, const struct floa
         widen_pixels(out, row, *columns, columns->channels);
 }
 
-/* A place on one axis of the source, for each of eight pixels. */
-struct places {
+/* A coordinate on one axis of the source, for each of eight pixels. */
+struct coordinates {
     __m256i before;             /* the index of the neighbour */
     __m256 to_before, to_after; /* the weights */
     bool inside;
 };
 
-INLINE struct places places_of(const float *m, __m256 x, float y, __m256 depth, float end)
+INLINE struct coordinates coordinates_of(const float *m, __m256 x, float y, __m256 depth, float end)
 {
-    __m256 place = (m[0] * x + m[1] * y + m[2]) / depth, before = _mm256_floor_ps(place);
-    __m256 inside = _mm256_and_ps(_mm256_cmp_ps(place, _mm256_setzero_ps(), _CMP_GE_OQ),
-                                  _mm256_cmp_ps(place, _mm256_set1_ps(end), _CMP_LT_OQ));
-    return (struct places){_mm256_cvttps_epi32(before), before + 1 - place, place - before,
-                           _mm256_movemask_ps(inside) == 0xff};
+    __m256 coordinate = (m[0] * x + m[1] * y + m[2]) / depth, before = _mm256_floor_ps(coordinate);
+    __m256 inside = _mm256_and_ps(_mm256_cmp_ps(coordinate, _mm256_setzero_ps(), _CMP_GE_OQ),
+                                  _mm256_cmp_ps(coordinate, _mm256_set1_ps(end), _CMP_LT_OQ));
+    return (struct coordinates){_mm256_cvttps_epi32(before), before + 1 - coordinate,
+                                coordinate - before, _mm256_movemask_ps(inside) == 0xff};
 }
 
 INLINE __m256 channel_of(__m256i pixels, int channel)
@@ -317,8 +317,9 @@ static bool warp_bytes(uint8_t *out, const struct image *from, const struct warp
     __m256 xs = (float)x + _mm256_setr_ps(0, 1, 2, 3, 4, 5, 6, 7);
     __m256 depth = m[6] * xs + m[7] * (float)y + 1;
     int margin = (4 + channels - 1) / channels; /* four bytes are read for each neighbour */
-    struct places across = places_of(m, xs, (float)y, depth, (float)((int)from->width - margin));
-    struct places down = places_of(m + 3, xs, (float)y, depth, (float)from->height - 1);
+    struct coordinates across =
+        coordinates_of(m, xs, (float)y, depth, (float)((int)from->width - margin));
+    struct coordinates down = coordinates_of(m + 3, xs, (float)y, depth, (float)from->height - 1);
     if (!across.inside || !down.inside)
         return false;
     __m256i offsets =
@@ -337,7 +338,7 @@ static bool warp_bytes(uint8_t *out, const struct image *from, const struct warp
         pixels |= _mm256_slli_epi32(_mm256_cvttps_epi32(value + (truncates ? 0 : 0.5F)), 8 * i);
     }
     uint8_t packed[32];
-    pixels = _mm256_shuffle_epi8(pixels, keeper_of(from->channels));
+    pixels = _mm256_shuffle_epi8(pixels, keep_mask_of(from->channels));
     _mm256_storeu2_m128i((void *)(packed + 16), (void *)packed, pixels);
     for (size_t i = 0; i < from->channels; i++) {
         memcpy(out + 4 * i, packed + 4 * i, 4);

@@ -25,7 +25,7 @@ static float scale_of(const struct axis *axis, enum resize_grid grid)
     return axis->extent / (float)axis->to;
 }
 
-static float place_of(const struct axis *axis, enum resize_grid grid, uint32_t index)
+static float coordinate_of(const struct axis *axis, enum resize_grid grid, uint32_t index)
 {
     float offset = ((float)index + (grid == RESIZE_EDGES ? 0.5F : 0)) * scale_of(axis, grid);
     return axis->start + offset;
@@ -34,19 +34,19 @@ static float place_of(const struct axis *axis, enum resize_grid grid, uint32_t i
 static struct tap_run nearest_run(const struct axis *axis, enum resize_grid grid, uint32_t index,
                                   float *weights)
 {
-    float place = place_of(axis, grid, index);
+    float coordinate = coordinate_of(axis, grid, index);
     weights[0] = 1;
-    return (struct tap_run){clamp_index(grid == RESIZE_CORNERS ? roundf(place) : place, axis->from),
-                            1};
+    return (struct tap_run){
+        clamp_index(grid == RESIZE_CORNERS ? roundf(coordinate) : coordinate, axis->from), 1};
 }
 
 static struct tap_run bilinear_run(const struct axis *axis, enum resize_grid grid, uint32_t index,
                                    float *weights)
 {
-    float place = place_of(axis, grid, index) - (grid == RESIZE_EDGES ? 0.5F : 0);
-    uint32_t first = clamp_index(place, axis->from);
-    bool between = place > (float)first && first + 1 < axis->from;
-    weights[1] = between ? place - (float)first : 0;
+    float coordinate = coordinate_of(axis, grid, index) - (grid == RESIZE_EDGES ? 0.5F : 0);
+    uint32_t first = clamp_index(coordinate, axis->from);
+    bool between = coordinate > (float)first && first + 1 < axis->from;
+    weights[1] = between ? coordinate - (float)first : 0;
     weights[0] = 1 - weights[1];
     return (struct tap_run){first, between ? 2 : 1};
 }

@@ -71,14 +71,27 @@ class Builder:
     def __init__(self, handle: c.c_void_p, columns: Mapping[str, Column], pad_to: int | None):
         self._handle = handle
         self._take = quick_library().millrace_take
-        self._own = memory_owner()
+        self._owner = memory_owner()
         self._mask = None if pad_to is None else np.ones(pad_to, bool)
         self._columns = []
         for index, (name, column) in enumerate(columns.items()):
             item, dtype = column.item()
             is_plain = not (column.has_strings or column.varying or column.feature_list)
             numbers = np.dtype(np.uint8 if column.has_strings else dtype)
-            self._columns.append((index, name, is_plain, item, numbers, column))
+            self._columns.append(
+                (index, name, is_plain, item, numbers.str, numbers.itemsize, column)
+            )
+
+    def _take_array(self, index: int, shape: tuple[int, ...], typestr: str) -> Array:
+        owner = self._owner()
+        owner._as_parameter_ = address = self._take(self._handle, index)
+        owner.__array_interface__ = {
+            "version": 3,
+            "data": (address, False),
+            "shape": shape,
+            "typestr": typestr,
+        }
+        return np.asarray(owner)
 
     def build(self, source: _abi.Batch) -> Batch:
         batch = Batch()
@@ -88,14 +101,13 @@ class Builder:
         batch.first = source.first
         batch.global_count = source.global_count
         extra = 0 if self._mask is None else len(self._mask) - count
-        for index, name, is_plain, item, dtype, column in self._columns:
-            memory = self._own(self._take(self._handle, index))
+        for index, name, is_plain, item, typestr, itemsize, column in self._columns:
             if is_plain:
-                values: Array = np.ndarray((count, *item), dtype, memory)
+                values = self._take_array(index, (count, *item), typestr)
                 batch[name] = _extended(values, extra, 0) if extra else values
             else:
                 array = source.arrays[index][0]
-                values = np.ndarray(array.data_bytes // dtype.itemsize, dtype, memory)
+                values = self._take_array(index, (array.data_bytes // itemsize,), typestr)
                 _add(batch, name, column, array, values, extra)
         if self._mask is not None:
             batch[MASK] = self._mask.copy()

@@ -88,15 +88,11 @@ def call(function: Callable[..., int], *arguments: object) -> None:
 
 
 @cache
-def memory_owner() -> Callable[[int], Any]:
-    """Makes, from what millrace_take gave, a buffer that releases it when its last array goes."""
+def memory_owner() -> Any:
+    """A class whose objects release their `_as_parameter_`, which is what millrace_take gave."""
     # A __del__ written in Python would swallow any Ctrl-C that landed in it. This one is the C
-    # function itself, which is passed the buffer, and so its address.
+    # function itself.
     as_method = c.PYFUNCTYPE(c.py_object, c.py_object)(("PyInstanceMethod_New", c.pythonapi))
-    members = {
-        "_type_": c.c_ubyte,
-        "_length_": 1 << 46,  # each array has its own bounds
-        "__del__": as_method(quick_library().millrace_release),
-    }
-    owner: Any = type("BatchMemory", (c.Array,), members)
-    return owner.from_address
+    release = quick_library().millrace_release
+    release.argtypes = [c.c_void_p]
+    return type("BatchMemory", (), {"_as_parameter_": None, "__del__": as_method(release)})

@@ -7,7 +7,6 @@ import grpc
 import pytest
 
 from tests.harness import library
-from tests.harness.python_client import needs_plain_library
 from tests.harness.waiting import PATIENCE_S
 
 SENTENCE = "different versions of Millrace's protocol, so install the same release on every host"
@@ -43,7 +42,6 @@ def test_callers_give_up_on_a_dispatcher_of_another_version(run, other_release):
         assert SENTENCE in run(*command, expect=2 if "--port=0" in command else 1).stderr
 
 
-@needs_plain_library
 @pytest.mark.parametrize("struct", ["options_size", "field_size"])
 def test_a_program_compiled_with_other_structs_is_refused(struct):
     with pytest.raises(library.ReadError, match="another release of libmillrace, so compile it"):

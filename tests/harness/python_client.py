@@ -4,16 +4,9 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import pytest
-
 import millrace
 from tests.harness.paths import BUILD, ROOT
 from tests.harness.processes import Process
-
-needs_plain_library = pytest.mark.skipif(
-    b"__asan_init" in (BUILD / "lib/libmillrace.so").read_bytes(),
-    reason="Python cannot load a library built with ASan",
-)
 
 
 def ids(batches: Iterable[millrace.Batch]) -> list[list[int]]:

@@ -268,7 +268,7 @@ static void check_outline(struct span outline, struct span payload)
     struct millrace_schema *schema = sample_schema(sample);
     for (size_t i = 0; i < schema->feature_count; i++) {
         const struct field field =
-            wanted_field(&(struct wanted){*schema->features[i]->field, NULL});
+            field_spec_field(&(struct field_spec){*schema->features[i]->field, NULL});
         const struct program program = {.fields = &field, .field_count = 1};
         ASSERT(program_check(&program, &err) == STATUS_OK && fits_program(&program, payload));
     }

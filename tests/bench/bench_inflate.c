@@ -1,6 +1,5 @@
-/* Records per CPU-second of each inflater alone, and of the worker's whole path from file to
- * columns, as JSON. The inflaters get the files in memory and check the gzip CRC; the worker's
- * path also reads the files, checks both CRCs of each record, and decodes it. */
+/* Records per CPU-second of each inflater alone, as JSON. All check the gzip CRC. The libraries get
+ * the files in memory, and ours reads them. */
 #include <isa-l/igzip_lib.h>
 #include <jansson.h>
 #include <libdeflate.h>
@@ -14,7 +13,6 @@
 #include "common/base/log.h"
 #include "common/base/minmax.h"
 #include "common/format/data_set.h"
-#include "common/format/decoder.h"
 #include "common/format/record_frame.h"
 #include "common/format/record_reader.h"
 #include "common/format/stream.h"
@@ -23,7 +21,6 @@
 
 enum {
     PIECE_BYTES = 120 << 10,
-    REQUEST_RECORDS = 1000,
 };
 
 static const struct format_options tfrecords = {.format = &tfrecord_format};
@@ -35,7 +32,6 @@ struct input {
 };
 
 struct bench {
-    struct program program;
     struct bytes scratch; /* holds the largest file, inflated */
 };
 
@@ -100,40 +96,6 @@ static void run_stream(const struct bench *bench, const struct input *input)
     stream_close(stream);
 }
 
-/* Opens at *mark, decodes a request's worth, and moves *mark on: to NULL at the end. */
-static size_t serve_request(const struct bench *bench, struct file *file, struct record_mark **mark)
-{
-    struct record_reader *reader;
-    check(record_reader_open(file, &tfrecords, *mark, UINT32_MAX, &reader, &err));
-    struct decoder *decoder = decoder_create(&bench->program, REQUEST_RECORDS);
-    bool end = false;
-    for (size_t i = 0; i < REQUEST_RECORDS && !end; i++) {
-        struct record record;
-        check(record_reader_next(reader, &record, &end, &err));
-        check(end ? STATUS_OK : decoder_add(decoder, record.payload, &err));
-    }
-    struct column columns[2];
-    decoder_finish(decoder, columns);
-    size_t rows = columns[0].rows;
-    column_free(&columns[0]);
-    column_free(&columns[1]);
-    decoder_destroy(decoder);
-    record_mark_destroy(*mark);
-    *mark = end ? NULL : record_reader_mark(reader);
-    record_reader_close(reader);
-    return rows;
-}
-
-static void run_worker_path(const struct bench *bench, const struct input *input)
-{
-    struct record_mark *mark = NULL;
-    uint64_t rows = 0;
-    do {
-        rows += serve_request(bench, input->file, &mark);
-    } while (mark);
-    ASSERT(rows == input->records);
-}
-
 static const struct {
     const char *name;
     void (*run)(const struct bench *, const struct input *);
@@ -142,7 +104,6 @@ static const struct {
     {"isal", run_isal},
     {"libdeflate", run_libdeflate},
     {"millrace_inflate", run_stream},
-    {"millrace_read_and_decode", run_worker_path},
 };
 
 static struct input load(const char *path)
@@ -197,18 +158,14 @@ static uint64_t measure_file(struct bench *bench, const char *path, int64_t roun
     return input.records;
 }
 
-static void measure(const struct string_list *data, int64_t rounds, int64_t pixels)
+static void measure(const struct string_list *data, int64_t rounds)
 {
     struct string_list patterns = {0};
     struct manifest manifest;
     for (size_t i = 0; i < data->count; i++)
         check(data_argument_patterns(data->items[i], &patterns, &err));
     check(data_set_list(&patterns, NULL, &manifest, &err));
-    const struct field fields[] = {
-        {.feature = "image", .source = FIELD_INT64, .elements = (uint32_t)pixels},
-        {.feature = "label", .source = FIELD_INT64, .elements = 1, .bounded = true, .max = 255},
-    };
-    struct bench bench = {.program = {fields, COUNT_OF(fields)}};
+    struct bench bench = {0};
     double seconds[COUNT_OF(contenders)] = {0};
     uint64_t records = 0;
     for (size_t i = 0; i < manifest.count; i++)
@@ -232,16 +189,14 @@ int main(int argc, char **argv)
 {
     log_init("bench_inflate", false);
     struct string_list data = {0};
-    int64_t rounds = 5, pixels = 784;
-    struct flags *flags = flags_create(
-        "bench_inflate", "DATA...",
-        "Times inflaters, and the worker's reading path, on one-member GZIP files of images.");
+    int64_t rounds = 5;
+    struct flags *flags = flags_create("bench_inflate", "DATA...",
+                                       "Times inflaters on one-member GZIP files of TFRecords.");
     flags_operands(flags, "DATA", &data, 1, SIZE_MAX);
     flags_int(flags, "rounds", &rounds, 1, 1000, "runs on each file, of which the best counts");
-    flags_int(flags, "pixels", &pixels, 1, FIELD_ELEMENTS_MAX, "values in the feature `image`");
     int exit_code = EXIT_SUCCESS;
     if (flags_parse(flags, argc, argv, &exit_code))
-        measure(&data, rounds, pixels);
+        measure(&data, rounds);
     string_list_free(&data);
     flags_destroy(flags);
     return exit_code;

@@ -18,7 +18,8 @@ enum sharding_policy {
 };
 
 enum {
-    TF_CONSUMERS_MAX = 1 << 16
+    TF_CONSUMERS_MAX = 1 << 16,
+    TF_DATASETS_MAX = 2048, /* in a pipeline, and so the most that can be sharded dynamically */
 };
 
 extern const struct rpc_method tf_get_version, tf_register_dataset, tf_get_config, tf_get_metadata,

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "common/base/alloc.h"
-#include "worker/tensorflow/graph/dataset.h"
 
 static struct tf_task *task_at(const struct list *link)
 {
@@ -175,7 +174,7 @@ enum status assignment_claim(struct tf_task *task, uint64_t serial, uint32_t poi
                              uint32_t count, struct error *err)
 {
     struct tf_iteration *iteration = task->iteration;
-    if (point >= DATASET_SIZE_MAX || count == 0 || serial < task->claim_serial)
+    if (point >= TF_DATASETS_MAX || count == 0 || serial < task->claim_serial)
         return error_set(err, STATUS_INVALID, "the claim is malformed, or out of date");
     if (serial == task->claim_serial)
         return STATUS_OK;

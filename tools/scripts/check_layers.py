@@ -26,7 +26,7 @@ MAY_USE = {
 # The parts of each top folder, lowest first. A part may include only those before it.
 # "*" is the folder's other files.
 LAYERS = {
-    "common": "base array order storage format program net rpc daemon",
+    "common": "base array order storage program format net rpc daemon",
     "dispatcher": "core rpc tensorflow status *",
     "worker": "engine read health tensorflow *",
     "client": "core millrace.h job batch transport run *",

@@ -3,11 +3,12 @@
 #pragma once
 
 #include "common/format/format.h"
+#include "common/rpc/tf_protocol.h"
 #include "worker/engine/function.h"
 
 enum {
     /* With each counted as often as it is used. This also bounds every recursion over one. */
-    DATASET_SIZE_MAX = 2048
+    DATASET_SIZE_MAX = TF_DATASETS_MAX
 };
 
 enum dataset_kind {

@@ -418,6 +418,19 @@ MILLRACE_API void millrace_interrupt(struct millrace_reader *reader);
 MILLRACE_API void millrace_allow_fork(void);
 MILLRACE_API bool millrace_prepare_fork(void);
 
+/* This process's rank, as the variables of torchrun, mpirun, mpiexec or srun give it. */
+struct millrace_launch {
+    uint32_t rank, world_size;                 /* 0 of 1 with no launcher */
+    const char *rank_variable, *size_variable; /* that said so, or NULL */
+};
+
+/* `is_interactive` says that the program takes typed commands, and so is alone under srun --pty. */
+MILLRACE_API enum millrace_status millrace_launch_rank(bool is_interactive,
+                                                       struct millrace_launch *launch,
+                                                       struct millrace_error *error);
+/* How long ago this process began, for a group's store that outlives a restart of its ranks. */
+MILLRACE_API int64_t millrace_launch_age_ms(void);
+
 /* A dispatcher and a worker of the caller's own: child processes on loopback, with a token, that
  * end when the caller does. */
 struct millrace_tier;

@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "client/run/launch.h"
 #include "common/base/address.h"
 #include "common/base/alloc.h"
 #include "common/base/environment.h"
@@ -110,13 +111,9 @@ static enum status launch(struct daemon *daemon, char *const *argv, int kept, st
 /* Each of the host's ranks may start a tier, and each needs at least as much memory as its tier. */
 static int memory_shares(void)
 {
-    static const char *const names[] = {"LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE",
-                                        "MPI_LOCALNRANKS", "SLURM_STEP_TASKS_PER_NODE"};
     int64_t ranks = 1;
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        const char *value = getenv(names[i]);
-        ranks = max_i64(ranks, value ? strtol(value, NULL, 10) : 0);
-    }
+    for (size_t i = 0; i < LAUNCHER_KINDS; i++)
+        ranks = max_i64(ranks, launch_number(launchers[i].local_size));
     return 2 * (int)min_i64(ranks, LOCAL_RANKS_MAX);
 }
 

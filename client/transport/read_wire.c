@@ -6,6 +6,7 @@
 #include "common/array/row.h"
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
+#include "common/base/compare.h"
 
 /* Starts with the call's tag, so a bare tag serves as a key. */
 struct sent_call {
@@ -13,12 +14,6 @@ struct sent_call {
     size_t count;
     char worker[]; /* its address */
 };
-
-static int compare_tags(const void *left, const void *right)
-{
-    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
-}
 
 static int compare_addresses(const void *left, const void *right)
 {
@@ -89,7 +84,7 @@ void read_wire_send(struct read_wire *wire, const struct fetch_call *call)
         *message.reads[i] = read_message(&call->requests[i], &files[i]);
         sent->tags[i] = call->requests[i].tag;
     }
-    const void *node = tsearch(sent, &wire->calls, compare_tags);
+    const void *node = tsearch(sent, &wire->calls, compare_u64);
     ASSERT(node);
     rpc_client_start(wire->rpc, call->worker, &protocol_read, &message.base, call->timeout_ms,
                      call->requests[0].tag);
@@ -219,10 +214,10 @@ static enum read_outcome deliver(const struct read_wire *wire, const struct sent
 enum read_outcome read_wire_receive(struct read_wire *wire, struct rpc_result *result,
                                     struct fetch *fetch, int64_t now_ms)
 {
-    struct sent_call *const *node = tfind(&result->tag, &wire->calls, compare_tags);
+    struct sent_call *const *node = tfind(&result->tag, &wire->calls, compare_u64);
     ASSERT(node);
     struct sent_call *sent = *node;
-    tdelete(sent, &wire->calls, compare_tags);
+    tdelete(sent, &wire->calls, compare_u64);
 
     size_t done = 0;
     enum read_outcome outcome = READ_FAILED;

@@ -36,8 +36,6 @@ struct lru {
     }
 #define LRU_INIT(table, ...) ((table) = (struct lru)LRU_OF(table, __VA_ARGS__))
 
-#define lru_compare_u64 compare_u64
-
 /* Destroys every item, pinned or not. */
 void lru_clear(struct lru *lru);
 

@@ -4,6 +4,7 @@
 
 #include "common/base/alloc.h"
 #include "common/base/lru.h"
+#include "common/base/thread.h"
 #include "common/base/unique.h"
 
 struct shard {
@@ -157,10 +158,8 @@ void shard_note_damage(struct shard *shard, uint64_t attempt, int64_t now_ms)
 bool shard_claim(struct shard *shard, int64_t deadline_ms)
 {
     struct shards *shards = shard->owner;
-    const struct timespec deadline = {deadline_ms / 1000, deadline_ms % 1000 * 1000000};
     pthread_mutex_lock(&shards->lock);
-    while (shard->claimed && pthread_cond_clockwait(&shards->unclaimed, &shards->lock,
-                                                    CLOCK_MONOTONIC, &deadline) == 0)
+    while (shard->claimed && thread_wait_until(&shards->unclaimed, &shards->lock, deadline_ms))
         continue;
     bool won = !shard->claimed;
     shard->claimed = true;

@@ -62,6 +62,12 @@ class Group(c.Structure):
     _fields_ = _members((c.c_uint32, "rank size"), (Share, "share"), (c.c_void_p, "context"))
 
 
+class Launch(c.Structure):
+    _fields_ = _members(
+        (c.c_uint32, "rank world_size"), (c.c_char_p, "rank_variable size_variable")
+    )
+
+
 class Options(c.Structure):
     _fields_ = _members(
         (c.c_size_t, "options_size field_size"),
@@ -145,6 +151,7 @@ class Schema(c.Structure):
 RESULTS = {
     "millrace_allow_fork": None,
     "millrace_close": None,
+    "millrace_launch_age_ms": c.c_int64,
     "millrace_position": c.c_size_t,
     "millrace_prepare_fork": c.c_bool,
     "millrace_put_back": c.c_bool,

@@ -7,13 +7,13 @@ none makes a rank wait for another.
 import ctypes as c
 import functools
 import os
-import pathlib
 import sys
 import time
 from collections.abc import Callable
 from typing import Any
 
 from . import _abi, _ranks
+from ._library import quick_library
 
 _Share = Callable[[str, str], str]
 
@@ -22,20 +22,14 @@ _PUBLISH_SECONDS = 0.05
 _is_inherited = False  # the group and its connection are those of the process that forked us
 
 
-@functools.cache
-def _started() -> float:
-    """When this process began, on the clock of time.time()."""
-    ticks = int(pathlib.Path("/proc/self/stat").read_text().rpartition(")")[2].split()[19])
-    return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + ticks / os.sysconf("SC_CLK_TCK")
-
-
 def _in_torch(store: Any, key: str, value: str) -> str:
     """torchrun's store outlives a restart, so there what is older than this process is replaced."""
+    started = time.time() - quick_library().millrace_launch_age_ms() / 1000
     own, expected = f"{time.time()} {value}", ""
     while True:
         expected = store.compare_set(key, expected, own).decode()
         written, _, stored = expected.partition(" ")
-        if expected == own or not _has_agent() or float(written) >= _started():
+        if expected == own or not _has_agent() or float(written) >= started:
             return str(stored)
 
 
@@ -121,7 +115,6 @@ def _before_fork() -> None:
 def _after_fork_in_child() -> None:
     global _is_inherited
     _is_inherited |= _was_in_group
-    _started.cache_clear()
 
 
 _was_in_group = False

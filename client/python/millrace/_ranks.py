@@ -1,22 +1,14 @@
 """Works out which rank this process is, and of how many. It imports no framework."""
 
+import ctypes as c
 import functools
 import logging
-import os
 import sys
 from typing import NamedTuple
 
-from . import _slurm
+from . import _abi
 from ._errors import InvalidArgumentError
-
-# Slurm sets SLURM_NTASKS for a batch script too, which is one process; only srun sets this one.
-_VARIABLES = [
-    ("RANK", "WORLD_SIZE"),
-    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
-    ("PMI_RANK", "PMI_SIZE"),
-    ("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"),
-    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
-]
+from ._library import call, quick_library
 
 
 class Ranks(NamedTuple):
@@ -47,12 +39,6 @@ def from_mpi() -> Ranks | None:
     return None
 
 
-def _is_from_srun(rank_name: str) -> bool:
-    """Its pmi2 plug-in sets PMI_RANK too. MPICH's mpiexec adds MPI_LOCALNRANKS to that."""
-    is_plug_ins = rank_name == "PMI_RANK" and "MPI_LOCALNRANKS" not in os.environ
-    return rank_name == "SLURM_PROCID" or is_plug_ins
-
-
 @functools.cache
 def _announce_once(rank_name: str, size_name: str, ranks: Ranks) -> None:
     logging.getLogger("millrace").warning(
@@ -64,23 +50,13 @@ def _announce_once(rank_name: str, size_name: str, ranks: Ranks) -> None:
     )
 
 
-def _from_variables() -> Ranks | None:
-    for rank_name, size_name in _VARIABLES:
-        rank, size = os.environ.get(rank_name, ""), os.environ.get(size_name, "")
-        if not size or (size == "1" and not rank):
-            continue
-        if _is_from_srun(rank_name) and _slurm.runs_alone():
-            continue
-        if not (rank.isdecimal() and size.isdecimal() and int(rank) < int(size) < 1 << 32):
-            raise InvalidArgumentError(
-                f"{rank_name}={rank!r} and {size_name}={size!r} do not name a rank: correct them, "
-                "or give rank and world_size"
-            )
-        ranks = Ranks(int(rank), int(size))
-        if ranks.world_size > 1:
-            _announce_once(rank_name, size_name, ranks)
-        return ranks
-    return None
+def _from_variables() -> Ranks:
+    launch = _abi.Launch()
+    call(quick_library().millrace_launch_rank, c.c_bool(hasattr(sys, "ps1")), c.byref(launch))
+    ranks = Ranks(launch.rank, launch.world_size)
+    if ranks.world_size > 1:
+        _announce_once(launch.rank_variable.decode(), launch.size_variable.decode(), ranks)
+    return ranks
 
 
 def from_framework() -> Ranks | None:
@@ -93,7 +69,7 @@ def settle(rank: int | None, world_size: int | None, framework: Ranks | None) ->
         return Ranks(0, 1)
     if rank is not None and world_size is not None:
         return Ranks(rank, world_size)
-    found = framework or _from_variables() or Ranks(0, 1)
+    found = framework or _from_variables()
     if rank not in (None, found.rank) or world_size not in (None, found.world_size):
         raise InvalidArgumentError(
             f"give both rank and world_size: by default this is rank {found.rank} of "

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/base/alloc.h"
+#include "common/base/compare.h"
 #include "common/base/minmax.h"
 #include "common/base/string_list.h"
 #include "worker/tensorflow/graph/all_ops.h"
@@ -165,14 +166,9 @@ static enum status survey(struct translation *translation, struct entry *entry, 
     return st;
 }
 
-static int compare_strings(const void *left, const void *right)
-{
-    return strcmp(*(char *const *)left, *(char *const *)right);
-}
-
 static enum status refuse_missing(struct string_list *missing, bool is_dataset, struct error *err)
 {
-    qsort(missing->items, missing->count, sizeof(char *), compare_strings);
+    qsort(missing->items, missing->count, sizeof(char *), compare_text);
     error_format(err, STATUS_UNSUPPORTED, "Millrace does not have %s that this %s uses:",
                  missing->count == 1 ? "an op" : "these ops", is_dataset ? "dataset" : "function");
     for (size_t i = 0; i < missing->count; i++)

@@ -6,8 +6,10 @@
 
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
+#include "common/base/compare.h"
 #include "common/base/heap.h"
 #include "common/base/list.h"
+#include "common/base/thread.h"
 
 enum {
     REVIEW_MS = 1000,
@@ -50,15 +52,9 @@ struct tasks {
 
 static const struct error gone = {STATUS_UNAVAILABLE, "this worker does not have the task"};
 
-static int compare_ids(const void *left, const void *right)
-{
-    int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
-    return (a > b) - (a < b);
-}
-
 static struct task *find(const struct tasks *tasks, int64_t id)
 {
-    struct task *const *node = tfind(&id, &tasks->tree, compare_ids);
+    struct task *const *node = tfind(&id, &tasks->tree, compare_u64);
     return node ? *node : NULL;
 }
 
@@ -75,7 +71,7 @@ static void end_task(struct tasks *tasks, int64_t id, const struct error *cause)
     pthread_mutex_lock(&tasks->lock);
     struct task *task = find(tasks, id);
     if (task) {
-        tdelete(task, &tasks->tree, compare_ids);
+        tdelete(task, &tasks->tree, compare_u64);
         list_remove(&task->link);
         tasks->count--;
     }
@@ -138,7 +134,7 @@ static struct task *start_task(struct tasks *tasks, int64_t id, struct caller ca
         free(task);
         return NULL;
     }
-    const void *node = tsearch(task, &tasks->tree, compare_ids);
+    const void *node = tsearch(task, &tasks->tree, compare_u64);
     ASSERT(node);
     list_init(&task->link);
     list_move_last(&tasks->all, &task->link);
@@ -253,9 +249,8 @@ static void *review_now_and_then(void *argument)
         notice_lapse(tasks, clock_now_ms());
         tasks->reviewed_ms = clock_now_ms();
         int64_t until_ms = tasks->reviewed_ms + REVIEW_MS;
-        const struct timespec until = {until_ms / 1000, until_ms % 1000 * 1000000};
         while (!tasks->stopped && !tasks->has_news &&
-               pthread_cond_clockwait(&tasks->changed, &tasks->lock, CLOCK_MONOTONIC, &until) == 0)
+               thread_wait_until(&tasks->changed, &tasks->lock, until_ms))
             continue;
     }
     pthread_mutex_unlock(&tasks->lock);

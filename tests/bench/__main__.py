@@ -20,6 +20,7 @@ SCRIPTS = ROOT / "tools/scripts"
 PARTS = (
     "tier",
     "tensorflow",
+    "map",
     "python",
     "limits",
     "scale",
@@ -64,6 +65,11 @@ def run_part(part: str, processes: Processes, source: Path, rounds: int) -> None
         from tests.bench import tf_clients  # here, so that the other parts need not load TensorFlow
 
         print(report.table(tf_clients.compare(processes, source, rounds)))
+    elif part == "map":
+        sys.path.append(str(ROOT / "client/python"))
+        from tests.bench import tf_map  # which loads TensorFlow too
+
+        print(report.table(tf_map.compare(processes, source, rounds)))
     elif part == "python":
         print(report.table(python_client.compare(processes, source, rounds)))
     elif part == "limits":

@@ -16,6 +16,7 @@ from torch.utils.data import DataLoader
 import millrace
 import millrace.torch
 from tests.harness import order, records
+from tests.harness.paths import ROOT
 
 LENGTHS = [61, 0, 30, 12]
 BATCH = 4
@@ -282,3 +283,27 @@ def test_pinning_keeps_a_batchs_numbers(open_data, monkeypatch):
     pinned = torch.utils.data._utils.pin_memory.pin_memory(batch)
     assert pinned["id"].data_ptr() != batch["id"].data_ptr()
     assert described(pinned) == described(batch)
+
+
+TRACE = """
+import pickle, sys, millrace, millrace.tensorflow, tensorflow as tf
+data = millrace.Dataset(sys.argv[1], ["id"], service=sys.argv[2], batch_size=4)
+forms = [lambda r: {"id": r["id"]}, lambda r: (r["id"], tf.random.uniform([])), lambda r: r["id"]]
+with open(sys.argv[3], "wb") as file:
+    pickle.dump([millrace.tensorflow.map(data, form) for form in forms], file)
+"""
+
+
+def test_a_traced_function_needs_no_tensorflow_here(run, tier, folder, tmp_path):
+    arguments = ["-c", TRACE, folder, tier.address, tmp_path / "traced"]
+    run(ROOT / ".venv/bin/python", *arguments, env={"PYTHONPATH": str(ROOT / "client/python")})
+    as_dict, as_tuple, alone = pickle.loads((tmp_path / "traced").read_bytes())
+    assert ids(millrace.torch.loader(as_dict)) == expected(0)
+    assert [batch.tolist() for batch in millrace.torch.loader(alone)] == expected(0)
+    draws = [noise.tolist() for _, noise in as_tuple.replace()]
+    batches = list(loader(millrace.torch.IterableDataset(as_tuple.replace()), 2))
+    assert [batch[0].tolist() for batch in batches] == expected(0)
+    assert [noise.tolist() for _, noise in batches] == draws
+    assert batches[-1].global_count == sum(LENGTHS) % BATCH
+    moved = next(iter(millrace.torch.loader(as_tuple, device="meta")))
+    assert (moved[1].device.type, moved.count) == ("meta", BATCH)

@@ -132,6 +132,7 @@ def test_maps_follow_one_another_with_constants_and_any_form(open_data, data):
     for count, step in enumerate(steps, 1):
         dataset = mapped(dataset, step)
         assert_same(dataset.peek(), locally(data, *steps[:count]))
+    assert_same(mapped(open_data(), parse).peek(), locally(data, parse))
     as_dict = mapped(open_data({"raw": Record()}), lambda record: parse(record["raw"]))
     assert_same(as_dict.peek(), locally(data, parse))
 

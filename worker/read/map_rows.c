@@ -163,7 +163,7 @@ static void append_result(struct mapping *work, size_t index, size_t rows)
     const struct field *field = &program_columns(&work->request->program)[index];
     const struct tensor *result = &work->results[index];
     struct growing_column *column = &work->columns[index];
-    enum dtype sent = result->type == DTYPE_INT64 ? result->stored : field_stored_dtype(field);
+    enum dtype sent = result->stored != result->type ? result->stored : field_stored_dtype(field);
     if (work->rows_made == 0)
         column->dtype = sent;
     else if (dtype_size(sent) > dtype_size(column->dtype))

@@ -114,7 +114,9 @@ def _add_call(graph: Any, function: Any) -> None:
     inputs = [main.ret[result.name] for result in main.signature.output_arg]
     inputs += [_add_constant(main, captured) for captured in function.captured_inputs]
     name = _add_functions(graph, function)
-    call = main.node_def.add(name=f"map_{name}", op="StatefulPartitionedCall", input=inputs)
+    call = main.node_def.add(
+        name=f"map_{len(main.control_ret) + 1}", op="StatefulPartitionedCall", input=inputs
+    )
     call.attr["f"].func.name = name
     call.attr["Tout"].list.type.extend(each.dtype.as_datatype_enum for each in function.outputs)
     main.control_ret[call.name] = call.name

@@ -8,6 +8,7 @@ nothing from this package.
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ import tensorflow as tf
 from ._batch import Array, Batch, arrange
 from ._dataset import Dataset
 from ._errors import Error
+from ._features import Record
 from ._tf_trace import trace
 
 __all__ = ["as_dataset", "map"]
@@ -24,16 +26,31 @@ __all__ = ["as_dataset", "map"]
 def map(dataset: Dataset, fn: Callable[..., Any]) -> Dataset:
     """A new dataset, at the same place, whose workers run `fn` on each record without TensorFlow.
 
-    `fn` is traced once, here. It takes a dict of one record's features; or the record itself, if
-    that is all the dataset reads; or what the map before it returns. It returns a dict, a tuple or
-    one tensor, and batches have the same form. Random ops draw by the dataset's seed, the epoch
-    and the record, so every run, worker and resume gives the same values.
+    `fn` is traced here. It takes a dict of one record's features, or what the map before it
+    returns. A parse function gets the serialized record instead, if the dataset names no features
+    or only a `Record`. It returns a dict, a tuple or one tensor, and batches have the same form.
+    Random ops draw by the dataset's seed, the epoch and the record, so every run, worker and
+    resume gives the same values.
     """
-    mapped = dataset.replace()
-    stream = mapped._stream
-    stream.map = trace(fn, stream.columns(), stream.map)
-    stream.specs()  # refuses names that clash
-    return mapped
+    try:
+        return _traced(dataset.replace(), fn)
+    except (TypeError, AttributeError):
+        stream = dataset._stream
+        if not stream.map and stream.request.features is None and not stream.request.transforms:
+            with suppress(Exception):  # the first error is the one to show
+                return _traced(dataset.replace(features={"record": Record()}), fn)
+        raise
+
+
+def _traced(copy: Dataset, fn: Callable[..., Any]) -> Dataset:
+    stream = copy._stream
+    try:
+        stream.map = trace(fn, stream.columns(), stream.map)
+        stream.specs()  # refuses names that clash
+    except BaseException:
+        copy.close()
+        raise
+    return copy
 
 
 def as_dataset(dataset: Dataset) -> tf.data.Dataset:

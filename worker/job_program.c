@@ -2,6 +2,7 @@
 
 #include "common/array/budget.h"
 #include "common/base/alloc.h"
+#include "worker/engine/text.h"
 #include "worker/read/map_rows.h"
 #include "worker/tensorflow/graph/graph.h"
 
@@ -17,6 +18,7 @@ static void destroy(void *parsed)
 {
     struct job_program *job = parsed;
     graph_destroy(job->graph);
+    text_free_all(&job->transforms);
     transform_set_free(&job->transforms);
     free((void *)job->program.fields);
     millrace__program__free_unpacked(job->message, NULL);
@@ -46,6 +48,7 @@ static enum status parse(struct span packed, struct job_program *job, struct err
     if (protocol_program(job->message, &job->program, err) != STATUS_OK ||
         transform_set_parse(&job->program, &job->transforms, err) != STATUS_OK)
         return error_status(err);
+    text_translate_all(&job->program, &job->transforms);
     return job->program.result_count > 0 ? translate_map(job, err) : STATUS_OK;
 }
 

@@ -37,7 +37,7 @@ extern const struct dtype_info dtype_table[DTYPE_END];
 /* 0 for an object, and for a number that is no dtype. */
 static inline size_t dtype_size(enum dtype dtype)
 {
-    return (size_t)dtype < DTYPE_END ? dtype_table[dtype].size : 0;
+    return dtype_table[(size_t)dtype < DTYPE_END ? dtype : 0].size;
 }
 
 /* Whether columns and batches can hold it: the types that millrace_dtype mirrors. */

@@ -149,6 +149,14 @@ enum status tensor_adopt(enum dtype type, enum dtype stored, const struct tensor
     return STATUS_OK;
 }
 
+/* Its holders are not counted. */
+static struct tensor_memory borrowed = {.holders = 2};
+
+struct tensor tensor_borrow(enum dtype type, const struct tensor_shape *shape, const void *data)
+{
+    return (struct tensor){type, type, *shape, (void *)data, &borrowed};
+}
+
 struct tensor tensor_wrap(void *object, void (*destroy)(void *object))
 {
     struct tensor_memory *memory = memory_create(0, 0);
@@ -159,7 +167,8 @@ struct tensor tensor_wrap(void *object, void (*destroy)(void *object))
 
 struct tensor tensor_share(const struct tensor *tensor)
 {
-    atomic_fetch_add_explicit(&tensor->memory->holders, 1, memory_order_relaxed);
+    if (tensor->memory != &borrowed)
+        atomic_fetch_add_explicit(&tensor->memory->holders, 1, memory_order_relaxed);
     return *tensor;
 }
 
@@ -167,7 +176,8 @@ void tensor_release(struct tensor *tensor)
 {
     struct tensor_memory *memory = tensor->memory;
     tensor->memory = NULL;
-    if (!memory || (memory->holders > 1 && atomic_fetch_sub(&memory->holders, 1) > 1))
+    if (!memory || memory == &borrowed ||
+        (memory->holders > 1 && atomic_fetch_sub(&memory->holders, 1) > 1))
         return;
     if (memory->destroy)
         memory->destroy(memory->outside);

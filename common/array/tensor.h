@@ -51,6 +51,8 @@ MUST_USE enum status tensor_create_strings(const struct tensor_shape *shape,
 MUST_USE enum status tensor_adopt(enum dtype type, enum dtype stored,
                                   const struct tensor_shape *shape, void *data, struct tensor *out,
                                   struct error *err);
+/* Of values that outlast every share. It is never sole, so nothing writes to them. */
+struct tensor tensor_borrow(enum dtype type, const struct tensor_shape *shape, const void *data);
 /* A scalar whose `data` is the object. The last share to go destroys it. */
 struct tensor tensor_wrap(void *object, void (*destroy)(void *object));
 

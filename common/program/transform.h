@@ -2,7 +2,7 @@
  *
  *     decode_image(channels=3) | random_resized_crop(224, 224) | random_flip
  *
- * This parses and checks the text and links no codec; runner.h runs it. A transform never changes
+ * This parses and checks the text and links no codec; the engine runs it. A transform never changes
  * once parsed, so threads may share it. docs/images.md has the steps.
  *
  * A field's source, raw_dtype and elements describe the input. Its array has the result's shape,

@@ -6,6 +6,7 @@
 
 struct transform_set {
     struct transform **of_field; /* NULL for a field that has none */
+    struct function *functions;  /* beside them, where a worker has translated them */
     size_t field_count;
     size_t sent_bytes; /* of all their rows for one record: 0 if no field has one */
 };

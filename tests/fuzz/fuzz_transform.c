@@ -8,7 +8,7 @@
 #include "tests/fuzz/support/input.h"
 #include "tests/fuzz/target.h"
 #include "tests/support/encoded_image.h"
-#include "worker/engine/image/runner.h"
+#include "worker/engine/text.h"
 
 /* Larger images are sound, but slow. */
 enum {
@@ -25,33 +25,33 @@ static bool is_quick(const struct transform *transform, struct span value)
     if (image_read_header(value, &header, &err) == STATUS_OK &&
         (header.height | header.width) > 2 * SIDE_MAX)
         return false;
-    for (size_t i = 0; i < transform->step_count; i++) {
-        const struct step *step = &transform->steps[i];
-        if ((step->height | step->width | step->size | step->top | step->left | step->bottom |
-             step->right) > SIDE_MAX ||
-            step->depth > DEPTH_MAX)
-            return false;
-    }
-    return true;
+    static const char *const sides[] = {"height", "width",  "size", "top",
+                                        "left",   "bottom", "right"};
+    for (size_t i = 0; i < transform->step_count; i++)
+        for (size_t side = 0; side < COUNT_OF(sides); side++)
+            if (attribute(&transform->nodes[i], sides[side])->integer > SIDE_MAX)
+                return false;
+    return attribute(transform->nodes, "depth")->integer <= DEPTH_MAX;
 }
 
 static bool run_twice(const struct transform *transform, struct span value, uint8_t choice)
 {
-    const struct draw_key key = {.record = choice, .no_augment = choice % 8 == 7};
+    struct row_rng key = row_rng_of(0, 0, 0, choice);
+    struct run_context context = {.rng = {.rows = &key, .no_augment = choice % 8 == 7}};
     enum dtype dtype = transform->input.is_string ? DTYPE_UINT8 : transform->input.dtype;
     size_t size = transform_sent_bytes(transform);
     uint8_t *rows[] = {memset(alloc_bytes(size), 0x55, size), alloc_zeroed(size, 1)};
-    struct runner runner = {0};
+    struct function function = text_translate(transform, "image", 0);
     struct error err;
-    enum status st = runner_run(&runner, transform, value, dtype, &key, rows[0], &err);
-    enum status again = runner_run(&runner, transform, value, dtype, &key, rows[1], &err);
+    enum status st = text_run(transform, &function, &context, value, dtype, rows[0], &err);
+    enum status again = text_run(transform, &function, &context, value, dtype, rows[1], &err);
     ASSERT(st == again && (st != STATUS_OK || memcmp(rows[0], rows[1], size) == 0));
     if (st == STATUS_OK && transform_has_finish(transform)) {
         float *out = ALLOC_ARRAY(float, transform_output(transform)->elements);
         transform_finish(transform, out, rows[0]);
         free(out);
     }
-    runner_free(&runner);
+    function_free(&function);
     free(rows[0]);
     free(rows[1]);
     return st == STATUS_OK;
@@ -95,7 +95,7 @@ void target_seeds(target_seed_fn *add)
         "decode_image(reduce=true) | random_resized_crop(4, 5, [0.5, 1], [3/4, 2]) | random_flip",
         "decode_jpeg(1, reduce=true) | resize_shorter(9, antialias) | center_crop(7, 7) | scale",
         "decode_png(dtype=uint16) | random_crop(9, 9, padding=2, value=1) | resize(3, 20, nearest)",
-        "decode_image | crop(1, 2, 8, 9) | channels_first | normalize([1, 2, 3], 2)",
+        "decode_image | invert | crop(1, 2, 8, 9) | channels_first | normalize([1, 2, 3], 2)",
     };
     static const char *const for_numbers[] = {
         "reshape(2, 2, 2) | pad(1, 2) | rotate(30, wrap) | zoom(2, constant, 1, nearest) | flip",

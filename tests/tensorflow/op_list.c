@@ -1,34 +1,64 @@
-/* Prints the rows of the table of ops in docs/tensorflow.md. */
+/* Prints the op table as JSON, for tests/harness/op_reference.py. */
 #include <stdio.h>
-#include <string.h>
+#include <stdlib.h>
 
-#include "common/base/alloc.h"
-#include "common/base/string_list.h"
 #include "worker/engine/ops/op_table.h"
 #include "worker/tensorflow/graph/all_ops.h"
 
-static int compare_names(const void *left, const void *right)
+static void print_names(const char *key, const struct op *const *groups)
 {
-    return strcmp(*(char *const *)left, *(char *const *)right);
-}
-
-static void print_row(const char *title, const struct op *const *groups)
-{
-    struct string_list names = {0};
+    printf("\"%s\": \"", key);
     for (; *groups; groups++)
         for (const struct op *op = *groups; op->name; op++)
-            string_list_adopt(&names, alloc_string(op->name));
-    ASSERT(names.count > 0);
-    qsort(names.items, names.count, sizeof *names.items, compare_names);
-    printf("| %s |", title);
-    for (size_t i = 0; i < names.count; i++)
-        printf(" `%s`%s", names.items[i], i + 1 < names.count ? "," : " |\n");
-    string_list_free(&names);
+            if (op->outputs)
+                printf("%s ", op->name);
+    printf("\",\n");
+}
+
+static void print_text(const char *key, const char *text)
+{
+    printf("\"%s\": \"", key);
+    for (; text && *text; text++)
+        printf(*text == '"' || *text == '\\' ? "\\%c" : "%c", *text);
+    printf("\", ");
+}
+
+static void print_schema(const struct schema *schema)
+{
+    printf("{\"rule\": %d, ", schema->rule);
+    print_text("doc", schema->doc);
+    printf("\"names\": [");
+    for (size_t i = 0; schema->names[i]; i++)
+        printf("%s\"%s\"", i ? ", " : "", schema->names[i]);
+    printf("], \"parameters\": [");
+    for (size_t i = 0; i < SYNTAX_ARGUMENTS_MAX && schema->parameters[i].name; i++) {
+        const struct parameter *each = &schema->parameters[i];
+        printf("%s{\"form\": %d, ", i ? ", " : "", each->form);
+        print_text("name", each->name);
+        print_text("otherwise", each->otherwise);
+        print_text("words", each->words);
+        printf("\"bounds\": [%.17g, %.17g, %.17g]}", each->least, each->most, each->middle);
+    }
+    printf("]}");
 }
 
 int main(void)
 {
-    print_row("Datasets and calls", graph_op_table);
-    print_row("Tensors", op_table);
+    printf("{");
+    print_names("datasets", graph_op_table);
+    print_names("tensors", op_table);
+    printf("\"schemas\": [");
+    for (const struct op *const *group = op_table; *group; group++) {
+        for (const struct op *op = *group; op->name; op++) {
+            if (op->schema) {
+                print_schema(op->schema);
+                printf(",\n");
+            }
+        }
+    }
+    for (const struct schema *schema = client_schemas; schema->names[0]; schema++) {
+        print_schema(schema);
+        printf(schema[1].names[0] ? ",\n" : "]}\n");
+    }
     return EXIT_SUCCESS;
 }

@@ -143,7 +143,7 @@ def _no_op(draw: Draw) -> Case:
     return {}
 
 
-@case("Abs Ceil Exp Floor Log LogicalNot Neg OnesLike Rsqrt Sqrt Square ZerosLike")
+@case("Abs Ceil Exp Floor Invert Log LogicalNot Neg OnesLike Rsqrt Sqrt Square ZerosLike")
 def _unary(draw: Draw) -> Case:
     return {"x": draw.tensor(draw.shape())}
 

@@ -123,7 +123,8 @@ int main(void)
 {
     for (const struct op *const *group = op_table; *group; group++)
         for (const struct op *op = *group; op->name; op++)
-            printf("%s ", op->name);
+            if (op->outputs)
+                printf("%s ", op->name);
     putchar('\n');
     while (fflush(stdout) == 0 && ungetc(getchar(), stdin) != EOF)
         serve_request();

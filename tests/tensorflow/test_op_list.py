@@ -1,9 +1,9 @@
-"""The manual lists exactly the ops that the programs have."""
+"""The client's schemas, Python's bindings and the manual have exactly the ops of the table."""
 
-from tests.harness.paths import ROOT
+from tests.harness import op_reference
 
 
-def test_the_list_of_ops_is_current(run, build):
-    rows = run(build / "tests/tensorflow/op_list").stdout
-    page = (ROOT / "docs/tensorflow.md").read_text()
-    assert f"| On | Ops |\n|---|---|\n{rows}\n" in page, "run `make op-list`"
+def test_what_comes_from_the_op_table_is_current(run, build):
+    listing = run(build / "tests/tensorflow/op_list").stdout
+    for path, text in op_reference.generate(listing):
+        assert path.read_text() == text, f"{path.name} is out of date: run `make op-list`"

@@ -32,6 +32,7 @@ CASES = [
     ("resize(24, 40, antialias)", lambda x: tf.image.resize(x, [24, 40], antialias=True), 1.5),
     ("center_crop(40, 50)", lambda x: tf.image.resize_with_crop_or_pad(x, 40, 50), 0),
     ("crop(9, 10, 11, 10) | flip(vertical)", lambda x: x[9:20, 10:20][::-1], 0),
+    ("crop(9, 10, 11, 10) | invert | flip", lambda x: tf.bitwise.invert(x)[9:20, 19:9:-1], 0),
     (
         "resize_shorter(32) | center_crop(28, 28) | flip",
         lambda x: tf.image.resize_with_crop_or_pad(shorter(x, 32), 28, 28)[:, ::-1],

@@ -1,11 +1,15 @@
-/* The part of function.h that front ends call. */
+/* The part of function.h that front ends call, and the optimiser that they all get. */
 #include "worker/engine/function.h"
 
 #include "common/base/alloc.h"
 #include "common/base/minmax.h"
 
 enum {
-    SLOTS_MAX = 1 << 18
+    SLOTS_MAX = 1 << 18,
+
+    /* What a use adds to the demand for a value's pixels. */
+    EDITED = 1,
+    NEEDED = 2,
 };
 
 struct function function_begin(size_t argument_count, size_t nodes_most)
@@ -65,9 +69,31 @@ static void mark_last_uses(struct function *function)
     free(uses);
 }
 
+/* Fuses decoding, cropping, resizing and flipping: an image stays a picture for as long as, under
+ * whatever shapes, at most one step wants its pixels, and that step can edit it instead. */
+static void mark_deferrals(struct function *function)
+{
+    size_t *demand = ALLOC_ARRAY(size_t, function->slot_count + 1);
+    for (size_t i = 0; i < function->result_count; i++)
+        if (!(function->results[i] & FUNCTION_CONSTANT))
+            demand[function->results[i]] += function->may_give_pictures ? EDITED : NEEDED;
+    for (size_t s = function->step_count; s-- > 0;) {
+        struct step *step = &function->steps[s];
+        size_t passed = min_u64(demand[step->first_output], NEEDED);
+        const size_t by_use[] = {
+            [USE_VALUES] = NEEDED, [USE_SHAPE] = 0, [USE_PASSES] = passed, [USE_EDITS] = EDITED};
+        step->defers = passed < NEEDED;
+        for (size_t i = 0; i < step->input_count; i++)
+            if (!(step->inputs[i] & FUNCTION_CONSTANT))
+                demand[step->inputs[i]] += i == 0 ? by_use[step->op->use] : NEEDED;
+    }
+    free(demand);
+}
+
 void function_finish(struct function *function, const uint32_t *results, size_t count)
 {
     function->results = alloc_copy(results, count * sizeof *results);
     function->result_count = count;
     mark_last_uses(function);
+    mark_deferrals(function);
 }

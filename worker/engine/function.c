@@ -4,9 +4,14 @@
 
 #include "common/array/budget.h"
 #include "common/base/alloc.h"
+#include "worker/engine/image/picture.h"
+
+enum {
+    FRAME_PLACES_FEW = 8
+};
 
 /* One run of a function. */
-struct frame {
+struct call_frame {
     const struct function *function;
     struct run_context *context;
     size_t rows;
@@ -32,14 +37,14 @@ void function_free(struct function *function)
     *function = (struct function){0};
 }
 
-static const struct tensor *value_of(const struct frame *frame, uint32_t reference)
+static const struct tensor *value_of(const struct call_frame *frame, uint32_t reference)
 {
     return reference & FUNCTION_CONSTANT
                ? &frame->function->constants[reference & ~FUNCTION_CONSTANT]
                : &frame->slots[reference];
 }
 
-static bool is_stacked(const struct frame *frame, uint32_t reference)
+static bool is_stacked(const struct call_frame *frame, uint32_t reference)
 {
     return !(reference & FUNCTION_CONSTANT) && frame->slot_is_stacked[reference];
 }
@@ -100,22 +105,35 @@ static enum status run_row_by_row(const struct step *step, const struct op_call 
     return st;
 }
 
-static enum status gather_inputs(struct frame *frame, const struct step *step, bool *any_stacked,
-                                 struct error *err)
+static enum status gather_inputs(struct call_frame *frame, const struct step *step,
+                                 bool *any_stacked, struct error *err)
 {
     for (size_t i = 0; i < step->input_count; i++) {
         uint32_t reference = step->inputs[i];
-        if (!step->op->takes_narrow && !(reference & FUNCTION_CONSTANT) &&
+        const struct tensor *value = value_of(frame, reference);
+        if (value->stored != value->type && !step->op->takes_narrow && !tensor_is_picture(value) &&
+            !(reference & FUNCTION_CONSTANT) &&
             tensor_widen(&frame->slots[reference], err) != STATUS_OK)
             return error_status(err);
-        frame->inputs[i] = *value_of(frame, reference);
+        frame->inputs[i] = *value;
         frame->input_is_stacked[i] = is_stacked(frame, reference);
         *any_stacked |= frame->input_is_stacked[i];
     }
     return STATUS_OK;
 }
 
-static enum status run_step(struct frame *frame, const struct step *step, struct error *err)
+/* For an op that has refused a picture. */
+static enum status run_on_pixels(struct call_frame *frame, const struct step *step,
+                                 const struct op_call *call, struct error *err)
+{
+    if (!tensor_is_picture(frame->inputs) ||
+        picture_draw(&frame->slots[step->inputs[0]], err) != STATUS_OK)
+        return error_status(err);
+    frame->inputs[0] = frame->slots[step->inputs[0]];
+    return run_kernel(step->op->run, call, err);
+}
+
+static enum status run_step(struct call_frame *frame, const struct step *step, struct error *err)
 {
     bool stacked = step->is_random && frame->rows > 0;
     if (run_context_check(frame->context, err) != STATUS_OK ||
@@ -127,6 +145,7 @@ static enum status run_step(struct frame *frame, const struct step *step, struct
                                  .input_count = step->input_count,
                                  .outputs = frame->slots + step->first_output,
                                  .output_count = step->output_count,
+                                 .defers = step->defers && frame->rows == 0,
                                  .stacked = stacked ? frame->input_is_stacked : NULL,
                                  .rows = frame->rows,
                                  .functions = step->functions,
@@ -135,8 +154,13 @@ static enum status run_step(struct frame *frame, const struct step *step, struct
     enum status st = kernel ? run_kernel(kernel, &call, err) : STATUS_UNSUPPORTED;
     if (stacked && st == STATUS_UNSUPPORTED)
         st = run_row_by_row(step, &call, err);
+    else if (kernel && st == STATUS_UNSUPPORTED && step->op->use == USE_EDITS)
+        st = run_on_pixels(frame, step, &call, err);
+    if (st == STATUS_OK && step->output_count > 0 && !call.defers && step->op->use != USE_PASSES &&
+        tensor_is_picture(call.outputs))
+        st = picture_draw(call.outputs, err);
     if (st != STATUS_OK)
-        return error_wrap(err, "%s (node '%s')", step->op->name, step->name);
+        return step->name ? error_wrap(err, "%s (node '%s')", step->op->name, step->name) : st;
     memset(frame->slot_is_stacked + step->first_output, stacked, step->output_count);
     for (size_t i = 0; i < step->input_count; i++)
         if (step->last_use[i])
@@ -155,7 +179,7 @@ static enum status repeat(const struct tensor *value, size_t rows, struct tensor
     return st;
 }
 
-static enum status take_results(const struct frame *frame, struct tensor *results,
+static enum status take_results(const struct call_frame *frame, struct tensor *results,
                                 struct error *err)
 {
     for (size_t i = 0; i < frame->function->result_count; i++) {
@@ -183,8 +207,10 @@ enum status function_run_rows(const struct function *function, struct run_contex
     /* Slots that share one tensor cost nothing else, and may be many. Each step checks. */
     size_t frame_bytes = places * (sizeof(struct tensor) + sizeof(bool));
     struct budget *budget = budget_charge(frame_bytes);
-    struct frame frame = {.function = function, .context = context, .rows = rows};
-    frame.slots = alloc_zeroed(1, frame_bytes);
+    struct call_frame frame = {.function = function, .context = context, .rows = rows};
+    struct tensor few[FRAME_PLACES_FEW]; /* a function may run for each record, and do little */
+    frame.slots = frame_bytes <= sizeof few ? few : alloc_bytes(frame_bytes);
+    memset(frame.slots, 0, frame_bytes);
     frame.inputs = frame.slots + function->slot_count;
     frame.slot_is_stacked = (bool *)(frame.slots + places);
     frame.input_is_stacked = frame.slot_is_stacked + function->slot_count;
@@ -199,7 +225,8 @@ enum status function_run_rows(const struct function *function, struct run_contex
     if (st == STATUS_OK)
         st = take_results(&frame, results, err);
     tensor_release_all(frame.slots, function->slot_count);
-    free(frame.slots);
+    if (frame.slots != few)
+        free(frame.slots);
     budget_refund(budget, frame_bytes);
     return st;
 }

@@ -16,6 +16,7 @@ struct step {
     uint32_t *inputs;
     bool *last_use;
     size_t input_count, first_output, output_count;
+    bool defers;    /* its first output may stay a picture */
     bool is_random; /* its op, or a function that it names */
 };
 
@@ -28,6 +29,7 @@ struct function {
     uint32_t *results;
     size_t result_count;
     bool reads_files, is_random; /* by itself, or through the functions that it names */
+    bool may_give_pictures;      /* set before it is finished, for a caller that writes them */
 };
 
 /* A front end begins with this, adds the constants and steps in order, and finishes with the

@@ -3,17 +3,18 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "common/array/freelist.h"
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
-#include "worker/engine/image/runner.h"
+#include "worker/engine/text.h"
 
 struct transforming {
     const struct read_request *request;
     const struct read_result *from;
     struct read_result to; /* its columns have room for all the sound rows */
     size_t rows_made;
-    uint64_t *field_keys;
-    struct runner runner;
+    struct row_rng key;
+    struct run_context context;
 };
 
 static const struct transform *transform_at(const struct transforming *work, size_t field)
@@ -21,31 +22,19 @@ static const struct transform *transform_at(const struct transforming *work, siz
     return transform_set_at(&work->request->transforms, field);
 }
 
-static uint64_t field_key(const struct transforming *work, size_t field)
-{
-    const struct field *fields = work->request->program.fields;
-    uint32_t repeats = 0;
-    for (size_t i = 0; i < field; i++)
-        repeats += fields[i].transform && strcmp(fields[i].feature, fields[field].feature) == 0;
-    return transform_field_key(transform_at(work, field), fields[field].feature, repeats);
-}
-
 static void lay_out(struct transforming *work)
 {
     struct read_result *to = &work->to;
     to->column_count = work->from->column_count;
     to->columns = alloc_copy(work->from->columns, to->column_count * sizeof *to->columns);
-    work->field_keys = ALLOC_ARRAY(uint64_t, to->column_count);
     size_t total = 0;
     for (size_t field = 0; field < to->column_count; field++) {
         struct column *column = &to->columns[field];
         const struct transform *transform = transform_at(work, field);
-        if (transform) {
+        if (transform)
             *column = (struct column){.dtype = transform_output(transform)->sent_dtype,
                                       .rows = column->rows,
                                       .row_bytes = transform_sent_bytes(transform)};
-            work->field_keys[field] = field_key(work, field);
-        }
         if (column->offsets)
             column->offsets = alloc_copy(column->offsets, (column->rows + 1) * sizeof(uint64_t));
         total += protocol_column_padded(column_data_bytes(column));
@@ -70,20 +59,16 @@ static enum status make_row(struct transforming *work, size_t sound_row, uint64_
                             struct error *err)
 {
     const struct read_request *request = work->request;
-    struct draw_key key = {.seed = request->seed,
-                           .epoch = request->pass.epoch,
-                           .shard = request->shard_index,
-                           .record = record,
-                           .no_augment = request->no_augment};
+    work->key = row_rng_of(request->seed, request->pass.epoch, request->shard_index, record);
     for (size_t field = 0; field < work->to.column_count; field++) {
         const struct column *from = &work->from->columns[field];
         struct column *to = &work->to.columns[field];
         const struct transform *transform = transform_at(work, field);
-        key.field = work->field_keys[field];
         if (!transform) {
             copy_row(column_row(from, sound_row), to, work->rows_made);
-        } else if (runner_run(&work->runner, transform, column_row(from, sound_row), from->dtype,
-                              &key, to->data + work->rows_made * to->row_bytes, err) != STATUS_OK) {
+        } else if (text_run(transform, &request->transforms.functions[field], &work->context,
+                            column_row(from, sound_row), from->dtype,
+                            to->data + work->rows_made * to->row_bytes, err) != STATUS_OK) {
             if (err->status != STATUS_INVALID)
                 err->status = STATUS_BAD_DATA; /* also a limit, or a format that is not decoded */
             return error_wrap(err, "%s: record %" PRIu64 ": feature '%s'", request->file.path,
@@ -135,10 +120,12 @@ enum status transform_rows(const struct read_request *request, int64_t deadline_
     if (request->transforms.sent_bytes == 0 || result->rows == 0)
         return STATUS_OK;
     struct transforming work = {.request = request, .from = result};
+    work.context.rng.rows = &work.key;
+    work.context.rng.no_augment = request->no_augment;
     lay_out(&work);
+    freelist_begin();
     enum status st = make_rows(&work, deadline_ms, err);
-    runner_free(&work.runner);
-    free(work.field_keys);
+    freelist_end();
     if (st != STATUS_OK) {
         read_result_free(&work.to);
         return st;

@@ -18,12 +18,6 @@ from typing import Literal, ParamSpec
 
 from ._errors import InvalidArgumentError
 
-Method = Literal["bilinear", "nearest", "antialias"]
-Sampling = Literal["bilinear", "nearest"]
-Fill = Literal["reflect", "constant", "nearest", "wrap"]
-Axis = Literal["horizontal", "vertical"]
-Range = Sequence[float]
-
 _Arguments = ParamSpec("_Arguments")
 
 
@@ -73,10 +67,12 @@ def _step(declaration: Callable[_Arguments, None]) -> Callable[_Arguments, Trans
     return write
 
 
+# `make op-list` writes what follows, from the schemas in worker/engine/ops.
+
+
 @_step
 def decode_image(
     channels: int = 3,
-    *,
     height: int | None = None,
     width: int | None = None,
     dtype: Literal["uint8", "uint16"] = "uint8",
@@ -86,12 +82,11 @@ def decode_image(
     key: int = 0,
     palette: Literal["auto", "indices", "grey"] = "auto",
 ) -> None:
-    """Decodes an image of any supported format.
-
-    With a height and a width, every image must have them. `reduce` lets a JPEG that is about to be
-    resized be decoded at a smaller scale. Features with one `key` above 0, such as an image and
-    its mask, get the same random draws. With one channel, an image that has a palette needs
-    `palette`: "indices" for a mask's class numbers, or "grey". One of 16 bits needs `dtype`.
+    """Decodes any of the formats, to 1, 3 or 4 channels of `uint8` or `uint16`. With a height and a
+    width, every image must have them. `dct=fast` is TensorFlow's default, and `accurate` is
+    Pillow's. `reduce` lets a JPEG that is about to be resized be decoded smaller. Features with one
+    `key` above 0 get the same random draws. `palette` is for masks. `decode_jpeg` and `decode_png`
+    are the same step.
     """
 
 
@@ -100,57 +95,69 @@ def reshape(
     height: int,
     width: int,
     channels: int = 1,
-    *,
-    dtype: Literal["auto", "uint8", "uint16", "float32"] = "auto",
+    dtype: Literal["uint8", "uint16", "float32", "auto"] = "auto",
     key: int = 0,
 ) -> None:
-    """Takes raw bytes, or a list of numbers, as an image. `key` is as for decode_image."""
+    """Takes raw bytes, or a list of numbers. Strings and int64 lists become `uint8`, raw `uint8`
+    and `uint16` stay so, and the rest become `float32`, unless `dtype` names one of those three.
+    """
 
 
 @_step
-def resize(height: int, width: int, *, method: Method = "bilinear") -> None:
-    """Resizes to exactly that size."""
+def resize(
+    height: int,
+    width: int,
+    method: Literal["bilinear", "nearest", "antialias"] = "bilinear",
+) -> None:
+    """Resizes to exactly that size. `bilinear` and `nearest` are those of `tf.image.resize`.
+    `antialias` is the bilinear of Pillow and torchvision.
+    """
 
 
 @_step
-def resize_shorter(size: int, *, method: Method = "bilinear") -> None:
-    """Resizes the shorter side to `size`, keeping the aspect ratio. A crop must follow."""
+def resize_shorter(
+    size: int,
+    method: Literal["bilinear", "nearest", "antialias"] = "bilinear",
+) -> None:
+    """Makes the shorter side `size`, and the other in proportion, rounded down."""
 
 
 @_step
 def crop(top: int, left: int, height: int, width: int) -> None:
-    """Keeps that window."""
+    """Keeps that window, which must lie inside the image."""
 
 
 @_step
 def center_crop(height: int, width: int) -> None:
-    """Keeps the middle, and pads an image that is smaller."""
+    """Keeps the middle. Pads a smaller image with 0, as `tf.image.resize_with_crop_or_pad`."""
 
 
 @_step
-def random_crop(height: int, width: int, *, padding: int = 0, value: float = 0) -> None:
-    """Pads every side with `value`, and keeps a random window."""
+def random_crop(height: int, width: int, padding: int = 0, value: float = 0) -> None:
+    """Pads every side, then takes any window. The padded image must be large enough."""
 
 
 @_step
 def random_resized_crop(
     height: int,
     width: int,
-    *,
-    area: Range = (0.08, 1),
-    ratio: Range = (3 / 4, 4 / 3),
-    method: Method = "bilinear",
+    area: float | Sequence[float] = (0.08, 1),
+    ratio: float | Sequence[float] = (3 / 4, 4 / 3),
+    method: Literal["bilinear", "nearest", "antialias"] = "bilinear",
 ) -> None:
-    """Resizes a window of random area and aspect ratio, as Inception's training does."""
+    """Resizes Inception's crop, distributed as torchvision's `RandomResizedCrop`."""
 
 
 @_step
-def flip(axis: Axis = "horizontal") -> None:
-    """Mirrors the image."""
+def flip(axis: Literal["horizontal", "vertical"] = "horizontal") -> None:
+    """Mirrors the image. The other axis is `vertical`."""
 
 
 @_step
-def random_flip(axis: Axis = "horizontal", *, probability: float = 0.5) -> None:
+def random_flip(
+    axis: Literal["horizontal", "vertical"] = "horizontal",
+    probability: float = 0.5,
+) -> None:
     """Mirrors some of the images."""
 
 
@@ -160,68 +167,82 @@ def pad(
     left: int | None = None,
     bottom: int | None = None,
     right: int | None = None,
-    *,
     value: float = 0,
 ) -> None:
-    """Adds a border. `left` and `bottom` default to `top`, and `right` to `left`."""
+    """Adds a border. `left` defaults to `top`. `bottom` defaults to `top`. `right` defaults to
+    `left`.
+    """
 
 
 @_step
 def rotate(
-    degrees: float, *, fill: Fill = "reflect", value: float = 0, method: Sampling = "bilinear"
+    degrees: float,
+    fill: Literal["reflect", "constant", "nearest", "wrap"] = "reflect",
+    value: float = 0,
+    method: Literal["bilinear", "nearest"] = "bilinear",
 ) -> None:
-    """Rotates counter-clockwise. `value` is for the fill "constant"."""
+    """Turns anticlockwise, and keeps the size. `fill` is Keras' `reflect`, `constant` (with
+    `value`), `nearest` or `wrap`. The other method is `nearest`.
+    """
 
 
 @_step
 def random_rotate(
-    degrees: float | Range,
-    *,
-    fill: Fill = "reflect",
+    degrees: float | Sequence[float],
+    fill: Literal["reflect", "constant", "nearest", "wrap"] = "reflect",
     value: float = 0,
-    method: Sampling = "bilinear",
+    method: Literal["bilinear", "nearest"] = "bilinear",
 ) -> None:
-    """Rotates by an angle from a range. A number D means (-D, D)."""
+    """Rotates by an angle from `[low, high]`. A number `D` means `[-D, D]`."""
 
 
 @_step
 def zoom(
-    factor: float, *, fill: Fill = "reflect", value: float = 0, method: Sampling = "bilinear"
+    factor: float,
+    fill: Literal["reflect", "constant", "nearest", "wrap"] = "reflect",
+    value: float = 0,
+    method: Literal["bilinear", "nearest"] = "bilinear",
 ) -> None:
-    """Magnifies about the centre if `factor` is above 1, and keeps the size."""
+    """Magnifies about the centre if `factor` is above 1, and keeps the size. The other arguments
+    are those of `rotate`.
+    """
 
 
 @_step
 def random_zoom(
-    factor: float | Range,
-    *,
-    fill: Fill = "reflect",
+    factor: float | Sequence[float],
+    fill: Literal["reflect", "constant", "nearest", "wrap"] = "reflect",
     value: float = 0,
-    method: Sampling = "bilinear",
+    method: Literal["bilinear", "nearest"] = "bilinear",
 ) -> None:
-    """Zooms by a factor from a range. A number F means (1 - F, 1 + F)."""
+    """Zooms by a factor from `[low, high]`. A number `F` means `[1 - F, 1 + F]`."""
 
 
 @_step
-def scale(divisor: float = 255, offset: float = 0) -> None:
-    """Gives x / divisor + offset, as float32."""
-
-
-@_step
-def normalize(mean: float | Sequence[float], std: float | Sequence[float]) -> None:
-    """Gives (x - mean) / std, as float32. Each is one number, or one for each channel."""
-
-
-@_step
-def to_float() -> None:
-    """Gives the same values as float32."""
+def invert() -> None:
+    """Gives the negative: `255 - x` for `uint8`, and `65535 - x` for `uint16`."""
 
 
 @_step
 def channels_first() -> None:
-    """Gives [channels, height, width], as PyTorch wants."""
+    """Gives `[channels, height, width]`, as PyTorch wants."""
+
+
+@_step
+def scale(divisor: float = 255, offset: float = 0) -> None:
+    """Gives `x / divisor + offset`, in float32."""
+
+
+@_step
+def normalize(mean: float | Sequence[float], std: float | Sequence[float]) -> None:
+    """Gives `(x - mean) / std`, in float32. Each is one number, or one for each channel."""
+
+
+@_step
+def to_float() -> None:
+    """Gives the same values in float32."""
 
 
 @_step
 def one_hot(depth: int) -> None:
-    """Turns a whole number from 0 to depth - 1 into float32 [depth]."""
+    """Turns each whole number from 0 to `depth - 1` into `depth` floats."""

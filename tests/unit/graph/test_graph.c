@@ -329,9 +329,7 @@ UNIT_TEST(a_run_ends_when_it_is_cancelled_or_late)
 UNIT_TEST(decoding_ends_before_the_next_image_when_it_is_cancelled)
 {
     const atomic_bool yes = true;
-    const struct op *op = decode_image_ops;
-    while (strcmp(op->name, "DecodeJpeg") != 0)
-        op++;
+    const struct op *op = op_table_find(op_table, "DecodeJpeg");
     void *settings = alloc_zeroed(1, op->settings_size);
     struct tensor images, pixels = {0};
     assert_ok(op->prepare(&(struct node){0}, settings, &err), &err);

@@ -35,25 +35,18 @@ UNIT_TEST(flips_and_planes_move_each_value_to_its_place)
     }
 }
 
-UNIT_TEST(each_fill_mode_continues_an_image_as_it_says)
+UNIT_TEST(placing_pads_and_crops)
 {
-    const char *const expected[] = {
-        [IMAGE_FILL_CONSTANT] = "kkkkkabcdkkkkk", [IMAGE_FILL_REFLECT] = "ddcbaabcddcbaa",
-        [IMAGE_FILL_WRAP] = "dabcdabcdabcda",     [IMAGE_FILL_NEAREST] = "aaaaaabcdddddd",
-        [IMAGE_FILL_MIRROR] = "bcdcbabcdcbabc",
-    };
-    char source[] = "abcd", got[15] = {0};
-    for (enum image_fill_mode mode = 0; mode <= IMAGE_FILL_MIRROR; mode++)
+    const char *const expected[] = {"kkkkkk", "dkkkkk", "cdkkkk", "bcdkkk", "abcdkk", "kabcdk",
+                                    "kkabcd", "kkkabc", "kkkkab", "kkkkka", "kkkkkk"};
+    char source[] = "abcd", got[7] = {0};
+    for (int at = -4; at <= 6; at++)
         for (int tall = 0; tall < 2; tall++) {
             struct image from = image_packed(source, tall ? 4 : 1, tall ? 1 : 4, 1, DTYPE_UINT8);
-            struct image to = image_packed(got, tall ? 14 : 1, tall ? 1 : 14, 1, DTYPE_UINT8);
-            image_place(&from, &to, tall ? 5 : 0, tall ? 0 : 5, (struct image_fill){mode, 'k'});
-            assert_string_equal(got, expected[mode]);
+            struct image to = image_packed(got, tall ? 6 : 1, tall ? 1 : 6, 1, DTYPE_UINT8);
+            image_place(&from, &to, tall ? at : 0, tall ? 0 : at, 'k');
+            assert_string_equal(got, expected[at + 4]);
         }
-    struct image from = image_packed(source, 1, 4, 1, DTYPE_UINT8);
-    struct image to = image_packed(got, 1, 2, 1, DTYPE_UINT8);
-    image_place(&from, &to, 0, -1, (struct image_fill){0});
-    assert_memory_equal(got, "bc", 2);
 }
 
 UNIT_TEST(storing_bytes_rounds_and_clamps)
@@ -141,7 +134,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(flips_and_planes_move_each_value_to_its_place),
-        cmocka_unit_test(each_fill_mode_continues_an_image_as_it_says),
+        cmocka_unit_test(placing_pads_and_crops),
         cmocka_unit_test(storing_bytes_rounds_and_clamps),
         cmocka_unit_test(a_quarter_turn_is_anticlockwise_and_a_zoom_of_two_shrinks),
         cmocka_unit_test(any_warp_gives_pixels_of_the_image_or_the_fill),

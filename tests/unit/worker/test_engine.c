@@ -8,6 +8,7 @@
 #include "common/format/record_writer.h"
 #include "common/format/wire.h"
 #include "tests/support/scratch.h"
+#include "worker/engine/text.h"
 #include "worker/read/engine.h"
 
 enum {
@@ -294,6 +295,7 @@ static struct read_request transforming(const struct shard_file *shard, struct f
     three[1].transform = transform;
     request.program = (struct program){.fields = three, .field_count = 3};
     assert_ok(transform_set_parse(&request.program, &request.transforms, &err), &err);
+    text_translate_all(&request.program, &request.transforms);
     return request;
 }
 
@@ -324,6 +326,7 @@ UNIT_TEST(transforms_keep_to_a_replys_time_and_size_and_lose_no_block)
         }
         assert_int_equal(engine_counters(engine).inflated_bytes, shard.inflated_bytes);
         assert_int_equal(engine_counters(engine).usage.live_bytes, 0);
+        text_free_all(&request.transforms);
         transform_set_free(&request.transforms);
         engine_destroy(engine);
     }
@@ -346,6 +349,7 @@ UNIT_TEST(a_record_that_cannot_be_transformed_is_named_or_left_out)
     assert_true(result.rows == 3 && result.flaws.count == 2 && result.columns[2].rows == 1);
     assert_contains(result.flaws.items[1].cause, "record 13");
     read_result_free(&result);
+    text_free_all(&request.transforms);
     transform_set_free(&request.transforms);
     engine_destroy(engine);
 }

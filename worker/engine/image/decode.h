@@ -25,14 +25,17 @@ struct decode_options {
     /* If not 0, the crop may come out smaller than it is, though no smaller than this. */
     uint32_t min_height;
     uint32_t min_width;
-    uint32_t ratio; /* 2, 4 or 8 shrinks the image by exactly that; `crop` is then in the result */
-    bool fast_dct;  /* TensorFlow's INTEGER_FAST, which is its default */
+    bool may_reduce; /* a picture may set those two, from the resize that follows */
+    uint32_t ratio;  /* 2, 4 or 8 shrinks the image by exactly that; `crop` is then in the result */
+    bool fast_dct;   /* TensorFlow's INTEGER_FAST, which is its default */
     bool plain_upsampling; /* TensorFlow's fancy_upsampling=False */
     bool allow_truncated;  /* what a file that ends early lacks comes out grey */
     float least_fraction;  /* of the rows, that such a file must still give */
     /* Looks at nothing outside the crop, as DecodeAndCropJpeg does. Its first and last columns may
      * then differ from the whole image's, and a file that ends below it passes. */
     bool bare_crop;
+    /* Gives no pixels. It passes only a file of one scan, no crop of which can fail. */
+    bool checks_only;
 };
 
 static inline enum dtype decode_dtype(const struct decode_options *options)

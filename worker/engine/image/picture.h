@@ -1,22 +1,15 @@
-/* picture.h: an image on its way through a transform. Decoding waits until pixels are needed, so
- * that only what is left after the crops is decoded, and at no larger a scale than is of use. */
+/* picture.h: a tensor of an image whose pixels are not made yet. It knows where they will come from
+ * and the one pass that will make them, so only what is left after the crops is decoded, at no
+ * larger a scale than is of use, and a crop or a flip joins the resize before it.
+ *
+ * Its `stored` is DTYPE_OBJECT. Shares see each other's edits, so the optimiser lets a picture go
+ * only where one step uses its pixels. An edit may reset the shape to [height, width, channels]. */
 #pragma once
 
+#include "common/array/tensor.h"
 #include "worker/engine/image/decode.h"
 #include "worker/engine/image/resize.h"
 #include "worker/engine/image/warp.h"
-
-struct picture {
-    struct image image; /* without data until it is decoded */
-    struct span encoded;
-    struct decode_options decoding;
-    bool may_reduce;
-
-    struct bytes *canvases; /* two, used in turn */
-    size_t canvases_used;
-    /* The next call that makes pixels puts them here, unless it is NULL. */
-    void *destination;
-};
 
 /* A rectangle that may reach beyond the image. */
 struct frame {
@@ -24,27 +17,38 @@ struct frame {
     uint64_t height, width;
 };
 
-bool frame_is_inside(struct frame frame, uint64_t height, uint64_t width);
+static inline bool tensor_is_picture(const struct tensor *tensor)
+{
+    return tensor->stored == DTYPE_OBJECT && tensor->type != DTYPE_OBJECT;
+}
 
-/* Reads the header alone. The caller has set `decoding`'s channels and type. */
-void picture_from_encoded(struct picture *picture, struct span encoded,
-                          const struct image_header *header);
-/* Unset pixels, of the channels and type that `image` has. */
-MUST_USE enum status picture_canvas(struct picture *picture, uint64_t height, uint64_t width,
-                                    struct image *canvas, struct error *err);
+/* A share of a picture, or a new one of an ordinary tensor of [height, width, channels]. */
+struct tensor picture_of(const struct tensor *image);
+/* Of one string, which decodes to that size. The options must give the channels. */
+struct tensor picture_of_file(const struct tensor *file, const struct decode_options *options,
+                              uint32_t height, uint32_t width);
+/* Whether its shape is still the image's, but for leading sizes of 1. */
+bool picture_is_upright(const struct tensor *image);
+/* Whether an image between two passes may be so large. */
+bool picture_may_have(uint64_t height, uint64_t width, uint64_t pixel_bytes);
+
+/* Makes the pass that is waiting, if there is one, so that no later edit joins it. */
+MUST_USE enum status picture_settle(struct tensor *image, struct error *err);
 
 /* Crops, and fills whatever lies beyond the image with `value`. */
-MUST_USE enum status picture_reframe(struct picture *picture, struct frame frame, float value,
+MUST_USE enum status picture_reframe(struct tensor *image, struct frame frame, float value,
                                      struct error *err);
-/* Makes only `part` of the resized image, which must lie inside it. */
-MUST_USE enum status picture_resize(struct picture *picture, uint32_t height, uint32_t width,
-                                    struct frame part, struct resize_options options,
+/* With `takes_crop`, a crop that comes next has only its part made, which may round differently. */
+MUST_USE enum status picture_resize(struct tensor *image, uint32_t height, uint32_t width,
+                                    enum dtype type, struct resize_options options, bool takes_crop,
                                     struct error *err);
-MUST_USE enum status picture_flip(struct picture *picture, struct image_flips flips,
+MUST_USE enum status picture_flip(struct tensor *image, struct image_flips flips,
                                   struct error *err);
-MUST_USE enum status picture_warp(struct picture *picture, struct warp warp,
+MUST_USE enum status picture_warp(struct tensor *image, struct warp warp,
                                   const struct warp_options *options, struct error *err);
+/* Makes it [channels, height, width]. No edit may follow. */
+MUST_USE enum status picture_split(struct tensor *image, struct error *err);
 
-/* Leaves the pixels at `row`, packed. */
-MUST_USE enum status picture_write(struct picture *picture, void *row, bool as_planes,
-                                   struct error *err);
+/* These make the pixels: packed at `out`, or as an ordinary tensor in the picture's place. */
+MUST_USE enum status picture_write(const struct tensor *image, void *out, struct error *err);
+MUST_USE enum status picture_draw(struct tensor *image, struct error *err);

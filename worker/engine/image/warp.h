@@ -10,10 +10,23 @@ struct warp {
     float m[8];
 };
 
+/* What lies beyond the edges of `a b c d`. They have Keras' names. */
+enum image_fill_mode {
+    IMAGE_FILL_CONSTANT, /* k k k | a b c d | k k k */
+    IMAGE_FILL_REFLECT,  /* c b a | a b c d | d c b, which NumPy calls symmetric */
+    IMAGE_FILL_WRAP,     /* b c d | a b c d | a b c */
+    IMAGE_FILL_NEAREST,  /* a a a | a b c d | d d d, which NumPy calls edge */
+};
+
+struct image_fill {
+    enum image_fill_mode mode;
+    float value; /* k, for every channel; rounded and clamped for an image of integers */
+};
+
 struct warp_options {
-    bool nearest;           /* otherwise bilinear */
-    bool truncates;         /* integers, as TensorFlow does; otherwise they are rounded */
-    struct image_fill fill; /* any but IMAGE_FILL_MIRROR */
+    bool nearest;   /* otherwise bilinear */
+    bool truncates; /* integers, as TensorFlow does; otherwise they are rounded */
+    struct image_fill fill;
 };
 
 /* Anticlockwise, about the centre of an image of that size. */

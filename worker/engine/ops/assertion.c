@@ -5,7 +5,6 @@
 #include "common/base/minmax.h"
 #include "common/base/printable.h"
 #include "worker/engine/ops/numbers.h"
-#include "worker/engine/ops/op_table.h"
 #include "worker/engine/ops/operands.h"
 
 enum {

@@ -1,7 +1,6 @@
 /* Ops that change the colours of float32 images: [..., height, width, channels]. */
 #include <math.h>
 
-#include "worker/engine/ops/op_table.h"
 #include "worker/engine/ops/operands.h"
 
 enum {

@@ -1,11 +1,12 @@
 /* Ops that make values of one type from those of another. */
+#include "worker/engine/ops/conversions.h"
+
 #include <string.h>
 
 #include "common/array/convert.h"
 #include "common/base/cpu.h"
 #include "common/base/minmax.h"
 #include "worker/engine/ops/formulas.h"
-#include "worker/engine/ops/op_table.h"
 #include "worker/engine/ops/operands.h"
 
 struct cast {
@@ -61,13 +62,23 @@ static void change_kind(union number *values, size_t count, enum number_kind fro
     }
 }
 
+void conversions_cast(const struct tensor *from, const struct tensor *to, size_t first)
+{
+    for (size_t at = first, total = tensor_count(from); at < total; at += NUMBERS_CHUNK) {
+        union number values[NUMBERS_CHUNK];
+        size_t count = min_u64(NUMBERS_CHUNK, total - at);
+        numbers_load(values, from, at, count);
+        change_kind(values, count, number_kind_of(from->type), to->type);
+        numbers_store(to, at, values, count);
+    }
+}
+
 static enum status run_cast(const struct op_call *call, struct error *err)
 {
     const struct cast *cast = call->settings;
     const struct tensor *in = call->inputs;
     struct tensor *out = call->outputs;
-    enum number_kind from = number_kind_of(in->type);
-    if (from == NUMBER_NONE)
+    if (number_kind_of(in->type) == NUMBER_NONE)
         return operand_refuse_type(in, err);
     if (cast->to == in->type || cast->to == in->stored) {
         *out = tensor_share(in);
@@ -86,13 +97,7 @@ static enum status run_cast(const struct op_call *call, struct error *err)
     if (in->type == DTYPE_FLOAT32 && cast->to == DTYPE_UINT8 && cast->has_avx2)
         at = formula_floats_to_bytes_avx2(out->data, in->data, total);
 #endif
-    for (; at < total; at += NUMBERS_CHUNK) {
-        union number values[NUMBERS_CHUNK];
-        size_t count = min_u64(NUMBERS_CHUNK, total - at);
-        numbers_load(values, in, at, count);
-        change_kind(values, count, from, cast->to);
-        numbers_store(out, at, values, count);
-    }
+    conversions_cast(in, out, at);
     return STATUS_OK;
 }
 

@@ -2,8 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "worker/engine/image/decode.h"
-#include "worker/engine/ops/op_table.h"
+#include "worker/engine/image/picture.h"
 #include "worker/engine/ops/operands.h"
 #include "worker/engine/ops/read_file.h"
 
@@ -226,6 +225,23 @@ static enum status decode_into(const struct plan *plan, struct tensor *out, size
     return STATUS_OK;
 }
 
+/* Only a JPEG gains from it. What would fail later must fail here, in this op's name, and before
+ * any random op that follows has drawn. */
+static bool can_defer(const struct decode *decode, const struct plan *plan)
+{
+    struct decode_options options = plan->options;
+    const int64_t *dims = plan->shape.dims;
+    if (image_sniff(plan->encoded) != IMAGE_FORMAT_JPEG || decode->type != DTYPE_UINT8 ||
+        plan->shape.rank != 3 || options.bare_crop || options.allow_truncated ||
+        !picture_may_have((uint64_t)dims[0], (uint64_t)dims[1], (uint64_t)dims[2]))
+        return false;
+    options.checks_only = true;
+    struct decoded nothing = {.image.type = DTYPE_UINT8};
+    struct error ignored;
+    return image_decode(image_decoder_of_thread(), plan->encoded, &options, &nothing, &ignored) ==
+           STATUS_OK;
+}
+
 static enum status run_decode(const struct op_call *call, struct error *err)
 {
     const struct decode *decode = call->settings;
@@ -243,6 +259,13 @@ static enum status run_decode(const struct op_call *call, struct error *err)
             return error_status(err);
         if (make_plan(decode, images[row], crop, &plan, err) != STATUS_OK)
             return refuse_image(call, images[row], err);
+        if (call->defers && can_defer(decode, &plan)) {
+            const int64_t *dims = plan.shape.dims;
+            plan.options.channels = (uint32_t)dims[2];
+            *call->outputs =
+                picture_of_file(call->inputs, &plan.options, (uint32_t)dims[0], (uint32_t)dims[1]);
+            return STATUS_OK;
+        }
         if (row == 0)
             shape = plan.shape;
         if (call->stacked && (!tensor_shape_equal(&shape, &plan.shape) ||

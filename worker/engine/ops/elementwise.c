@@ -5,7 +5,6 @@
 #include "common/base/cpu.h"
 #include "common/base/minmax.h"
 #include "worker/engine/ops/formulas.h"
-#include "worker/engine/ops/op_table.h"
 #include "worker/engine/ops/view.h"
 
 struct elementwise {

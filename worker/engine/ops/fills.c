@@ -1,9 +1,10 @@
 /* Ops that make a tensor from a few values. */
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
+#include "worker/engine/ops/conversions.h"
 #include "worker/engine/ops/numbers.h"
-#include "worker/engine/ops/op_table.h"
 #include "worker/engine/ops/view.h"
 
 static enum status run_fill(const struct op_call *call, struct error *err)
@@ -114,6 +115,20 @@ static enum status prepare_one_hot(const struct node *node, void *axis, struct e
     return STATUS_OK;
 }
 
+/* `after` counts the values that follow each place along the new axis. */
+static void put_ones(const struct tensor *indices, size_t depth, size_t after, const void *on,
+                     const void *off, const struct tensor *out)
+{
+    view_fill(out, off);
+    size_t size = dtype_size(out->type);
+    for (size_t i = 0, count = tensor_count(indices); i < count; i++) {
+        uint64_t index = (uint64_t)tensor_integer(indices, i);
+        size_t place = (i / after * depth + index) * after + i % after;
+        if (index < depth)
+            memcpy((uint8_t *)out->data + place * size, on, size);
+    }
+}
+
 static enum status run_one_hot(const struct op_call *call, struct error *err)
 {
     const struct tensor *indices = call->inputs, *on = &call->inputs[2], *off = &call->inputs[3];
@@ -129,15 +144,42 @@ static enum status run_one_hot(const struct op_call *call, struct error *err)
         shape_insert(&shape, axis, depth, err) != STATUS_OK ||
         result_create(call, on->type, &shape, call->outputs, err) != STATUS_OK)
         return error_status(err);
-    view_fill(call->outputs, off->data);
-    size_t after = shape_count_between(&shape, axis + 1, shape.rank);
-    size_t size = dtype_size(on->type);
-    for (size_t i = 0, count = tensor_count(indices); i < count; i++) {
-        uint64_t index = (uint64_t)tensor_integer(indices, i);
-        size_t place = (i / after * (size_t)depth + index) * after + i % after;
-        if (index < (uint64_t)depth)
-            memcpy((uint8_t *)call->outputs->data + place * size, on->data, size);
+    put_ones(indices, (size_t)depth, shape_count_between(&shape, axis + 1, shape.rank), on->data,
+             off->data, call->outputs);
+    return STATUS_OK;
+}
+
+static enum status prepare_depth(const struct node *node, void *depth, struct error *err)
+{
+    (void)err;
+    *(int64_t *)depth = attribute(node, "depth")->integer;
+    return STATUS_OK;
+}
+
+/* The step of transforms takes any numbers, refuses those that OneHot passes over, and leaves it to
+ * the client to make floats of its bytes. */
+static enum status run_one_hot_step(const struct op_call *call, struct error *err)
+{
+    struct tensor labels = *call->inputs;
+    int64_t depth = *(const int64_t *)call->settings, count = labels.shape.dims[0];
+    bool is_real = dtype_is_real(labels.type);
+    for (size_t i = 0; i < (size_t)count; i++) {
+        union number label = {.real = is_real ? 0 : (double)tensor_integer(&labels, i)};
+        if (is_real)
+            numbers_load(&label, &labels, i, 1);
+        if (!(label.real >= 0 && label.real < (double)depth && label.real == floor(label.real)))
+            return error_set(err, STATUS_BAD_DATA,
+                             "one_hot: %.17g is not a whole number from 0 to %" PRId64, label.real,
+                             depth - 1);
     }
+    if (tensor_create(DTYPE_UINT8, &(struct tensor_shape){2, {count, depth}}, call->outputs, err) ||
+        (is_real && tensor_create(DTYPE_INT32, &call->inputs->shape, &labels, err)))
+        return error_status(err);
+    if (is_real)
+        conversions_cast(call->inputs, &labels, 0);
+    put_ones(&labels, (size_t)depth, 1, &(uint8_t){1}, NULL, call->outputs);
+    if (is_real)
+        tensor_release(&labels);
     return STATUS_OK;
 }
 
@@ -203,5 +245,8 @@ const struct op fill_ops[] = {
     {"SparseToDense", "dense", 4, 4, OP_SETTINGS(bool, prepare_scatter),
      .run = run_sparse_to_dense},
     {"ZerosLike", "y", 1, 1, .takes_narrow = true, OP_WITH_ROWS(run_zeros)},
+    {"one_hot", NULL, 1, 1, OP_SETTINGS(int64_t, prepare_depth), .run = run_one_hot_step,
+     OP_SCHEMA({"one_hot"}, SHAPE_ONE_HOT, {WHOLE("depth", NULL, 1, 1 << 24)},
+               "Turns each whole number from 0 to `depth - 1` into `depth` floats")},
     {0},
 };

@@ -1,7 +1,6 @@
 /* Ops that put tensors side by side, or inside a border. */
 #include <string.h>
 
-#include "worker/engine/ops/op_table.h"
 #include "worker/engine/ops/view.h"
 
 static enum status refuse_shapes(const struct tensor_shape *first, const struct tensor_shape *other,

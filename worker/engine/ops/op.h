@@ -2,7 +2,7 @@
  * checks every type, shape and index that it relies on. */
 #pragma once
 
-#include "common/program/node.h"
+#include "common/program/schema.h"
 #include "worker/engine/ops/run_context.h"
 
 enum {
@@ -21,6 +21,7 @@ struct op_call {
     /* Zeroed. The caller releases them after a failure, and copies strings that they point to. */
     struct tensor *outputs;
     size_t output_count;
+    bool defers; /* the first output is worth making as a picture; if not, one is drawn at once */
 
     /* For run_rows: the inputs marked `stacked` have a first dimension of `rows`, at least 1, and
      * the others are the same for every row. At least one is stacked, unless the op or a function
@@ -34,10 +35,20 @@ struct op_call {
 
 typedef enum status op_kernel(const struct op_call *call, struct error *err);
 
+/* What an op does with its first input, which tells the optimiser where a picture may go. */
+enum op_use {
+    USE_VALUES,
+    USE_SHAPE,  /* looks at nothing else */
+    USE_PASSES, /* shares it as the one output, perhaps with another shape */
+    /* Takes a picture, and gives one. After STATUS_UNSUPPORTED, it is given the pixels instead. */
+    USE_EDITS,
+};
+
 struct op {
     const char *name;
     /* TensorFlow's names for its outputs, with spaces between. "output*num" is a list, as long as
-     * the attribute `num` says or is; an attribute that is absent makes it empty. */
+     * the attribute `num` says or is; an attribute that is absent makes it empty. NULL if
+     * TensorFlow has no such op. */
     const char *outputs;
     size_t inputs_least, inputs_most;
     /* The attributes that name the functions that it is given. */
@@ -45,6 +56,7 @@ struct op {
     bool takes_narrow; /* it looks at each input's `stored`; others get them widened */
     bool reads_files;
     bool is_random; /* each row needs a run of its own, even on the same inputs */
+    enum op_use use;
 
     /* Optional. Reads the attributes into `settings_size` zeroed bytes, keeping no pointer into the
      * node. `forget`, also optional, then frees what they hold, even after a failure. */
@@ -57,6 +69,9 @@ struct op {
      * just means that the rows are run one by one, so it may refuse what is rare. After
      * STATUS_UNSUPPORTED, which must leave the inputs as they were, only this op is run so. */
     op_kernel *run_rows;
+
+    /* Optional. Makes it a step of transforms, with one input and one output. */
+    const struct schema *schema;
 };
 
 /* Whether the op may write its result over that input, and share it as an output. */

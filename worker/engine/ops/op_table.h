@@ -1,12 +1,13 @@
-/* op_table.h: the ops on tensors, in groups that each end with an op that has no name. */
+/* op_table.h: the ops on tensors. The build finds each array `const struct op NAME[]` in this
+ * folder. It is a group, which ends with an op that has no name. */
 #pragma once
 
 #include "worker/engine/ops/op.h"
 
-extern const struct op assertion_ops[], conversion_ops[], decode_image_ops[], elementwise_ops[],
-    fill_ops[], join_ops[], parse_ops[], plumbing_ops[], read_file_ops[], reduction_ops[],
-    shape_ops[], slice_ops[], strided_slice_ops[], colour_ops[], random_box_ops[],
-    random_number_ops[], resampling_ops[];
-
 /* Ends with NULL. */
 extern const struct op *const op_table[];
+
+/* By its name in TensorFlow's graphs, among these groups; or NULL. */
+const struct op *op_table_find(const struct op *const *groups, const char *name);
+/* By its schema's own name. */
+const struct op *op_table_find_step(const char *name);

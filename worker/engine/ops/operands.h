@@ -7,6 +7,11 @@
 
 /* In a table, for such a kernel. */
 #define OP_WITH_ROWS(kernel) .run = (kernel), .run_rows = (kernel)
+#define OP_SCHEMA(...)                                                                             \
+    .schema = &(const struct schema)                                                               \
+    {                                                                                              \
+        __VA_ARGS__                                                                                \
+    }
 #define OP_SETTINGS(type, reader) .settings_size = sizeof(type), .prepare = (reader)
 
 enum {

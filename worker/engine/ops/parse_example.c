@@ -5,7 +5,6 @@
 #include "common/base/alloc.h"
 #include "common/format/decoder.h"
 #include "worker/engine/ops/feature_lists.h"
-#include "worker/engine/ops/op_table.h"
 #include "worker/engine/ops/operands.h"
 
 enum input {

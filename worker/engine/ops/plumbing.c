@@ -1,5 +1,4 @@
 /* Ops that only pass tensors on. */
-#include "worker/engine/ops/op_table.h"
 #include "worker/engine/ops/operands.h"
 
 static enum status pass_on(const struct op_call *call, struct error *err)
@@ -18,9 +17,9 @@ static enum status pass_on(const struct op_call *call, struct error *err)
 #define PASSING .takes_narrow = true, .run = pass_on, .run_rows = pass_on
 
 const struct op plumbing_ops[] = {
-    {"Identity", "output", 1, 1, PASSING},
+    {"Identity", "output", 1, 1, PASSING, .use = USE_PASSES},
     {"IdentityN", "output*T", 1, OP_INPUTS_MAX, PASSING},
     {"NoOp", "", 0, 0, PASSING},
-    {"StopGradient", "output", 1, 1, PASSING},
+    {"StopGradient", "output", 1, 1, PASSING, .use = USE_PASSES},
     {0},
 };

@@ -2,7 +2,6 @@
 #include <math.h>
 
 #include "worker/engine/ops/numbers.h"
-#include "worker/engine/ops/op_table.h"
 #include "worker/engine/ops/operands.h"
 
 enum {

@@ -7,7 +7,6 @@
 #include "common/array/budget.h"
 #include "common/base/alloc.h"
 #include "common/net/access_log.h"
-#include "worker/engine/ops/op_table.h"
 #include "worker/engine/ops/operands.h"
 
 enum status file_access_open(const struct file_access *access, const char *path, struct file **out,

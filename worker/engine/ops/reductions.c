@@ -4,7 +4,6 @@
 
 #include "common/base/minmax.h"
 #include "worker/engine/ops/formulas.h"
-#include "worker/engine/ops/op_table.h"
 #include "worker/engine/ops/view.h"
 
 /* What no values come to. */

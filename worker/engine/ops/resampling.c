@@ -4,11 +4,9 @@
 #include <string.h>
 
 #include "common/array/budget.h"
-#include "common/base/minmax.h"
-#include "worker/engine/image/resize.h"
-#include "worker/engine/image/warp.h"
+#include "worker/engine/image/picture.h"
+#include "worker/engine/ops/conversions.h"
 #include "worker/engine/ops/numbers.h"
-#include "worker/engine/ops/op_table.h"
 #include "worker/engine/ops/operands.h"
 
 enum {
@@ -38,8 +36,8 @@ static size_t images_in(const struct tensor *tensor)
 }
 
 /* `size` is the input that has the new height and width. */
-static enum status create_result(const struct op_call *call, size_t size, enum dtype type,
-                                 struct error *err)
+static enum status result_shape(const struct op_call *call, size_t size, struct tensor_shape *out,
+                                struct error *err)
 {
     struct tensor_shape shape = operand_shape(call, 0);
     struct integers sides;
@@ -55,7 +53,32 @@ static enum status create_result(const struct op_call *call, size_t size, enum d
     if (sides.count != 2 || sides.values[0] < 1 || sides.values[1] < 1)
         return error_set(err, STATUS_INVALID, "the size must be a height and a width above 0");
     memcpy(shape.dims + 1, sides.values, 2 * sizeof *shape.dims);
-    return result_create(call, type, &shape, call->outputs, err);
+    *out = shape;
+    return STATUS_OK;
+}
+
+static enum status create_result(const struct op_call *call, size_t size, enum dtype type,
+                                 struct error *err)
+{
+    struct tensor_shape shape = {0};
+    enum status st = result_shape(call, size, &shape, err);
+    return st == STATUS_OK ? result_create(call, type, &shape, call->outputs, err) : st;
+}
+
+static enum status resize_picture(const struct op_call *call, enum dtype type, struct error *err)
+{
+    struct tensor_shape shape = {0};
+    if (result_shape(call, 1, &shape, err) != STATUS_OK)
+        return error_status(err);
+    uint64_t height = (uint64_t)shape.dims[1], width = (uint64_t)shape.dims[2];
+    if (!picture_is_upright(call->inputs) || height > SCHEMA_SIDE_MAX || width > SCHEMA_SIDE_MAX ||
+        !picture_may_have(height, width, (uint64_t)shape.dims[3] * dtype_size(type)))
+        return STATUS_UNSUPPORTED;
+    *call->outputs = picture_of(call->inputs);
+    enum status st = picture_resize(call->outputs, (uint32_t)height, (uint32_t)width, type,
+                                    *(const struct resize_options *)call->settings, false, err);
+    call->outputs->shape = shape;
+    return st;
 }
 
 /* Antialiasing makes each new row at the old width first. That work is bounded by the size of
@@ -103,26 +126,18 @@ static enum status prepare_resize(const struct node *node, void *settings, struc
 
 static enum status run_nearest(const struct op_call *call, struct error *err)
 {
+    if (tensor_is_picture(call->inputs))
+        return resize_picture(call, call->inputs->type, err);
     if (create_result(call, 1, call->inputs->type, err) != STATUS_OK)
         return error_status(err);
     return resize_all(call, call->inputs, err);
 }
 
-static void convert_to_floats(const struct tensor *from, const struct tensor *to)
-{
-    bool is_real = number_kind_of(from->type) == NUMBER_REAL;
-    for (size_t at = 0, total = tensor_count(from); at < total; at += NUMBERS_CHUNK) {
-        union number values[NUMBERS_CHUNK];
-        size_t count = min_u64(NUMBERS_CHUNK, total - at);
-        numbers_load(values, from, at, count);
-        for (size_t i = 0; i < count; i++)
-            ((float *)to->data)[at + i] = is_real ? (float)values[i].real : (float)values[i].whole;
-    }
-}
-
 static enum status run_blend(const struct op_call *call, struct error *err)
 {
     const struct tensor *images = call->inputs;
+    if (tensor_is_picture(images))
+        return resize_picture(call, DTYPE_FLOAT32, err);
     if (create_result(call, 1, DTYPE_FLOAT32, err) != STATUS_OK)
         return error_status(err);
     if (images->type == DTYPE_UINT8 || images->type == DTYPE_UINT16 ||
@@ -131,7 +146,7 @@ static enum status run_blend(const struct op_call *call, struct error *err)
     struct tensor floats;
     if (tensor_create(DTYPE_FLOAT32, &images->shape, &floats, err) != STATUS_OK)
         return error_status(err);
-    convert_to_floats(images, &floats);
+    conversions_cast(images, &floats, 0);
     enum status st = resize_all(call, &floats, err);
     tensor_release(&floats);
     return st;
@@ -211,7 +226,8 @@ static enum status run_warp(const struct op_call *call, struct error *err)
 }
 
 #define RESIZES(kernel)                                                                            \
-    "resized_images", 2, 2, OP_SETTINGS(struct resize_options, prepare_resize), OP_WITH_ROWS(kernel)
+    "resized_images", 2, 2, .use = USE_EDITS, OP_SETTINGS(struct resize_options, prepare_resize),  \
+                            OP_WITH_ROWS(kernel)
 
 const struct op resampling_ops[] = {
     {"ImageProjectiveTransformV3", "transformed_images", 4, 4,

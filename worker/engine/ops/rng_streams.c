@@ -59,6 +59,22 @@ enum status rng_streams_take(struct rng_streams *rng, struct random *shared,
     return STATUS_OK;
 }
 
+struct rng_place rng_place_of(const struct node *node)
+{
+    return (struct rng_place){attribute_is_set(node, "rng_step"),
+                              (uint64_t)attribute(node, "rng_field")->integer,
+                              (uint64_t)attribute(node, "rng_step")->integer};
+}
+
+bool rng_streams_at(const struct rng_streams *rng, const struct rng_place *place,
+                    struct random *out)
+{
+    if (!place->is_random || rng->no_augment)
+        return false;
+    *out = (struct random){random_derive(random_derive(rng->rows->key, place->field), place->step)};
+    return true;
+}
+
 void rng_streams_mark(struct rng_streams *rng)
 {
     for (size_t i = 0; i < rng->stream_count; i++)

@@ -33,11 +33,18 @@ struct row_rng {
     uint64_t taken; /* zero it to run the row again */
 };
 
+/* Where a step of a transform draws from, given a row's key. */
+struct rng_place {
+    bool is_random;
+    uint64_t field, step;
+};
+
 /* Set the first group, and zero the rest. */
 struct rng_streams {
     struct random own; /* differs between workers */
     uint64_t epoch, worker;
     struct row_rng *rows; /* or NULL: that of the row being run, or those of the stacked rows */
+    bool no_augment;      /* the steps of transforms draw nothing */
 
     /* Stages now running that keep a part of what every worker makes. All must then draw alike. */
     int in_step;
@@ -53,6 +60,11 @@ struct row_rng row_rng_of(uint64_t seed, uint64_t epoch, uint64_t shard, uint64_
 MUST_USE enum status rng_streams_take(struct rng_streams *rng, struct random *shared,
                                       const struct rng_seeds *op, uint64_t blocks,
                                       struct philox *out, struct error *err);
+
+struct rng_place rng_place_of(const struct node *node);
+/* The step's generator for the row being run; or false, if it is to draw nothing. */
+bool rng_streams_at(const struct rng_streams *rng, const struct rng_place *place,
+                    struct random *out);
 
 /* Work that is given up halfway and done again must not leave some streams ahead of others. */
 void rng_streams_mark(struct rng_streams *rng);

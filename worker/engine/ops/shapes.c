@@ -2,7 +2,6 @@
 #include <inttypes.h>
 
 #include "worker/engine/ops/numbers.h"
-#include "worker/engine/ops/op_table.h"
 #include "worker/engine/ops/operands.h"
 
 static int64_t product_without_zeros(const struct tensor_shape *shape)
@@ -145,12 +144,14 @@ static enum status run_rank(const struct op_call *call, struct error *err)
 #define SHAPING(inputs, kernel) "output", inputs, inputs, .takes_narrow = true, OP_WITH_ROWS(kernel)
 
 const struct op shape_ops[] = {
-    {"EnsureShape", SHAPING(1, run_ensure), OP_SETTINGS(struct tensor_shape, prepare_ensure)},
-    {"ExpandDims", SHAPING(2, run_expand)},
-    {"Rank", SHAPING(1, run_rank), OP_SETTINGS(bool, prepare_telling)},
-    {"Reshape", SHAPING(2, run_reshape)},
-    {"Shape", SHAPING(1, run_shape), OP_SETTINGS(bool, prepare_telling)},
-    {"Size", SHAPING(1, run_size), OP_SETTINGS(bool, prepare_telling)},
-    {"Squeeze", SHAPING(1, run_squeeze), OP_SETTINGS(struct integers, prepare_squeeze)},
+    {"EnsureShape", SHAPING(1, run_ensure), OP_SETTINGS(struct tensor_shape, prepare_ensure),
+     .use = USE_PASSES},
+    {"ExpandDims", SHAPING(2, run_expand), .use = USE_PASSES},
+    {"Rank", SHAPING(1, run_rank), OP_SETTINGS(bool, prepare_telling), .use = USE_SHAPE},
+    {"Reshape", SHAPING(2, run_reshape), .use = USE_PASSES},
+    {"Shape", SHAPING(1, run_shape), OP_SETTINGS(bool, prepare_telling), .use = USE_SHAPE},
+    {"Size", SHAPING(1, run_size), OP_SETTINGS(bool, prepare_telling), .use = USE_SHAPE},
+    {"Squeeze", SHAPING(1, run_squeeze), OP_SETTINGS(struct integers, prepare_squeeze),
+     .use = USE_PASSES},
     {0},
 };

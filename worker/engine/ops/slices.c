@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "worker/engine/ops/op_table.h"
 #include "worker/engine/ops/view.h"
 
 static enum status read_for_each_axis(const struct op_call *call, size_t input,
@@ -193,8 +192,9 @@ static enum status run_gather(const struct op_call *call, struct error *err)
 
 const struct op slice_ops[] = {
     {"GatherV2", "output", 3, 3, OP_SETTINGS(int64_t, prepare_gather), OP_WITH_ROWS(run_gather)},
-    {"ReverseV2", "output", 2, 2, .takes_narrow = true, OP_WITH_ROWS(run_reverse)},
-    {"Slice", "output", 3, 3, .takes_narrow = true, OP_WITH_ROWS(run_slice)},
+    {"ReverseV2", "output", 2, 2, .takes_narrow = true, OP_WITH_ROWS(run_reverse),
+     .use = USE_EDITS},
+    {"Slice", "output", 3, 3, .takes_narrow = true, OP_WITH_ROWS(run_slice), .use = USE_EDITS},
     {"Split", "output*num_split", 2, 2, .takes_narrow = true, OP_WITH_ROWS(run_split)},
     {"Tile", "output", 2, 2, .takes_narrow = true, OP_WITH_ROWS(run_tile)},
     {"Transpose", "y", 2, 2, .takes_narrow = true, OP_WITH_ROWS(run_transpose)},

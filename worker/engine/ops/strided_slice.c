@@ -2,7 +2,6 @@
 #include <inttypes.h>
 
 #include "common/base/minmax.h"
-#include "worker/engine/ops/op_table.h"
 #include "worker/engine/ops/view.h"
 
 /* Each has a bit for each subscript. */
@@ -119,6 +118,6 @@ static enum status run(const struct op_call *call, struct error *err)
 
 const struct op strided_slice_ops[] = {
     {"StridedSlice", "output", 4, 4, .takes_narrow = true, OP_SETTINGS(struct masks, prepare),
-     OP_WITH_ROWS(run)},
+     OP_WITH_ROWS(run), .use = USE_EDITS},
     {0},
 };

@@ -1,13 +1,9 @@
 #include "worker/engine/ops/view.h"
 
-#include <string.h>
+#include <stdlib.h>
 
-#include "common/base/minmax.h"
-
-enum {
-    REPEATS_FEW = 32,
-    REPEATED_BYTES_MAX = 4096, /* copied at once, from what is still in the nearest cache */
-};
+#include "worker/engine/image/picture.h"
+#include "worker/engine/strided.h"
 
 enum direction {
     FROM_VIEW,
@@ -47,46 +43,6 @@ static struct view simplify(const struct view *view, size_t rows, size_t row_ste
     return simple;
 }
 
-static void repeat(uint8_t *to, const uint8_t *item, int64_t count, int64_t size)
-{
-    memcpy(to, item, (size_t)size);
-    for (int64_t done = size, run = size; done < count * size; done += run) {
-        run = min_i64(done <= REPEATED_BYTES_MAX ? done : run, count * size - done);
-        memcpy(to + done, to, (size_t)run);
-    }
-}
-
-#define COPY_EACH(bytes)                                                                           \
-    for (int64_t i = 0; i < count; i++)                                                            \
-        memcpy(to + i * to_step, from + i * from_step, (bytes));                                   \
-    break
-
-/* Items of `size` bytes, with steps in bytes too. The odd sizes are those of RGB pixels. */
-static void copy_run(uint8_t *to, int64_t to_step, const uint8_t *from, int64_t from_step,
-                     int64_t count, int64_t size)
-{
-    if (from_step == 0 && to_step == size && count > REPEATS_FEW) {
-        repeat(to, from, count, size);
-        return;
-    }
-    switch (size) {
-    case 1:
-        COPY_EACH(1);
-    case 2:
-        COPY_EACH(2);
-    case 3:
-        COPY_EACH(3);
-    case 4:
-        COPY_EACH(4);
-    case 8:
-        COPY_EACH(8);
-    case 12:
-        COPY_EACH(12);
-    default:
-        COPY_EACH(size);
-    }
-}
-
 /* Between a simplified view of the tensor and values that lie in order. */
 static void copy(const struct view *view, const struct tensor *tensor, enum direction direction,
                  uint8_t *ordered)
@@ -101,9 +57,9 @@ static void copy(const struct view *view, const struct tensor *tensor, enum dire
     for (int axis = 0; axis >= 0; ordered += count * item) {
         uint8_t *viewed = (uint8_t *)tensor->data + at * size;
         if (direction == FROM_VIEW)
-            copy_run(ordered, item, viewed, step, count, item);
+            strided_copy(ordered, item, viewed, step, count, item);
         else
-            copy_run(viewed, step, ordered, item, count, item);
+            strided_copy(viewed, step, ordered, item, count, item);
         for (axis = last - 1; axis >= 0; axis--) {
             at += view->steps[axis];
             if (++index[axis] < view->sizes[axis])
@@ -114,10 +70,37 @@ static void copy(const struct view *view, const struct tensor *tensor, enum dire
     }
 }
 
+/* A view of whole pixels, in order or backwards, is a crop and flips. */
+static enum status take_from_picture(const struct tensor *from, const struct view *view,
+                                     const struct tensor_shape *shape, struct tensor *out,
+                                     struct error *err)
+{
+    if (!picture_is_upright(from) || tensor_shape_count(shape) == 0)
+        return STATUS_UNSUPPORTED;
+    const int64_t *sizes = view->sizes + view->rank - 3, *steps = view->steps + view->rank - 3;
+    const int64_t *sides = from->shape.dims + view->rank - 3;
+    int64_t pixel = sides[2], line = sides[1] * pixel;
+    if (sizes[2] != pixel || steps[2] != 1 || llabs(steps[1]) != pixel || llabs(steps[0]) != line)
+        return STATUS_UNSUPPORTED;
+    const struct image_flips flips = {steps[1] < 0, steps[0] < 0};
+    const struct frame frame = {view->start / line - (flips.up_down ? sizes[0] - 1 : 0),
+                                view->start % line / pixel - (flips.left_right ? sizes[1] - 1 : 0),
+                                (uint64_t)sizes[0], (uint64_t)sizes[1]};
+    *out = picture_of(from);
+    bool crops = sizes[0] < sides[0] || sizes[1] < sides[1];
+    if ((crops && picture_reframe(out, frame, 0, err) != STATUS_OK) ||
+        picture_flip(out, flips, err) != STATUS_OK)
+        return error_status(err);
+    out->shape = *shape;
+    return STATUS_OK;
+}
+
 enum status view_take(const struct op_call *call, size_t input, const struct view *view,
                       const struct tensor_shape *shape, struct tensor *out, struct error *err)
 {
     const struct tensor *from = &call->inputs[input];
+    if (tensor_is_picture(from))
+        return take_from_picture(from, view, shape, out, err);
     if (result_create(call, from->stored, shape, out, err) != STATUS_OK)
         return error_status(err);
     out->type = from->type;
@@ -146,7 +129,7 @@ void view_fill(const struct tensor *tensor, const void *value)
 {
     static const struct span zero;
     int64_t size = (int64_t)dtype_size(tensor->stored);
-    copy_run(tensor->data, size, value ? value : &zero, 0, (int64_t)tensor_count(tensor), size);
+    strided_copy(tensor->data, size, value ? value : &zero, 0, (int64_t)tensor_count(tensor), size);
 }
 
 /* Shapes line up at their ends. */

@@ -21,7 +21,8 @@ void view_append(struct view *view, int64_t size, int64_t step);
 
 /* These take a view of one row, and apply it to each. */
 
-/* Makes a tensor of that shape from the view of an input, which may be narrow. */
+/* Makes a tensor of that shape from the view of an input, which may be narrow. It may be a
+ * picture if the view keeps its dimensions in order. */
 MUST_USE enum status view_take(const struct op_call *call, size_t input, const struct view *view,
                                const struct tensor_shape *shape, struct tensor *out,
                                struct error *err);

@@ -83,6 +83,7 @@ UNIT_TEST(a_mistake_is_named)
         {"reshape(4, 4) | pad(1, value=256)", "from 0 to 255 for uint8"},
         {"reshape(4, 4, 3) | normalize([1, 2], 1)", "one for each of the 3 channels"},
         {"reshape(4, 4) | normalize(0, 0)", "std must not be 0"},
+        {"reshape(4, 4, dtype=float32) | invert", "invert: it needs an image of uint8 or uint16"},
         {"reshape(4, 4) | scale(0)", "divisor must not be 0"},
         {"decode_image | resize(65536, 65536) | resize(1, 1)", "at most 256 MiB"},
         {"decode_image | resize(8000, 8000) | to_float", "at most 256 MiB"},

@@ -213,7 +213,12 @@ static enum status read_window(struct reader *reader, struct image *out)
 
     open_reader(reader);
     read_header(reader);
+    bool checks_only = reader->decoding->options->checks_only;
+    if (checks_only && jpeg_has_multiple_scans(jpeg))
+        return error_set(reader->err, STATUS_UNSUPPORTED, "this JPEG has several scans");
     jpeg_start_decompress(jpeg);
+    if (checks_only)
+        return STATUS_OK;
     uint32_t left = choose_columns(reader);
     if (reader->hurries)
         hurry(reader, left);

@@ -1,4 +1,4 @@
-#include "worker/engine/image/runner.h"
+#include "worker/engine/text.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -8,6 +8,12 @@
 #include "common/base/random.h"
 #include "tests/support/encoded_image.h"
 #include "tests/support/unit.h"
+
+struct draw_key {
+    uint64_t seed, epoch, shard, record;
+    uint32_t field; /* how many before it transform the same feature */
+    bool no_augment;
+};
 
 struct result {
     uint8_t *data;
@@ -24,10 +30,12 @@ static enum status try_run(const char *text, struct span value, struct draw_key 
     const uint32_t *shape = transform_output(transform)->shape;
     size_t size = transform_sent_bytes(transform);
     *result = (struct result){alloc_bytes(size), size, shape[0], shape[1]};
-    struct runner runner = {0};
-    key.field = transform_field_key(transform, "image", (uint32_t)key.field);
-    enum status st = runner_run(&runner, transform, value, DTYPE_UINT8, &key, result->data, err);
-    runner_free(&runner);
+    struct function function = text_translate(transform, "image", key.field);
+    struct row_rng row = row_rng_of(key.seed, key.epoch, key.shard, key.record);
+    struct run_context context = {.rng = {.rows = &row, .no_augment = key.no_augment}};
+    enum status st =
+        text_run(transform, &function, &context, value, DTYPE_UINT8, result->data, err);
+    function_free(&function);
     transform_destroy(transform);
     return st;
 }
@@ -68,6 +76,7 @@ UNIT_TEST(steps_move_pixels_as_they_say)
     expect_digits("flip", "321 654");
     expect_digits("flip(vertical) | flip | flip", "456 123");
     expect_digits("crop(1, 1, 1, 2)", "56");
+    expect_digits("flip | invert | crop(1, 0, 1, 1)", "249");
     expect_digits("pad(1, 0, 0, 2, value=9)", "99999 12399 45699");
     expect_digits("center_crop(3, 2)", "12 45 00");
     expect_digits("center_crop(1, 5)", "01230");

@@ -28,7 +28,7 @@ struct entry {
     const char *name;
     const Tf__Function *message;
     struct body body;
-    bool is_open, is_surveyed;
+    bool is_open, is_visited;
     int depth;
     size_t unfolded_nodes;
     struct function *function;
@@ -111,20 +111,20 @@ static void note_if_missing(struct translation *translation, const char *op)
     string_list_add(missing, op);
 }
 
-static enum status survey(struct translation *translation, struct entry *entry, int level,
-                          struct error *err);
+static enum status visit(struct translation *translation, struct entry *entry, int level,
+                         struct error *err);
 
 // NOLINTNEXTLINE(misc-no-recursion): to GRAPH_DEPTH_MAX
-static enum status survey_callee(struct translation *translation, struct entry *caller,
-                                 const char *name, int level, struct error *err)
+static enum status visit_callee(struct translation *translation, struct entry *caller,
+                                const char *name, int level, struct error *err)
 {
     struct entry *callee = find_entry(translation, name);
     if (!callee)
         return error_set(err, STATUS_INVALID, "there is no function '%.200s'", name);
     if (callee->is_open)
         return error_set(err, STATUS_INVALID, "the function '%.200s' calls itself", name);
-    if (!callee->is_surveyed && level < GRAPH_DEPTH_MAX &&
-        survey(translation, callee, level + 1, err) != STATUS_OK)
+    if (!callee->is_visited && level < GRAPH_DEPTH_MAX &&
+        visit(translation, callee, level + 1, err) != STATUS_OK)
         return error_status(err);
     if (level + 1 + callee->depth > GRAPH_DEPTH_MAX)
         return error_set(err, STATUS_LIMIT, "functions nest at most %d deep", GRAPH_DEPTH_MAX);
@@ -138,8 +138,8 @@ static enum status survey_callee(struct translation *translation, struct entry *
 
 /* Also within the functions of ops that we lack, so that one refusal names all that is missing. */
 // NOLINTNEXTLINE(misc-no-recursion): to GRAPH_DEPTH_MAX
-static enum status survey(struct translation *translation, struct entry *entry, int level,
-                          struct error *err)
+static enum status visit(struct translation *translation, struct entry *entry, int level,
+                         struct error *err)
 {
     struct body *body = &entry->body;
     if (entry->message && body_of_function(entry->message, body, err) != STATUS_OK)
@@ -153,15 +153,15 @@ static enum status survey(struct translation *translation, struct entry *entry, 
         for (size_t a = 0; a < node->n_attributes && st == STATUS_OK; a++) {
             const Tf__Value *value = node->attributes[a]->value;
             if (value && value->function)
-                st = survey_callee(translation, entry, value->function->name, level, err);
+                st = visit_callee(translation, entry, value->function->name, level, err);
             for (size_t f = 0; value && value->list && f < value->list->n_functions; f++)
                 if (st == STATUS_OK)
-                    st = survey_callee(translation, entry, value->list->functions[f]->name, level,
-                                       err);
+                    st = visit_callee(translation, entry, value->list->functions[f]->name, level,
+                                      err);
         }
     }
     entry->is_open = false;
-    entry->is_surveyed = true;
+    entry->is_visited = true;
     translation->order[translation->order_count++] = entry;
     return st;
 }
@@ -182,7 +182,7 @@ static enum status translate(struct translation *translation, struct graph *grap
                              struct error *err)
 {
     if (list_entries(translation, err) != STATUS_OK ||
-        survey(translation, &translation->entries[translation->library_count], 0, err) != STATUS_OK)
+        visit(translation, &translation->entries[translation->library_count], 0, err) != STATUS_OK)
         return error_status(err);
     if (translation->missing.count > 0)
         return refuse_missing(&translation->missing, translation->is_dataset, err);

@@ -12,11 +12,3 @@ bool sample_is_proof(struct file *file)
     return file_read_exactly(file, 0, head, size, &ignored) == STATUS_OK &&
            codecs[sniff_compression((struct span){head, size})]->ends_with_checksum;
 }
-
-enum status sample_refuse(const struct file *file, struct error *err)
-{
-    return error_set(err, STATUS_CHANGED,
-                     "%s: the file may have changed since the job began: it was written or touched "
-                     "before a digest of all of it had been taken; run the job again, or resume it",
-                     file_path(file));
-}

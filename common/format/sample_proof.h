@@ -5,6 +5,3 @@
 
 /* True of a file whose codec ends it with a checksum. Blocks. */
 bool sample_is_proof(struct file *file);
-
-/* The STATUS_CHANGED for a file with another stamp, of which nothing more can be shown. */
-MUST_USE enum status sample_refuse(const struct file *file, struct error *err);

@@ -213,8 +213,10 @@ enum status file_open(const char *path, const struct data_roots *roots, struct f
     do
         st = file_open_once(path, roots, out, err);
     while (!remote_is_url(path) && file_retry_again(&retry, st, err));
-    if (st == STATUS_OK)
-        (*out)->is_patient = true;
+    if (st != STATUS_OK)
+        return st;
+    ASSERT(*out); /* only file_reopen may leave it to come again */
+    (*out)->is_patient = true;
     return st;
 }
 
@@ -261,12 +263,18 @@ enum status file_reopen(const char *path, const struct data_roots *roots, struct
                                : file_open_once(path, roots, out, err);
 }
 
+void file_release_descriptor(struct file *file)
+{
+    if (file->fd >= 0)
+        close(file->fd);
+    file->fd = -1;
+}
+
 void file_close(struct file *file)
 {
     if (!file)
         return;
-    if (!file->remote.url)
-        close(file->fd);
+    file_release_descriptor(file);
     free(file->path);
     free(file);
 }
@@ -365,6 +373,21 @@ static enum status read_disk(struct file *file, uint64_t offset, void *buffer, s
     }
 }
 
+static enum status read_reopened(const struct file *file, uint64_t offset, void *buffer,
+                                 size_t size, size_t *got, struct error *err)
+{
+    struct file *fresh = NULL;
+    if (file_open(file->path, file->roots, &fresh, err) != STATUS_OK)
+        return error_status(err);
+    bool is_same = file_has_stamp(fresh, file->info) ||
+                   (fresh->info.inode == file->info.inode && fresh->info.size == file->info.size);
+    enum status st =
+        is_same ? read_disk(fresh, offset, buffer, size, got, err)
+                : error_set(err, STATUS_CHANGED, "%s has changed since it was opened", file->path);
+    file_close(fresh);
+    return st;
+}
+
 enum status file_read_at(struct file *file, uint64_t offset, void *buffer, size_t size, size_t *got,
                          struct error *err)
 {
@@ -374,7 +397,8 @@ enum status file_read_at(struct file *file, uint64_t offset, void *buffer, size_
         file->guard(file->guard_context, offset, size_within(file, offset, size), err) != STATUS_OK)
         return error_status(err);
     if (!file->remote.url)
-        return read_disk(file, offset, buffer, size, got, err);
+        return file->fd >= 0 ? read_disk(file, offset, buffer, size, got, err)
+                             : read_reopened(file, offset, buffer, size, got, err);
     size = size_within(file, offset, size);
     enum status st = read_ahead_read(&file->remote, offset, buffer, size, err);
     *got = st == STATUS_OK ? size : 0;

@@ -55,6 +55,9 @@ MUST_USE enum status file_reopen(const char *path, const struct data_roots *root
                                  struct file_info listed, int64_t deadline_ms, struct file **out,
                                  struct error *err);
 void file_close(struct file *file);
+/* Gives up its descriptor. From now on only file_read_at may read it, which opens it each time, and
+ * fails with STATUS_CHANGED if another file has taken its place. */
+void file_release_descriptor(struct file *file);
 
 const char *file_path(const struct file *file);
 struct file_info file_info(const struct file *file);

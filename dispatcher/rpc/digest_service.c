@@ -68,8 +68,12 @@ static enum status compare_range(struct file *file, struct file_info listed, uin
     uint64_t original;
     if (digest_recall(file_path(file), listed, digest_range_at(offset), &original))
         return compare(file, digest_range_at(offset), original, err);
-    return listed.digest_depth == DIGEST_SAMPLE && sample_is_proof(file) ? STATUS_OK
-                                                                         : sample_refuse(file, err);
+    if (listed.digest_depth == DIGEST_SAMPLE && sample_is_proof(file))
+        return STATUS_OK;
+    return error_set(err, STATUS_CHANGED,
+                     "%s: the file may have changed since the job began: it was written or touched "
+                     "before a digest of all of it had been taken; run the job again, or resume it",
+                     file_path(file));
 }
 
 static enum status check_unchanged(struct file *file, struct file_info listed,

@@ -1,5 +1,8 @@
 """A TensorFlow pipeline gets the same from a file, whether or not the cache keeps it."""
 
+import os
+import resource
+
 import pytest
 import tensorflow as tf
 
@@ -58,3 +61,17 @@ def test_a_replaced_file_takes_the_place_of_the_old_in_the_cache(new_tier, free_
         (tmp_path / "new").replace(path)
         assert list(served.as_numpy_iterator()) == payloads * 2
     wait_until(lambda: metrics(http)["millrace_worker_cache_hits_total"] == 4 * 30, "the hits")
+
+
+@pytest.mark.parametrize("cache_mb", [0, 64])
+def test_a_pipeline_opens_more_files_than_it_has_descriptors(new_tier, tmp_path, cache_mb):
+    tier = new_tier().start(worker_flags=[f"--cache_mb={cache_mb}"])
+    paths = [tmp_path / f"text-{number}" for number in range(300)]
+    for path in paths:
+        path.write_text(f"{path.name}\nend\n")
+    pid = tier.workers[0].pid
+    room = len(os.listdir(f"/proc/{pid}/fd")) + 100
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, (room, room))
+    names = tf.data.Dataset.from_tensor_slices([str(path) for path in paths])
+    lines = names.interleave(tf.data.TextLineDataset, cycle_length=300)
+    assert read(tier, lines) == ([path.name.encode() for path in paths] + [b"end"] * 300, None)

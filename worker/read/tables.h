@@ -1,5 +1,5 @@
-/* tables.h: the HDF5 files that have been opened, kept between reads under a budget, so that
- * libhdf5 is asked about each once, and a large chunk is inflated once. Thread-safe. */
+/* tables.h: the tables that have been opened, kept between reads under a budget, so that
+ * the layout of each is read once, and a large chunk is inflated once. Thread-safe. */
 #pragma once
 
 #include "common/format/table.h"

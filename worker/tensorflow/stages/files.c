@@ -3,6 +3,10 @@
 #include "worker/read/cursor.h"
 #include "worker/tensorflow/stages/kinds.h"
 
+enum {
+    DESCRIPTORS_MAX = 64 /* of a pipeline, which may have thousands of files open */
+};
+
 struct files {
     struct stage stage;
     size_t next_file;
@@ -14,17 +18,20 @@ struct files {
 static void close_file(struct stage *stage)
 {
     struct files *files = (struct files *)stage;
+    stage->pipeline->open_files -= files->cursor != NULL;
     cursor_close(files->cursor);
     files->cursor = NULL;
 }
 
 static enum status open_next_file(struct files *files, struct error *err)
 {
-    const struct pipeline *pipeline = files->stage.pipeline;
+    struct pipeline *pipeline = files->stage.pipeline;
     struct file *file;
     if (stage_file_name(&files->stage, files->next_file++, &files->path, err) != STATUS_OK ||
         file_access_open(pipeline->run.files, files->path, &file, err) != STATUS_OK)
         return error_status(err);
+    if (++pipeline->open_files > DESCRIPTORS_MAX)
+        file_release_descriptor(file);
     files->cursor =
         cursor_open(pipeline->engine, file, &files->stage.dataset->as.files.format, pipeline->job);
     files->next_record = 0;

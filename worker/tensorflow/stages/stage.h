@@ -29,7 +29,7 @@ struct pipeline {
     void *context;
     uint64_t seed, repetition;
 
-    size_t stage_count;
+    size_t stage_count, open_files;
     uint64_t passes_missed; /* that were over before this worker came to them */
     void *file_names;
 };

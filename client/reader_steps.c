@@ -8,21 +8,22 @@
 static void warn_and_unlock(struct millrace_reader *reader)
 {
     struct fetch *fetch = reader->session->fetch;
-    struct string_list breakages = fetch ? fetch_take_breakages(fetch) : (struct string_list){0};
+    struct string_list truncations =
+        fetch ? fetch_take_truncations(fetch) : (struct string_list){0};
     uint32_t waiting = reader->session->waiting;
     pthread_mutex_unlock(&reader->lock);
     reader_tell_of_new_files(reader, waiting);
-    for (size_t i = 0; i < breakages.count; i++)
-        reader_warn(reader, "skipping the rest of a broken file: ", breakages.items[i]);
-    string_list_free(&breakages);
+    for (size_t i = 0; i < truncations.count; i++)
+        reader_warn(reader, "skipping the rest of a broken file: ", truncations.items[i]);
+    string_list_free(&truncations);
 }
 
-static void warn_of_flaws(const struct millrace_reader *reader, const struct fetch_step *step)
+static void warn_of_bad_records(const struct millrace_reader *reader, const struct fetch_step *step)
 {
     for (const struct row *row = step->rows; row < step->rows + step->count; row++)
-        if (row->is_flawed)
-            reader_warn(reader,
-                        "skipping a bad record: ", row->reply_rows->flaws.items[row->index].cause);
+        if (row->is_bad)
+            reader_warn(reader, "skipping a bad record: ",
+                        row->reply_rows->bad_records.items[row->index].cause);
 }
 
 static void count_skipped(struct millrace_reader *reader, uint32_t records)
@@ -138,7 +139,7 @@ static enum millrace_status next_batch(struct millrace_reader *reader,
         return report(&reader->failure, error);
     if (status == MILLRACE_OK && (*batch)->skipped > 0 && !again) {
         count_skipped(reader, (*batch)->skipped);
-        warn_of_flaws(reader, step);
+        warn_of_bad_records(reader, step);
     }
     reader->can_put_back = status == MILLRACE_OK;
     reader->progress_before_step = reader->progress;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "worker/engine/program_store.h"
-#include "worker/read/engine.h"
+#include "worker/read/shard_reader.h"
 
 /* Holds the call's program in the store, and sets the request's `program`, `transforms` and `map`.
  * STATUS_NOT_FOUND if the store lacks it, and so does the call. `bytes_max` bounds its tensors. */

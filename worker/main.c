@@ -98,9 +98,9 @@ static void on_check(void *context, int64_t task)
 static void on_tick(void *context)
 {
     struct worker *worker = context;
-    engine_tick(worker->service.engine);
+    shard_reader_tick(worker->service.reader);
     program_store_tick(worker->service.programs);
-    if (engine_fit(worker->service.engine, memory_limit_spare()))
+    if (shard_reader_fit(worker->service.reader, memory_limit_spare()))
         heap_give_back();
     if (worker->monitor)
         monitor_tick(worker->monitor);
@@ -110,7 +110,7 @@ static enum status start_site(struct worker *worker, struct error *err)
 {
     int port = (int)worker->daemon.http_port;
     if (port)
-        worker->monitor = monitor_create(worker->service.engine, (uint32_t)worker->plan.threads);
+        worker->monitor = monitor_create(worker->service.reader, (uint32_t)worker->plan.threads);
     return site_start(&(struct site_settings){worker->daemon.bind, port, worker->credentials,
                                               monitor_describe, worker->monitor},
                       &worker->site, err);
@@ -122,7 +122,7 @@ static void start_tasks(struct worker *worker)
         &(struct task_settings){.dispatcher = worker->dispatcher,
                                 .credentials = worker->credentials,
                                 .incarnation = heartbeat_incarnation(worker->service.heartbeat),
-                                .engine = worker->service.engine,
+                                .reader = worker->service.reader,
                                 .programs = worker->service.programs,
                                 .self_check = worker->service.self_check,
                                 .pipeline_bytes = worker->plan.pipeline,
@@ -143,7 +143,7 @@ static enum status serve(struct worker *worker, struct error *err)
 {
     struct rpc_server *server;
     worker->service.self_check =
-        self_check_start(worker->service.engine, worker->service.heartbeat);
+        self_check_start(worker->service.reader, worker->service.heartbeat);
     start_tasks(worker);
     enum status st = read_service_start(&worker->service, worker->daemon.bind, (int)worker->port,
                                         worker->plan.threads, &server, err);
@@ -163,7 +163,7 @@ static enum status serve(struct worker *worker, struct error *err)
                     &(struct heartbeat_settings){.dispatcher = worker->dispatcher,
                                                  .advertised = worker->advertised,
                                                  .threads = (uint32_t)worker->plan.threads,
-                                                 .engine = worker->service.engine,
+                                                 .reader = worker->service.reader,
                                                  .on_exit = on_told_to_exit,
                                                  .on_check = on_check,
                                                  .context = worker});
@@ -207,14 +207,14 @@ static enum status run(struct worker *worker, struct error *err)
     worker->service.credentials = worker->credentials;
     worker->service.connections_max = (int)worker->daemon.max_connections;
     worker->originals = (struct originals_source){worker->dispatcher, worker->credentials};
-    worker->service.engine =
-        engine_create(&(struct engine_settings){.roots = worker->roots,
-                                                .cache_bytes = worker->plan.cache,
-                                                .window_bytes = worker->plan.windows,
-                                                .record_bytes_max = worker->plan.record,
-                                                .held_bytes_max = worker->plan.per_thread,
-                                                .slice_ms = READ_SERVICE_SLICE_MS,
-                                                .originals = originals_from(&worker->originals)});
+    worker->service.reader = shard_reader_create(
+        &(struct shard_reader_settings){.roots = worker->roots,
+                                        .cache_bytes = worker->plan.cache,
+                                        .window_bytes = worker->plan.windows,
+                                        .record_bytes_max = worker->plan.record,
+                                        .held_bytes_max = worker->plan.per_thread,
+                                        .slice_ms = READ_SERVICE_SLICE_MS,
+                                        .originals = originals_from(&worker->originals)});
     st = start_site(worker, err);
     if (st == STATUS_OK)
         st = serve(worker, err);
@@ -222,7 +222,7 @@ static enum status run(struct worker *worker, struct error *err)
     monitor_destroy(worker->monitor);
     tasks_destroy(worker->tasks);
     program_store_destroy(worker->service.programs);
-    engine_destroy(worker->service.engine);
+    shard_reader_destroy(worker->service.reader);
     heartbeat_destroy(worker->service.heartbeat);
     daemon_loop_destroy(worker->loop);
     data_roots_destroy(worker->roots);

@@ -41,7 +41,8 @@ static enum status read_one(const struct read_service *service, struct read_requ
     enum status st = protocol_file(message->file, &request.file, err);
     if (st == STATUS_OK)
         st = take_records(message, &request, err);
-    if (st == STATUS_OK && (st = engine_read(service->engine, &request, result, err)) != STATUS_OK)
+    if (st == STATUS_OK &&
+        (st = shard_reader_read(service->reader, &request, result, err)) != STATUS_OK)
         self_check_note_failure(service->self_check, &request.file, result->failed_offset, err);
     if (st == STATUS_OK && result->length_is_news)
         heartbeat_note_length(service->heartbeat, &request.file, result->length.records);
@@ -63,7 +64,8 @@ static size_t read_some(const struct read_service *service, const Millrace__Read
         if (read_one(service, common, request->reads[done], &results[done], err) != STATUS_OK)
             break;
         bytes += results[done++].data.size;
-    } while (done < request->n_reads && bytes < ENGINE_REPLY_BYTES && clock_now_ms() < deadline_ms);
+    } while (done < request->n_reads && bytes < SHARD_READER_REPLY_BYTES &&
+             clock_now_ms() < deadline_ms);
     return done;
 }
 
@@ -80,13 +82,14 @@ static void describe_column(Millrace__Column *message, const struct column *colu
         message->row_sizes[row] = column_row(column, row).size;
 }
 
-static Millrace__Flaw **flaw_messages(const struct flaws *flaws)
+static Millrace__BadRecord **bad_record_messages(const struct bad_records *bad_records)
 {
-    Millrace__Flaw **messages = protocol_message_list(flaws->count, sizeof(Millrace__Flaw));
-    for (size_t i = 0; i < flaws->count; i++) {
-        millrace__flaw__init(messages[i]);
-        messages[i]->row = flaws->items[i].row;
-        messages[i]->cause = flaws->items[i].cause;
+    Millrace__BadRecord **messages =
+        protocol_message_list(bad_records->count, sizeof(Millrace__BadRecord));
+    for (size_t i = 0; i < bad_records->count; i++) {
+        millrace__bad_record__init(messages[i]);
+        messages[i]->row = bad_records->items[i].row;
+        messages[i]->cause = bad_records->items[i].cause;
     }
     return messages;
 }
@@ -98,9 +101,9 @@ static void describe_file(Millrace__FileReply *message, const struct read_result
     message->counted = result->length.records;
     message->ended = result->length.exact;
     message->stalled = result->stalled;
-    message->breakage = result->breakage ? result->breakage : message->breakage;
-    message->n_flaws = result->flaws.count;
-    message->flaws = flaw_messages(&result->flaws);
+    message->truncation = result->truncation ? result->truncation : message->truncation;
+    message->n_bad_records = result->bad_records.count;
+    message->bad_records = bad_record_messages(&result->bad_records);
     message->n_columns = result->column_count;
     message->columns = protocol_message_list(message->n_columns, sizeof(Millrace__Column));
     for (size_t i = 0; i < message->n_columns; i++)
@@ -112,7 +115,7 @@ static void forget_file(Millrace__FileReply *message)
     for (size_t i = 0; i < message->n_columns; i++)
         free(message->columns[i]->row_sizes);
     free(message->columns);
-    free(message->flaws);
+    free(message->bad_records);
 }
 
 /* Frees the results. */

@@ -1,17 +1,17 @@
-/* read_service.h: the worker's server, and its Read RPC, between the wire and the engine. */
+/* read_service.h: the worker's server, and its Read RPC, between the wire and the shard reader. */
 #pragma once
 
 #include "common/rpc/rpc_server.h"
 #include "worker/engine/program_store.h"
 #include "worker/health/self_check.h"
-#include "worker/read/engine.h"
+#include "worker/read/shard_reader.h"
 
 enum {
     READ_SERVICE_SLICE_MS = 250 /* after which a call returns what it has */
 };
 
 struct read_service {
-    struct engine *engine;
+    struct shard_reader *reader;
     struct program_store *programs;
     size_t map_bytes_max; /* of a map's tensors, in one read */
     struct heartbeat *heartbeat;

@@ -52,7 +52,8 @@ void *assembly_take(struct assembly *assembly, size_t field)
     return data;
 }
 
-static struct fetch_step leave_out_flaws(struct assembly *assembly, const struct fetch_step *whole)
+static struct fetch_step leave_out_bad_records(struct assembly *assembly,
+                                               const struct fetch_step *whole)
 {
     if (!assembly->rows || whole->count > assembly->capacity) {
         size_t capacity = assembly->capacity = whole->count;
@@ -69,7 +70,7 @@ static struct fetch_step leave_out_flaws(struct assembly *assembly, const struct
         assembly->rows[sound.count] = whole->rows[i];
         assembly->addresses[sound.count] = whole->addresses[i];
         assembly->places[sound.count] = whole->first + i;
-        sound.count += !whole->rows[i].is_flawed;
+        sound.count += !whole->rows[i].is_bad;
     }
     return sound;
 }
@@ -77,7 +78,7 @@ static struct fetch_step leave_out_flaws(struct assembly *assembly, const struct
 enum status assembly_build(struct assembly *assembly, const struct fetch_step *whole,
                            const struct millrace_batch **batch, struct error *err)
 {
-    const struct fetch_step sound = leave_out_flaws(assembly, whole), *step = &sound;
+    const struct fetch_step sound = leave_out_bad_records(assembly, whole), *step = &sound;
     for (size_t field = 0; field < assembly->field_count; field++)
         if (output_build(&assembly->outputs[field], step, err) != STATUS_OK)
             return error_status(err);

@@ -27,6 +27,6 @@ struct output {
 struct output output_make(const struct field_spec *spec, size_t column);
 void output_free(struct output *output);
 
-/* Sets `array`. The step must have no flawed rows. */
+/* Sets `array`. The step must have no bad records. */
 MUST_USE enum status output_build(struct output *output, const struct fetch_step *step,
                                   struct error *err);

@@ -42,7 +42,7 @@ struct shard_state {
     bool being_counted, is_broken;
     struct failover *failover; /* of counting */
     struct error *failure;
-    uint64_t flaws, flaws_epoch; /* among the steps taken */
+    uint64_t bad_records, bad_records_epoch; /* among the steps taken */
 };
 
 struct fetch {
@@ -67,8 +67,8 @@ struct fetch {
     bool counting_all;
     uint32_t first_uncounted;
     const struct error *first_count_failure;
-    struct string_list breakages;
-    struct error *too_many_flaws;
+    struct string_list truncations;
+    struct error *too_many_bad_records;
     struct error refusal; /* the last, until a refused request has been answered */
 };
 
@@ -108,8 +108,8 @@ void fetch_destroy(struct fetch *fetch)
         free(fetch->shards[i].failure);
     }
     free(fetch->shards);
-    free(fetch->too_many_flaws);
-    string_list_free(&fetch->breakages);
+    free(fetch->too_many_bad_records);
+    string_list_free(&fetch->truncations);
     routes_free(&fetch->routes);
     plan_destroy(fetch->plan);
     free(fetch);
@@ -482,9 +482,9 @@ void fetch_on_reply(struct fetch *fetch, int64_t now_ms, uint64_t tag,
     }
     if (!reply->stalled)
         routes_note_progress(&fetch->routes, pending->worker, now_ms);
-    if (reply->breakage && !fetch->shards[pending->shard].is_broken) {
+    if (reply->truncation && !fetch->shards[pending->shard].is_broken) {
         fetch->shards[pending->shard].is_broken = true;
-        string_list_add(&fetch->breakages, reply->breakage);
+        string_list_add(&fetch->truncations, reply->truncation);
     }
     struct shard_slice *slice = pending->slice;
     struct failover **failover = failover_of(fetch, pending);
@@ -553,22 +553,22 @@ static void take_step(struct fetch *fetch, const struct fetch_group *group, stru
 
 /* Workers count a file's bad records, but each sees only some of its broken images, or of
  * the rows of an HDF5 file. */
-static void count_flaws(struct fetch *fetch, const struct fetch_step *step)
+static void count_bad_records(struct fetch *fetch, const struct fetch_step *step)
 {
     uint32_t allowed = fetch->settings.skip_corrupt;
-    for (uint32_t i = 0; i < step->count && !fetch->too_many_flaws; i++) {
+    for (uint32_t i = 0; i < step->count && !fetch->too_many_bad_records; i++) {
         const struct row *row = &step->rows[i];
-        if (!row->is_flawed)
+        if (!row->is_bad)
             continue;
         struct shard_state *shard = &fetch->shards[step->addresses[i].shard];
-        shard->flaws = shard->flaws_epoch == step->epoch ? shard->flaws + 1 : 1;
-        shard->flaws_epoch = step->epoch;
-        if (shard->flaws <= allowed)
+        shard->bad_records = shard->bad_records_epoch == step->epoch ? shard->bad_records + 1 : 1;
+        shard->bad_records_epoch = step->epoch;
+        if (shard->bad_records <= allowed)
             continue;
-        fetch->too_many_flaws = ALLOC(struct error);
-        error_format(fetch->too_many_flaws, STATUS_BAD_DATA,
+        fetch->too_many_bad_records = ALLOC(struct error);
+        error_format(fetch->too_many_bad_records, STATUS_BAD_DATA,
                      "%s; the file has more bad records than the %u that --skip_corrupt allows",
-                     row->reply_rows->flaws.items[row->index].cause, allowed);
+                     row->reply_rows->bad_records.items[row->index].cause, allowed);
     }
 }
 
@@ -592,8 +592,8 @@ static enum fetch_outcome fail_or_wait(const struct error *failure, struct error
 enum fetch_outcome fetch_next(struct fetch *fetch, int64_t now_ms, struct fetch_step *step,
                               struct error *err)
 {
-    if (fetch->too_many_flaws)
-        return fail_or_wait(fetch->too_many_flaws, err);
+    if (fetch->too_many_bad_records)
+        return fail_or_wait(fetch->too_many_bad_records, err);
     if (fetch->group_count == 0)
         plan_groups(fetch);
     while (fetch->group_count > 0) {
@@ -603,8 +603,9 @@ enum fetch_outcome fetch_next(struct fetch *fetch, int64_t now_ms, struct fetch_
         if (fetch->head_records < group->run.records) {
             take_step(fetch, group, step);
             if (fetch->settings.skip_corrupt > 0)
-                count_flaws(fetch, step);
-            return fetch->too_many_flaws ? fail_or_wait(fetch->too_many_flaws, err) : FETCH_STEP;
+                count_bad_records(fetch, step);
+            return fetch->too_many_bad_records ? fail_or_wait(fetch->too_many_bad_records, err)
+                                               : FETCH_STEP;
         }
         bool ends_epoch = group->run.ends_epoch;
         *step = (struct fetch_step){.epoch = group->run.epoch};
@@ -627,11 +628,11 @@ enum fetch_outcome fetch_count(struct fetch *fetch, int64_t now_ms, struct error
     return fail_or_wait(fetch->first_count_failure, err);
 }
 
-struct string_list fetch_take_breakages(struct fetch *fetch)
+struct string_list fetch_take_truncations(struct fetch *fetch)
 {
-    struct string_list breakages = fetch->breakages;
-    fetch->breakages = (struct string_list){0};
-    return breakages;
+    struct string_list truncations = fetch->truncations;
+    fetch->truncations = (struct string_list){0};
+    return truncations;
 }
 
 bool fetch_describe_wait(const struct fetch *fetch, struct error *out)

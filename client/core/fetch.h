@@ -44,7 +44,7 @@ struct fetch_reply {
     struct shard_length length;
     struct reply_rows *reply_rows; /* NULL if there are no rows */
     bool stalled;                  /* the worker got nowhere with the shard */
-    const char *breakage;          /* why the shard ends early, or NULL */
+    const char *truncation;        /* why the shard ends early, or NULL */
 };
 
 struct fetch_step {
@@ -91,7 +91,7 @@ enum fetch_outcome fetch_next(struct fetch *fetch, int64_t now_ms, struct fetch_
 enum fetch_outcome fetch_count(struct fetch *fetch, int64_t now_ms, struct error *err);
 
 /* Says, once for each, why shards have ended early. The caller frees the list. */
-struct string_list fetch_take_breakages(struct fetch *fetch);
+struct string_list fetch_take_truncations(struct fetch *fetch);
 
 /* Names the worker that is being waited for, and why. False if there is no worker at all. */
 bool fetch_describe_wait(const struct fetch *fetch, struct error *out);

@@ -29,7 +29,7 @@ void reply_rows_destroy(struct reply_rows *reply_rows)
     for (size_t i = 0; i < reply_rows->column_count; i++)
         free(reply_rows->columns[i].offsets);
     free(reply_rows->columns);
-    flaws_free(&reply_rows->flaws);
+    bad_records_free(&reply_rows->bad_records);
     reply_buffer_release(reply_rows->buffer);
     free(reply_rows);
 }
@@ -112,13 +112,13 @@ uint32_t fetch_group_shard(const struct fetch_group *group, size_t sorted_at)
 void fetch_group_deliver(struct fetch_group *group, size_t sorted_at, struct reply_rows *reply_rows)
 {
     ASSERT(reply_rows->count <= group->missing);
-    const struct flaws *flaws = &reply_rows->flaws;
-    for (uint32_t i = 0, flawed = 0; i < reply_rows->count; i++) {
+    const struct bad_records *bad_records = &reply_rows->bad_records;
+    for (uint32_t i = 0, bad = 0; i < reply_rows->count; i++) {
         struct row *row = &group->rows[group->sorted[sorted_at + i]];
-        if (flawed < flaws->count && flaws->items[flawed].row == i)
-            *row = (struct row){reply_rows, flawed++, true};
+        if (bad < bad_records->count && bad_records->items[bad].row == i)
+            *row = (struct row){reply_rows, bad++, true};
         else
-            *row = (struct row){reply_rows, i - flawed, false};
+            *row = (struct row){reply_rows, i - bad, false};
     }
     group->missing -= reply_rows->count;
     reply_rows->next = group->replies;

@@ -5,7 +5,7 @@
 #include "client/core/plan.h"
 #include "common/array/column.h"
 #include "common/base/list.h"
-#include "common/format/flaws.h"
+#include "common/format/bad_records.h"
 
 /* A reply's memory, which is freed with the last of its rows. */
 struct reply_buffer {
@@ -21,10 +21,10 @@ void reply_buffer_release(struct reply_buffer *buffer);
  */
 struct reply_rows {
     struct reply_rows *next;
-    size_t count; /* the flawed ones included, which have no row in the columns */
+    size_t count; /* the bad ones included, which have no row in the columns */
     struct column *columns;
     size_t column_count;
-    struct flaws flaws;
+    struct bad_records bad_records;
     struct reply_buffer *buffer;
 };
 
@@ -32,8 +32,8 @@ void reply_rows_destroy(struct reply_rows *reply_rows);
 
 struct row {
     const struct reply_rows *reply_rows;
-    uint32_t index; /* in its columns, or in its flaws */
-    bool is_flawed;
+    uint32_t index; /* in its columns, or in its bad records */
+    bool is_bad;
 };
 
 struct fetch_group {

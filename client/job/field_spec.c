@@ -106,7 +106,7 @@ enum status field_spec_settle(struct field_spec *spec, const struct transform *t
     struct millrace_field *asked = &spec->asked;
     const struct field field = field_spec_field(spec);
     spec->transform = transform;
-    if (field.source == FIELD_OUTLINE)
+    if (field.source == FIELD_SCHEMA)
         return error_set(err, STATUS_INVALID, "unknown source %d", (int)field.source);
     if (transform && follow_transform(asked, transform, err) != STATUS_OK)
         return error_status(err);

@@ -185,11 +185,11 @@ enum status job_spec_read_sample(const struct millrace_options *options, struct 
     given.batch_size = given.buffer_size = SAMPLE_STEP_RECORDS;
     given.epochs = given.world_size = 1;
     given.seed = given.start_epoch = given.start_step = given.position_size = given.rank = 0;
-    /* Outlines are tiny, but their records need not be, so the tier must not run ahead. */
+    /* Record schemas are tiny, but their records need not be, so the tier must not run ahead. */
     given.prefetch_bytes = 1;
     if (job_spec_read(&given, spec, err) != STATUS_OK)
         return error_status(err);
-    ((struct field *)spec->program.fields)->source = FIELD_OUTLINE;
+    ((struct field *)spec->program.fields)->source = FIELD_SCHEMA;
     bytes_free(&spec->packed_program);
     spec->packed_program = protocol_program_pack(&spec->program);
     spec->run.rank = options->rank;

@@ -37,7 +37,7 @@ struct job_spec {
 /* Whatever the outcome, the caller frees the spec. */
 MUST_USE enum status job_spec_read(const struct millrace_options *options, struct job_spec *spec,
                                    struct error *err);
-/* The same, for a job that reads the outlines of the first records of several files. */
+/* The same, for a job that reads the schemas of the first records of several files. */
 MUST_USE enum status job_spec_read_sample(const struct millrace_options *options,
                                           struct job_spec *spec, struct error *err);
 /* Both refuse a caller whose millrace.h is another release's. */

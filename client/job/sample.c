@@ -6,7 +6,7 @@
 #include "common/array/axes.h"
 #include "common/base/alloc.h"
 #include "common/base/minmax.h"
-#include "common/format/outline.h"
+#include "common/format/record_schema.h"
 
 enum {
     ENOUGH_RECORDS = 1024,
@@ -18,8 +18,8 @@ enum {
     SMALL_RECORDS = 100 * 1000,
 };
 
-_Static_assert((int)MILLRACE_CONTENT_IMAGES == OUTLINE_IMAGES &&
-                   MILLRACE_RANK_MAX == OUTLINE_RANK_MAX,
+_Static_assert((int)MILLRACE_CONTENT_IMAGES == SCHEMA_IMAGES &&
+                   MILLRACE_RANK_MAX == SCHEMA_RANK_MAX,
                "the public constants are the internal ones");
 
 /* Of entries with one name only a record's last counts, so the latest is kept apart. */
@@ -27,7 +27,7 @@ struct tally {
     char *name;
     bool is_list;
     char *unreadable; /* the first refusal */
-    struct outline_form settled, latest;
+    struct schema_form settled, latest;
     uint64_t settled_records;
     uint64_t lead;          /* of tables whose rows have the settled shape, over the others */
     uint64_t latest_record; /* from 1 */
@@ -75,7 +75,7 @@ void sample_destroy(struct sample *sample)
  * row the majority wins, so that the read refuses the odd file, and names it. */
 static void reconcile_columns(struct tally *tally)
 {
-    struct outline_form *settled = &tally->settled, *latest = &tally->latest;
+    struct schema_form *settled = &tally->settled, *latest = &tally->latest;
     if (settled->source == FIELD_BYTES && settled->dtype != latest->dtype)
         settled->dtype = latest->dtype =
             dtype_is_real(settled->dtype) || dtype_is_real(latest->dtype) ? DTYPE_FLOAT64
@@ -101,11 +101,11 @@ static void settle(struct tally *tally)
         return;
     if (tally->latest.source == FIELD_BYTES)
         reconcile_columns(tally);
-    outline_form_merge(&tally->settled, &tally->latest);
+    schema_form_merge(&tally->settled, &tally->latest);
     tally->settled_records++;
 }
 
-static void add_feature(struct sample *sample, const struct outline_feature *feature)
+static void add_feature(struct sample *sample, const struct schema_feature *feature)
 {
     char name[FEATURE_NAME_BYTES_MAX + 1];
     if (feature->name.size >= sizeof name || memchr(feature->name.data, 0, feature->name.size))
@@ -113,7 +113,7 @@ static void add_feature(struct sample *sample, const struct outline_feature *fea
     *(char *)mempcpy(name, feature->name.data, feature->name.size) = '\0';
     struct tally key = {.name = name,
                         .is_list = feature->is_list,
-                        .settled = OUTLINE_FORM_INIT,
+                        .settled = SCHEMA_FORM_INIT,
                         .latest_record = sample->records};
     struct tally *const *node = tfind(&key, &sample->by_name, compare_tallies);
     if (!node) {
@@ -131,18 +131,18 @@ static void add_feature(struct sample *sample, const struct outline_feature *fea
     tally->latest_record = sample->records;
 }
 
-static bool add_outline(struct sample *sample, struct span outline)
+static bool add_schema(struct sample *sample, struct span schema)
 {
     uint64_t bytes;
-    enum outline_subject subject;
-    if (!outline_take_head(&outline, &bytes, &subject))
+    enum schema_subject subject;
+    if (!record_schema_take_head(&schema, &bytes, &subject))
         return false;
     sample->records++;
-    sample->unparsed_records += subject == OUTLINE_UNPARSED;
-    sample->tables += subject == OUTLINE_HDF5_FILE;
+    sample->unparsed_records += subject == SCHEMA_UNPARSED;
+    sample->tables += subject == SCHEMA_OF_TABLE;
     sample->bytes += min_u64(bytes, ENOUGH_BYTES);
-    for (struct outline_feature feature; outline.size > 0; add_feature(sample, &feature))
-        if (!outline_take_feature(&outline, &feature))
+    for (struct schema_feature feature; schema.size > 0; add_feature(sample, &feature))
+        if (!record_schema_take_feature(&schema, &feature))
             return false;
     return true;
 }
@@ -152,9 +152,8 @@ enum status sample_add(struct sample *sample, const struct millrace_batch *batch
     const uint8_t *data = batch->arrays[0]->data;
     const uint64_t *offsets = batch->arrays[0]->offsets;
     for (uint32_t i = 0; i < batch->count; i++)
-        if (!add_outline(sample, (struct span){data + offsets[i], offsets[i + 1] - offsets[i]}))
-            return error_set(err, STATUS_UNSUPPORTED,
-                             "a worker's outline of a record is malformed");
+        if (!add_schema(sample, (struct span){data + offsets[i], offsets[i + 1] - offsets[i]}))
+            return error_set(err, STATUS_UNSUPPORTED, "a worker's schema of a record is malformed");
     return STATUS_OK;
 }
 
@@ -174,14 +173,14 @@ bool sample_is_enough(const struct sample *sample, const struct manifest *files)
            !(files && is_small(files));
 }
 
-static void describe_form(struct millrace_feature *feature, const struct outline_form *form)
+static void describe_form(struct millrace_feature *feature, const struct schema_form *form)
 {
     bool has_kind = form->source && form->source != FIELD_ENCODED;
     feature->source = has_kind ? (enum millrace_source)form->source : MILLRACE_ENCODED;
     feature->dtype = has_kind ? (enum millrace_dtype)form->dtype : MILLRACE_UINT8;
     if (!has_kind)
         return;
-    if (form->content != OUTLINE_UNKNOWN)
+    if (form->content != SCHEMA_UNKNOWN)
         feature->content = (enum millrace_content)form->content;
     feature->varying = form->varying;
     feature->rank = form->varying ? 0 : form->rank;

@@ -1,4 +1,4 @@
-/* sample.h: takes a schema from the outlines of a sample of records. One thread. */
+/* sample.h: takes a job's schema from those of a sample of its records. One thread. */
 #pragma once
 
 #include "client/millrace.h"

@@ -142,13 +142,14 @@ static bool take_column(const Millrace__Column *message, const struct field *fie
     return true;
 }
 
-static bool take_flaws(const Millrace__FileReply *message, struct flaws *flaws)
+static bool take_bad_records(const Millrace__FileReply *message, struct bad_records *bad_records)
 {
-    for (size_t i = 0; i < message->n_flaws; i++) {
-        const Millrace__Flaw *flaw = message->flaws[i];
-        if (flaw->row >= message->rows || (i > 0 && flaw->row <= message->flaws[i - 1]->row))
+    for (size_t i = 0; i < message->n_bad_records; i++) {
+        const Millrace__BadRecord *bad_record = message->bad_records[i];
+        if (bad_record->row >= message->rows ||
+            (i > 0 && bad_record->row <= message->bad_records[i - 1]->row))
             return false;
-        flaws_add(flaws, flaw->row, flaw->cause);
+        bad_records_add(bad_records, bad_record->row, bad_record->cause);
     }
     return true;
 }
@@ -168,12 +169,12 @@ static struct reply_rows *take_reply_rows(const struct read_wire *wire,
     buffer->holders++;
     bool ok = message->n_columns == reply_rows->column_count &&
               reply_rows->count <= PROTOCOL_READ_RECORDS_MAX &&
-              take_flaws(message, &reply_rows->flaws);
+              take_bad_records(message, &reply_rows->bad_records);
     for (size_t i = 0; ok && i < reply_rows->column_count; i++)
-        ok =
-            take_column(message->columns[i], &program_columns(program)[i],
-                        program->result_count ? NULL : transform_set_at(wire->transforms, i),
-                        reply_rows->count - reply_rows->flaws.count, rest, &reply_rows->columns[i]);
+        ok = take_column(message->columns[i], &program_columns(program)[i],
+                         program->result_count ? NULL : transform_set_at(wire->transforms, i),
+                         reply_rows->count - reply_rows->bad_records.count, rest,
+                         &reply_rows->columns[i]);
     if (ok)
         return reply_rows;
     reply_rows_destroy(reply_rows);
@@ -200,11 +201,12 @@ static enum read_outcome deliver(const struct read_wire *wire, const struct sent
             outcome = READ_FAILED;
             break;
         }
-        fetch_on_reply(fetch, now_ms, sent->tags[*answered],
-                       &(struct fetch_reply){.length = {file->counted, file->ended},
-                                             .reply_rows = reply_rows,
-                                             .stalled = file->stalled,
-                                             .breakage = *file->breakage ? file->breakage : NULL});
+        fetch_on_reply(
+            fetch, now_ms, sent->tags[*answered],
+            &(struct fetch_reply){.length = {file->counted, file->ended},
+                                  .reply_rows = reply_rows,
+                                  .stalled = file->stalled,
+                                  .truncation = *file->truncation ? file->truncation : NULL});
         outcome = file->stalled ? outcome : READ_PROGRESS;
     }
     reply_buffer_release(buffer);

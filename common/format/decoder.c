@@ -5,7 +5,7 @@
 #include "common/base/alloc.h"
 #include "common/base/minmax.h"
 #include "common/format/builder.h"
-#include "common/format/example_outline.h"
+#include "common/format/example_schema.h"
 
 enum {
     RESERVE_BYTES_MAX = 16 << 20, /* for all columns, on the strength of their first row */
@@ -205,8 +205,8 @@ static enum status find_entries(const struct decoder *decoder, struct span paylo
 static enum status add_whole(struct builder *builder, struct span payload)
 {
     struct bytes *row = builder_add_string(builder);
-    if (builder->field->source == FIELD_OUTLINE)
-        example_outline(payload, row);
+    if (builder->field->source == FIELD_SCHEMA)
+        example_schema(payload, row);
     else
         bytes_append(row, payload.data, payload.size);
     return STATUS_OK;

@@ -1,8 +1,8 @@
 #include "common/format/sample_proof.h"
 
 #include "common/base/minmax.h"
-#include "common/format/record_frame.h"
 #include "common/format/sniff.h"
+#include "common/format/tfrecord/record_frame.h"
 
 bool sample_is_proof(struct file *file)
 {

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "common/base/error.h"
-#include "common/format/record_frame.h"
+#include "common/format/tfrecord/record_frame.h"
 
 #define MAGIC(offset, bytes) (offset), (bytes), sizeof(bytes) - 1
 #define RECOMPRESS "; only GZIP and ZLIB can be read, so decompress it or write it again"

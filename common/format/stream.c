@@ -4,7 +4,7 @@
 
 #include "common/base/alloc.h"
 #include "common/base/minmax.h"
-#include "common/format/record_frame.h"
+#include "common/format/tfrecord/record_frame.h"
 
 enum {
     BUFFER_BYTES = 120 << 10, /* fits the L2 cache, and is too small for malloc to map afresh */

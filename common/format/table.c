@@ -7,14 +7,14 @@
 #include "common/array/row.h"
 #include "common/base/alloc.h"
 #include "common/format/builder.h"
-#include "common/format/outline.h"
+#include "common/format/record_schema.h"
 
 enum {
     RESERVE_BYTES_MAX = 16 << 20
 };
 
 struct source {
-    struct column_reader *reader; /* NULL if the field is an outline, or the file lacks it */
+    struct column_reader *reader; /* NULL if the field is a record schema, or the file lacks it */
     uint64_t row_values;          /* unless it is ragged */
     enum dtype dtype;             /* that its values are handed to the builder in */
 };
@@ -22,7 +22,7 @@ struct source {
 struct table {
     const struct table_format *format;
     uint64_t records, record_bytes;
-    struct bytes outline;
+    struct bytes schema;
     struct string_list other_files;
     size_t count;
     struct source sources[];
@@ -31,16 +31,15 @@ struct table {
 /* Opening */
 
 static void append_column(const struct file *file, const struct stored_column *column,
-                          struct bytes *outline)
+                          struct bytes *schema)
 {
     struct error refusal;
-    struct outline_feature feature = {
-        .name = {(const uint8_t *)column->name, strlen(column->name)}};
+    struct schema_feature feature = {.name = {(const uint8_t *)column->name, strlen(column->name)}};
     if (column->refusal[0] && column_refuse(file, column, &refusal) != STATUS_OK) {
         feature.form.source = FIELD_ENCODED;
         feature.refusal = (struct span){(const uint8_t *)refusal.message, strlen(refusal.message)};
     } else {
-        feature.form = (struct outline_form){
+        feature.form = (struct schema_form){
             .source = column->type.kind == STORED_STRING ? FIELD_STRINGS : FIELD_BYTES,
             .dtype = stored_type_dtype(column->type),
             .has_shape = !column->is_ragged,
@@ -48,23 +47,23 @@ static void append_column(const struct file *file, const struct stored_column *c
             .rank = column->rank - 1};
         memcpy(feature.form.shape, column->shape + 1, feature.form.rank * sizeof *column->shape);
     }
-    outline_append_feature(outline, &feature);
+    record_schema_append_feature(schema, &feature);
 }
 
-static enum status make_outline(const struct table_format *format, struct file *file,
-                                struct bytes *outline, struct error *err)
+static enum status make_schema(const struct table_format *format, struct file *file,
+                               struct bytes *schema, struct error *err)
 {
     struct stored_column *columns;
     size_t count;
     if (column_list(format, file, &columns, &count, err) != STATUS_OK)
         return error_status(err);
     enum status st = STATUS_OK;
-    outline->size = 0;
-    outline_append_head(outline, 0, OUTLINE_HDF5_FILE);
+    schema->size = 0;
+    record_schema_append_head(schema, 0, SCHEMA_OF_TABLE);
     for (const struct stored_column *at = columns; at < columns + count && !st; at++) {
         if (at->refusal[0] && at->fault == COLUMN_DAMAGED)
             st = column_refuse(file, at, err);
-        append_column(file, at, outline);
+        append_column(file, at, schema);
     }
     free(columns);
     return st;
@@ -205,7 +204,7 @@ static enum status measure(struct table *table, const struct file *file,
                              program->fields[i].guessed ? "; name the features to read" : "");
         table->record_bytes += table->sources[i].reader->row_bytes;
     }
-    if (!first && table->outline.size == 0)
+    if (!first && table->schema.size == 0)
         return error_set(err, STATUS_NOT_FOUND,
                          "%s: the file has none of the %ss that are read, so it has no length",
                          file_path(file), table->format->column_noun);
@@ -224,8 +223,8 @@ enum status table_open(const struct table_format *format, struct file *file,
     enum status st =
         program_needs_all(program) ? check_all_read(format, file, program, err) : STATUS_OK;
     for (size_t i = 0; i < table->count && st == STATUS_OK; i++)
-        st = program->fields[i].source == FIELD_OUTLINE
-                 ? make_outline(format, file, &table->outline, err)
+        st = program->fields[i].source == FIELD_SCHEMA
+                 ? make_schema(format, file, &table->schema, err)
                  : open_source(table, file, &program->fields[i], record_bytes_max,
                                &table->sources[i], err);
     if (st == STATUS_OK)
@@ -243,7 +242,7 @@ void table_close(struct table *table)
         return;
     for (size_t i = 0; i < table->count; i++)
         column_close(table->sources[i].reader);
-    bytes_free(&table->outline);
+    bytes_free(&table->schema);
     string_list_free(&table->other_files);
     free(table);
 }
@@ -255,7 +254,7 @@ uint64_t table_records(const struct table *table)
 
 uint64_t table_record_bytes(const struct table *table)
 {
-    return table->record_bytes + table->outline.size;
+    return table->record_bytes + table->schema.size;
 }
 
 const struct string_list *table_other_files(const struct table *table)
@@ -273,7 +272,7 @@ bool table_is_filtered(const struct table *table)
 
 size_t table_memory(const struct table *table)
 {
-    size_t bytes = sizeof *table + table->outline.capacity;
+    size_t bytes = sizeof *table + table->schema.capacity;
     for (size_t i = 0; i < table->count; i++)
         if (table->sources[i].reader)
             bytes += table->format->memory ? table->format->memory(table->sources[i].reader)
@@ -331,9 +330,9 @@ static enum status add_row(struct run *run, size_t field, uint64_t record, struc
 {
     const struct source *source = &run->table->sources[field];
     struct builder *builder = &run->builders[field];
-    if (builder->field->source == FIELD_OUTLINE) {
-        const struct bytes *outline = &run->table->outline;
-        bytes_append(builder_add_string(builder), outline->data, outline->size);
+    if (builder->field->source == FIELD_SCHEMA) {
+        const struct bytes *schema = &run->table->schema;
+        bytes_append(builder_add_string(builder), schema->data, schema->size);
         return STATUS_OK;
     }
     struct span values = {0};
@@ -363,8 +362,8 @@ static enum status add_record(struct run *run, uint64_t record, struct error *er
 }
 
 enum status table_read(struct table *table, struct file *file, const struct program *program,
-                       uint64_t first, uint32_t count, struct column *columns, struct flaws *flaws,
-                       struct error *err)
+                       uint64_t first, uint32_t count, struct column *columns,
+                       struct bad_records *bad_records, struct error *err)
 {
     struct run run = {table, file, first + count, ALLOC_ARRAY(struct builder, table->count), {0}};
     for (size_t i = 0; i < table->count; i++)
@@ -373,7 +372,7 @@ enum status table_read(struct table *table, struct file *file, const struct prog
     for (uint32_t row = 0; row < count && st == STATUS_OK; row++) {
         st = add_record(&run, first + row, err);
         if (st == STATUS_BAD_DATA && program->skip_corrupt > 0) {
-            flaws_add(flaws, row, err->message);
+            bad_records_add(bad_records, row, err->message);
             st = STATUS_OK;
         }
     }

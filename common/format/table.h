@@ -1,12 +1,12 @@
 /* table.h: runs a job's program over a file of a table format, where a record is one row of each
  * column that the program names. One thread at a time. It holds no file, so each call is given it.
  *
- * A program of outlines sees one record, which stands for the whole file. */
+ * A program of FIELD_SCHEMA sees one record, which stands for the whole file. */
 #pragma once
 
 #include "common/array/column.h"
 #include "common/base/string_list.h"
-#include "common/format/flaws.h"
+#include "common/format/bad_records.h"
 #include "common/format/stored_column.h"
 #include "common/program/program.h"
 
@@ -31,8 +31,10 @@ bool table_await(const struct table *table, struct file *file, uint64_t record,
                  int64_t deadline_ms);
 
 /* Gives a column for each field, as decoder_finish does. If the program skips bad records, they go
- * into *flaws, however many: a worker sees only parts of a file, so it is the client that counts.
+ * into *bad_records, however many: a worker sees only parts of a file, so it is the client that
+ * counts.
  */
 MUST_USE enum status table_read(struct table *table, struct file *file,
                                 const struct program *program, uint64_t first, uint32_t count,
-                                struct column *columns, struct flaws *flaws, struct error *err);
+                                struct column *columns, struct bad_records *bad_records,
+                                struct error *err);

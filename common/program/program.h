@@ -26,7 +26,7 @@ enum field_source {
     FIELD_ENCODED = 4, /* any kind and length: the serialized tf.train.Feature */
     FIELD_RECORD = 5,  /* the whole record, unparsed */
     FIELD_STRINGS = 6, /* a bytes list of `elements` values; of just one, the row is its bytes */
-    FIELD_OUTLINE = 7, /* the record's features without their values; see outline.h */
+    FIELD_SCHEMA = 7,  /* the record's features without their values; see record_schema.h */
 };
 
 struct field {
@@ -100,7 +100,7 @@ static inline bool field_takes_count(const struct field *field, uint64_t values)
 /* Whether it is about the whole record, and names no feature. */
 static inline bool field_is_whole(const struct field *field)
 {
-    return field->source == FIELD_RECORD || field->source == FIELD_OUTLINE;
+    return field->source == FIELD_RECORD || field->source == FIELD_SCHEMA;
 }
 
 /* That of its values in a record: uint8 for strings. */

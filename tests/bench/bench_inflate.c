@@ -13,9 +13,9 @@
 #include "common/base/log.h"
 #include "common/base/minmax.h"
 #include "common/format/data_set.h"
-#include "common/format/record_frame.h"
 #include "common/format/record_reader.h"
 #include "common/format/stream.h"
+#include "common/format/tfrecord/record_frame.h"
 #include "common/storage/data_argument.h"
 #include "common/storage/manifest.h"
 

@@ -255,13 +255,13 @@ static bool fits_program(const struct program *program, struct span payload)
     return all;
 }
 
-/* Clients take the outline, and then the same bytes as if a worker had sent them for one. */
-static void check_outline(struct span outline, struct span payload)
+/* Clients take the schema, and then the same bytes as if a worker had sent them for one. */
+static void check_schema(struct span schema, struct span payload)
 {
     struct error err;
     struct sample *sample = sample_create();
-    uint64_t offsets[] = {0, outline.size};
-    struct millrace_array array = {.data = outline.data, .offsets = offsets};
+    uint64_t offsets[] = {0, schema.size};
+    struct millrace_array array = {.data = schema.data, .offsets = offsets};
     const struct millrace_batch batch = {.count = 1,
                                          .arrays = &(const struct millrace_array *){&array}};
     ASSERT(sample_add(sample, &batch, &err) == STATUS_OK);
@@ -289,8 +289,8 @@ static void check_row(const struct field *field, struct span payload, const stru
     size_t size = dtype_size(column->dtype);
     ASSERT(expect_row(field, payload, &expected) &&
            row_measure(field, column->dtype, row, &extent));
-    if (field->source == FIELD_OUTLINE) {
-        check_outline(row, payload);
+    if (field->source == FIELD_SCHEMA) {
+        check_schema(row, payload);
     } else if (field->source != FIELD_INT64) {
         ASSERT(column->dtype == field_stored_dtype(field) &&
                spans_equal(row, bytes_span(&expected)));

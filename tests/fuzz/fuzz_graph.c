@@ -7,7 +7,7 @@
 #include "common/array/budget.h"
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
-#include "common/format/record_frame.h"
+#include "common/format/tfrecord/record_frame.h"
 #include "common/storage/file.h"
 #include "tests/fuzz/rpc/tamper.h"
 #include "tests/fuzz/support/input.h"
@@ -37,12 +37,12 @@ static enum status claim(void *context, uint32_t point, uint64_t pass, uint32_t 
     return STATUS_OK;
 }
 
-static struct engine *engine_for_workspace(void)
+static struct shard_reader *engine_for_workspace(void)
 {
     static const char example[] = "\x0a\x0d\x0a\x0b\x0a\x01x\x12\x06\x1a\x04\x0a\x02\x07\x09";
-    static struct engine *engine;
-    if (engine)
-        return engine;
+    static struct shard_reader *reader;
+    if (reader)
+        return reader;
     struct bytes records = {0};
     for (int i = 0; i < 5; i++)
         record_frame_append(&records, (struct span){(const uint8_t *)example, sizeof example - 1});
@@ -55,11 +55,11 @@ static struct engine *engine_for_workspace(void)
     string_list_add(&folders, workspace_folder());
     ASSERT(data_roots_create(&folders, &roots, &err) == STATUS_OK);
     string_list_free(&folders);
-    return engine = engine_create(&(struct engine_settings){.roots = roots,
-                                                            .cache_bytes = 1 << 20,
-                                                            .window_bytes = 1 << 20,
-                                                            .record_bytes_max = 1 << 20,
-                                                            .slice_ms = 250});
+    return reader = shard_reader_create(&(struct shard_reader_settings){.roots = roots,
+                                                                        .cache_bytes = 1 << 20,
+                                                                        .window_bytes = 1 << 20,
+                                                                        .record_bytes_max = 1 << 20,
+                                                                        .slice_ms = 250});
 }
 
 static void digest_tensor(const struct tensor *tensor, uint64_t *digest)
@@ -98,11 +98,11 @@ static enum status walk(const struct graph *graph, enum sharding_policy policy, 
 {
     struct claim *claims = ALLOC_ARRAY(struct claim, DATASET_SIZE_MAX);
     struct pipeline pipeline = {.run = {.deadline_ms = clock_now_ms() + WALK_MS_MAX, .shares = 2},
-                                .engine = engine_for_workspace(),
+                                .reader = engine_for_workspace(),
                                 .claim = policy == SHARDING_DYNAMIC ? claim : NULL,
                                 .context = claims};
-    struct file_access files = {.roots = engine_roots(pipeline.engine),
-                                .bytes_max = engine_record_bytes_max(pipeline.engine)};
+    struct file_access files = {.roots = shard_reader_roots(pipeline.reader),
+                                .bytes_max = shard_reader_record_bytes_max(pipeline.reader)};
     pipeline.run.files = &files;
     struct error err;
     struct dataset *dataset = NULL;

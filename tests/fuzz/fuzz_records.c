@@ -4,9 +4,9 @@
 
 #include "common/base/alloc.h"
 #include "common/base/minmax.h"
-#include "common/format/record_frame.h"
 #include "common/format/record_reader.h"
 #include "common/format/stream.h"
+#include "common/format/tfrecord/record_frame.h"
 #include "tests/fuzz/support/input.h"
 #include "tests/fuzz/support/workspace.h"
 #include "tests/fuzz/support/zlib_oracle.h"

@@ -133,7 +133,7 @@ static void check_batch(const struct fetch_step *step, const struct millrace_bat
         ASSERT(ids[2 * i] == address->shard && ids[2 * i + 1] == address->record);
     }
     for (const struct row *row = step->rows; row < step->rows + step->count; row++)
-        ASSERT(!row->is_flawed || row->reply_rows->flaws.items[row->index].cause);
+        ASSERT(!row->is_bad || row->reply_rows->bad_records.items[row->index].cause);
 }
 
 /* As millrace_count, millrace_next and millrace_position do. False if it must wait. */
@@ -156,8 +156,8 @@ static bool take_batch(struct fetch *fetch)
     if (outcome == FETCH_STEP || outcome == FETCH_END_OF_EPOCH)
         plan_position(fetch_plan(fetch), step.epoch + (outcome == FETCH_END_OF_EPOCH),
                       step.consumed, position);
-    struct string_list breakages = fetch_take_breakages(fetch);
-    string_list_free(&breakages);
+    struct string_list truncations = fetch_take_truncations(fetch);
+    string_list_free(&truncations);
     reader.ended = outcome == FETCH_END;
     reader.failed = outcome == FETCH_FAILED;
     return outcome == FETCH_STEP || outcome == FETCH_END_OF_EPOCH;

@@ -4,7 +4,7 @@
 
 #include "client/core/plan.h"
 #include "common/base/alloc.h"
-#include "common/format/record_frame.h"
+#include "common/format/tfrecord/record_frame.h"
 #include "dispatcher/rpc/length_store.h"
 #include "tests/fuzz/support/input.h"
 #include "tests/fuzz/support/mend.h"

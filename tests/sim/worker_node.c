@@ -94,9 +94,9 @@ static uint64_t fill_rows(const struct model_files *files, const Millrace__FileR
         address[1] += request->record_gaps[row];
         ASSERT(address[1] < files->lengths[address[0]]);
         if (model_record_is_bad(files, address[1])) {
-            Millrace__Flaw *flaw = reply->flaws[reply->n_flaws++];
-            millrace__flaw__init(flaw);
-            flaw->row = row;
+            Millrace__BadRecord *bad_record = reply->bad_records[reply->n_bad_records++];
+            millrace__bad_record__init(bad_record);
+            bad_record->row = row;
         } else {
             bytes_append(data, address, sizeof address);
         }
@@ -104,7 +104,7 @@ static uint64_t fill_rows(const struct model_files *files, const Millrace__FileR
     return address[1];
 }
 
-/* The caller frees its flaws. */
+/* The caller frees its bad records. */
 static Millrace__FileReply read_file(struct worker_node *worker, const Millrace__FileRead *request,
                                      struct bytes *data)
 {
@@ -113,7 +113,7 @@ static Millrace__FileReply read_file(struct worker_node *worker, const Millrace_
     Millrace__FileReply reply = MILLRACE__FILE_REPLY__INIT;
     int64_t asked = (int64_t)request->n_record_gaps;
     reply.rows = (uint32_t)(in_part ? timeline_random(asked + 1) : asked);
-    reply.flaws = protocol_message_list(reply.rows, sizeof(Millrace__Flaw));
+    reply.bad_records = protocol_message_list(reply.rows, sizeof(Millrace__BadRecord));
 
     uint64_t last = fill_rows(worker->files, request, &reply, data);
     uint64_t reach = reply.rows > 0 ? last + 1 : min_u64(request->count_to, length + 1);
@@ -179,7 +179,7 @@ static void on_read(void *context, struct rpc_call *call, const ProtobufCMessage
     }
     rpc_call_reply_attached(call, &reply.base, &data, 1);
     for (size_t i = 0; i < reply.n_files; i++)
-        free(reply.files[i]->flaws);
+        free(reply.files[i]->bad_records);
     free(reply.files);
 }
 

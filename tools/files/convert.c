@@ -9,7 +9,7 @@
 #include "common/base/log.h"
 #include "common/format/example.h"
 #include "common/format/idx.h"
-#include "common/format/record_writer.h"
+#include "common/format/tfrecord/record_writer.h"
 #include "common/format/wire.h"
 #include "common/storage/location.h"
 #include "common/storage/path.h"

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "common/base/alloc.h"
-#include "common/format/record_frame.h"
+#include "common/format/tfrecord/record_frame.h"
 #include "common/format/wire.h"
 #include "trainer/checkpoint/table.h"
 

@@ -3,7 +3,7 @@
 #include <endian.h>
 #include <string.h>
 
-#include "common/format/record_frame.h"
+#include "common/format/tfrecord/record_frame.h"
 
 enum {
     TRAILER_BYTES = 5, /* the kind of compression, and a CRC of the block with that byte */

@@ -11,7 +11,7 @@
 #include "common/base/alloc.h"
 #include "common/base/descriptors.h"
 #include "common/base/minmax.h"
-#include "common/format/record_frame.h"
+#include "common/format/tfrecord/record_frame.h"
 #include "common/format/wire.h"
 #include "common/storage/location.h"
 #include "common/storage/path.h"

@@ -111,7 +111,7 @@ void heartbeat_note_trouble(struct heartbeat *heartbeat, const char *cause)
 /* Lengths that go down with a failed call are not sent again: they only save counting. */
 static void send_beat(struct heartbeat *heartbeat, enum beat beat)
 {
-    Millrace__WorkerCounters counters = monitor_counters(heartbeat->settings.engine);
+    Millrace__WorkerCounters counters = monitor_counters(heartbeat->settings.reader);
     Millrace__WorkerHeartbeatRequest request = MILLRACE__WORKER_HEARTBEAT_REQUEST__INIT;
     request.host = heartbeat->settings.advertised.host;
     request.port = (uint32_t)heartbeat->settings.advertised.port;

@@ -4,7 +4,7 @@
 
 #include "common/base/address.h"
 #include "common/net/credentials.h"
-#include "worker/read/engine.h"
+#include "worker/read/shard_reader.h"
 
 struct heartbeat;
 
@@ -12,7 +12,7 @@ struct heartbeat_settings {
     const char *dispatcher;
     struct address advertised; /* with no host, the dispatcher uses the one that it sees */
     uint32_t threads;
-    struct engine *engine;
+    struct shard_reader *reader;
     /* Called on the heartbeat's thread when the dispatcher says to exit. `refused` means that
      * their credentials do not fit; that has been logged. */
     void (*on_exit)(void *context, bool refused);

@@ -9,7 +9,7 @@
 #include "common/daemon/watch/trend.h"
 
 struct monitor {
-    struct engine *engine;
+    struct shard_reader *reader;
     uint32_t threads;
     int64_t started_ms;
 
@@ -18,9 +18,9 @@ struct monitor {
     struct trend trend;
 };
 
-Millrace__WorkerCounters monitor_counters(struct engine *engine)
+Millrace__WorkerCounters monitor_counters(struct shard_reader *reader)
 {
-    struct engine_counters counters = engine_counters(engine);
+    struct shard_reader_counters counters = shard_reader_counters(reader);
     Millrace__WorkerCounters message = MILLRACE__WORKER_COUNTERS__INIT;
     message.records_served = counters.records_served;
     message.records_hit = counters.usage.records_hit;
@@ -36,10 +36,10 @@ Millrace__WorkerCounters monitor_counters(struct engine *engine)
     return message;
 }
 
-struct monitor *monitor_create(struct engine *engine, uint32_t threads)
+struct monitor *monitor_create(struct shard_reader *reader, uint32_t threads)
 {
     struct monitor *monitor = ALLOC(struct monitor);
-    monitor->engine = engine;
+    monitor->reader = reader;
     monitor->threads = threads;
     monitor->started_ms = clock_now_ms();
     pthread_mutex_init(&monitor->lock, NULL);
@@ -55,7 +55,7 @@ void monitor_destroy(struct monitor *monitor)
 
 void monitor_tick(struct monitor *monitor)
 {
-    const Millrace__WorkerCounters counters = monitor_counters(monitor->engine);
+    const Millrace__WorkerCounters counters = monitor_counters(monitor->reader);
     const struct meter_sample sample =
         figures_of_worker(clock_now_ms() - monitor->started_ms, &counters);
     pthread_mutex_lock(&monitor->lock);
@@ -76,7 +76,7 @@ void monitor_describe(void *context, struct bytes *packed)
     trend_describe(&monitor->trend, &status);
     pthread_mutex_unlock(&monitor->lock);
 
-    Millrace__WorkerCounters counters = monitor_counters(monitor->engine);
+    Millrace__WorkerCounters counters = monitor_counters(monitor->reader);
     Millrace__Rates rates = figures_rates_message(&load);
     status.version = MILLRACE_VERSION;
     status.uptime_ms = (uint64_t)(clock_now_ms() - monitor->started_ms);

@@ -3,14 +3,14 @@
 
 #include "proto/millrace.pb-c.h"
 
-#include "worker/read/engine.h"
+#include "worker/read/shard_reader.h"
 
 struct monitor;
 
-Millrace__WorkerCounters monitor_counters(struct engine *engine);
+Millrace__WorkerCounters monitor_counters(struct shard_reader *reader);
 
-/* Borrows the engine. */
-struct monitor *monitor_create(struct engine *engine, uint32_t threads);
+/* Borrows the shard reader. */
+struct monitor *monitor_create(struct shard_reader *reader, uint32_t threads);
 void monitor_destroy(struct monitor *monitor);
 
 void monitor_tick(struct monitor *monitor);

@@ -13,7 +13,7 @@ enum {
 };
 
 struct self_check {
-    struct engine *engine;
+    struct shard_reader *reader;
     struct heartbeat *heartbeat;
     struct background background;
 
@@ -25,10 +25,10 @@ struct self_check {
 
 static bool is_gone_for_all(const struct self_check *check)
 {
-    const struct originals *originals = engine_originals(check->engine);
+    const struct originals *originals = shard_reader_originals(check->reader);
     struct original original;
     struct error err;
-    return originals->ask(originals->context, &check->file, check->offset, ENGINE_PROBE_BYTES,
+    return originals->ask(originals->context, &check->file, check->offset, SHARD_READER_PROBE_BYTES,
                           &original, &err) == STATUS_CHANGED;
 }
 
@@ -44,7 +44,8 @@ static void follow_file(struct self_check *check)
         if (!background_sleep(&check->background, min_i64(pause_ms, PAUSE_MAX_MS)))
             return;
         began_ms = clock_now_ms();
-    } while (engine_probe(check->engine, &check->file, check->offset, &check->cause) != STATUS_OK &&
+    } while (shard_reader_probe(check->reader, &check->file, check->offset, &check->cause) !=
+                 STATUS_OK &&
              !is_gone_for_all(check));
     log_info("no longer set aside");
     heartbeat_note_trouble(check->heartbeat, "");
@@ -69,10 +70,10 @@ static void *run(void *argument)
     return NULL;
 }
 
-struct self_check *self_check_start(struct engine *engine, struct heartbeat *heartbeat)
+struct self_check *self_check_start(struct shard_reader *reader, struct heartbeat *heartbeat)
 {
     struct self_check *check = ALLOC(struct self_check);
-    check->engine = engine;
+    check->reader = reader;
     check->heartbeat = heartbeat;
     int failure = background_start(&check->background, run, check);
     ASSERT(failure == 0);

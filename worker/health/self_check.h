@@ -4,12 +4,12 @@
 #pragma once
 
 #include "worker/health/heartbeat.h"
-#include "worker/read/engine.h"
+#include "worker/read/shard_reader.h"
 
 struct self_check;
 
 /* Borrows both. */
-struct self_check *self_check_start(struct engine *engine, struct heartbeat *heartbeat);
+struct self_check *self_check_start(struct shard_reader *reader, struct heartbeat *heartbeat);
 void self_check_stop(struct self_check *check);
 
 /* From any thread. Does not block. `check` may be NULL. */

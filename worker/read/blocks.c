@@ -62,7 +62,7 @@ static void kept_free(void *item)
     for (size_t i = 0; i < kept->block.column_count; i++)
         column_free(&kept->block.columns[i]);
     free(kept->block.columns);
-    flaws_free(&kept->block.flaws);
+    bad_records_free(&kept->block.bad_records);
     free(kept);
 }
 
@@ -251,8 +251,8 @@ static struct kept *kept_create(const struct block *block, struct pass pass, int
     struct kept *kept = ALLOC(struct kept);
     kept->block = *block;
     kept->bytes = sizeof *kept + block_bytes(block);
-    for (size_t i = 0; i < block->flaws.count; i++)
-        kept->bytes += sizeof(struct flaw) + strlen(block->flaws.items[i].cause);
+    for (size_t i = 0; i < block->bad_records.count; i++)
+        kept->bytes += sizeof(struct bad_record) + strlen(block->bad_records.items[i].cause);
     kept->holders = 1;
     kept->last_job = pass.job;
     kept->used_ms = now_ms;

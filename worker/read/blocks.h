@@ -8,7 +8,7 @@
 #pragma once
 
 #include "common/array/column.h"
-#include "common/format/flaws.h"
+#include "common/format/bad_records.h"
 #include "common/rpc/protocol.h"
 #include "worker/read/shard_id.h"
 
@@ -25,10 +25,10 @@ enum {
 struct block {
     struct shard_id shard;
     uint64_t first; /* record */
-    uint32_t rows;  /* the flawed ones included */
+    uint32_t rows;  /* the bad ones included */
     struct column *columns;
     size_t column_count;
-    struct flaws flaws;
+    struct bad_records bad_records;
     bool is_cheap; /* to read again */
 };
 

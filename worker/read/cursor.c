@@ -17,7 +17,7 @@ static const struct program whole_records = {
     .fields = &whole, .field_count = 1, .skip_corrupt = UINT32_MAX};
 
 struct cursor {
-    struct engine *engine;
+    struct shard_reader *reader;
     struct read_request request;
     struct scan scan;
     struct shard *own, *shard; /* the second is that of the attempt */
@@ -27,18 +27,18 @@ struct cursor {
     uint64_t next;
 };
 
-struct cursor *cursor_open(struct engine *engine, struct file *file,
+struct cursor *cursor_open(struct shard_reader *reader, struct file *file,
                            const struct format_options *format, uint64_t job)
 {
     struct cursor *cursor = ALLOC(struct cursor);
     struct scan *scan = &cursor->scan;
-    cursor->engine = engine;
+    cursor->reader = reader;
     cursor->request = (struct read_request){.pass = {job, unique_id()},
                                             .file = {(char *)file_path(file), file_info(file)},
                                             .program = whole_records,
                                             .keep_from = UINT64_MAX,
                                             .lanes = 1};
-    *scan = engine_begin_scan(engine, &cursor->request);
+    *scan = shard_reader_begin_scan(reader, &cursor->request);
     scan->file = file;
     scan->format = *format;
     const uint64_t cut[] = {(uintptr_t)format->format, format->compression, format->header_bytes,
@@ -74,7 +74,7 @@ static void release_block(struct cursor *cursor)
 
 static void count_inflated(struct cursor *cursor)
 {
-    engine_count_inflated(cursor->engine, cursor->scan.inflated_bytes);
+    shard_reader_count_inflated(cursor->reader, cursor->scan.inflated_bytes);
     cursor->scan.inflated_bytes = 0;
 }
 
@@ -124,8 +124,8 @@ static enum status next_block(struct cursor *cursor, bool *end, struct error *er
     struct shard_facts facts = shard_facts(cursor->shard);
     if (!facts.length.exact || cursor->next < facts.length.records)
         return read_block(cursor, err);
-    *end = !facts.breakage;
-    return *end ? STATUS_OK : error_set(err, STATUS_BAD_DATA, "%s", facts.breakage);
+    *end = !facts.truncation;
+    return *end ? STATUS_OK : error_set(err, STATUS_BAD_DATA, "%s", facts.truncation);
 }
 
 enum status cursor_next(struct cursor *cursor, struct span *payload, bool *end, struct error *err)
@@ -145,8 +145,8 @@ enum status cursor_next(struct cursor *cursor, struct span *payload, bool *end, 
             return st;
     }
     uint64_t row = cursor->next++ - block->first;
-    if (block->flaws.count > 0 && block->flaws.items[0].row == row)
-        return error_set(err, STATUS_BAD_DATA, "%s", block->flaws.items[0].cause);
+    if (block->bad_records.count > 0 && block->bad_records.items[0].row == row)
+        return error_set(err, STATUS_BAD_DATA, "%s", block->bad_records.items[0].cause);
     *payload = column_row(block->columns, row);
     if (!payload->data) /* a block of empty records has no memory */
         payload->data = (const uint8_t *)"";

@@ -3,12 +3,12 @@
 #pragma once
 
 #include "common/format/format.h"
-#include "worker/read/engine.h"
+#include "worker/read/shard_reader.h"
 
 struct cursor;
 
 /* Takes over the file, which is from file_open. `job` is whose blocks they are, to the cache. */
-struct cursor *cursor_open(struct engine *engine, struct file *file,
+struct cursor *cursor_open(struct shard_reader *reader, struct file *file,
                            const struct format_options *format, uint64_t job);
 void cursor_close(struct cursor *cursor);
 

@@ -14,22 +14,22 @@ struct selection {
 
 _Static_assert(BLOCK_ROWS_MAX - 1 <= UINT8_MAX, "a block's row fits in a byte");
 
-/* Adds the others to `flaws`, unless that is NULL, numbered from `first_row`. */
+/* Adds the others to `bad_records`, unless that is NULL, numbered from `first_row`. */
 static void select_rows(const struct pick *pick, struct selection *selection, size_t first_row,
-                        struct flaws *flaws)
+                        struct bad_records *bad_records)
 {
     const struct block *block = pick->block;
-    const struct flaw *flaw = block->flaws.items;
+    const struct bad_record *bad_record = block->bad_records.items;
     selection->columns = block->columns;
     selection->count = 0;
     for (size_t i = 0, passed = 0; i < pick->count; i++) {
         uint64_t row = pick->records[i] - block->first;
-        while (passed < block->flaws.count && flaw[passed].row < row)
+        while (passed < block->bad_records.count && bad_record[passed].row < row)
             passed++;
-        if (passed == block->flaws.count || flaw[passed].row != row)
+        if (passed == block->bad_records.count || bad_record[passed].row != row)
             selection->rows[selection->count++] = (uint8_t)(row - passed);
-        else if (flaws)
-            flaws_add(flaws, (uint32_t)(first_row + i), flaw[passed].cause);
+        else if (bad_records)
+            bad_records_add(bad_records, (uint32_t)(first_row + i), bad_record[passed].cause);
     }
 }
 
@@ -106,7 +106,7 @@ void gather(const struct pick *chosen, size_t pick_count, struct read_result *re
         return;
     struct selection *picks = alloc_resize(NULL, pick_count, sizeof *picks);
     for (size_t p = 0; p < pick_count; p++) {
-        select_rows(&chosen[p], &picks[p], result->rows, &result->flaws);
+        select_rows(&chosen[p], &picks[p], result->rows, &result->bad_records);
         result->rows += chosen[p].count;
     }
     result->column_count = chosen[0].block->column_count;
@@ -114,7 +114,7 @@ void gather(const struct pick *chosen, size_t pick_count, struct read_result *re
     size_t total = 0;
     for (size_t field = 0; field < result->column_count; field++) {
         result->columns[field] =
-            lay_out(picks, pick_count, field, result->rows - result->flaws.count);
+            lay_out(picks, pick_count, field, result->rows - result->bad_records.count);
         total += protocol_column_padded(column_data_bytes(&result->columns[field]));
     }
 

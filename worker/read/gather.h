@@ -1,7 +1,7 @@
 /* gather.h: copies chosen rows out of blocks into a reply's columns. */
 #pragma once
 
-#include "worker/read/engine.h"
+#include "worker/read/shard_reader.h"
 
 /* A block, and the records wanted from it. */
 struct pick {
@@ -12,6 +12,6 @@ struct pick {
 
 size_t pick_bytes(const struct pick *pick);
 
-/* Fills the result's rows, flaws, columns and data. Blocks narrow their integers each on its own,
- * so a column takes the widest type among them. */
+/* Fills the result's rows, bad records, columns and data. Blocks narrow their integers each on its
+ * own, so a column takes the widest type among them. */
 void gather(const struct pick *chosen, size_t pick_count, struct read_result *result);

@@ -35,7 +35,7 @@ struct mapping {
     struct tensor *arguments, *results;
     bool *is_stacked;
     struct growing_column *columns;
-    struct flaws flaws;
+    struct bad_records bad_records;
     size_t rows_done, rows_taken, rows_made; /* of all rows, of the sound ones, of the reply's */
     size_t bytes_made;
 };
@@ -236,20 +236,21 @@ static enum status map_one(struct mapping *work, struct error *err)
     error_wrap(err, "%s: record %" PRIu64, request->file.path, request->records[work->rows_done]);
     if (err->status != STATUS_BAD_DATA || request->program.skip_corrupt == 0)
         return error_status(err);
-    flaws_add(&work->flaws, (uint32_t)work->rows_done, err->message);
+    bad_records_add(&work->bad_records, (uint32_t)work->rows_done, err->message);
     return STATUS_OK;
 }
 
 static enum status map_all(struct mapping *work, int64_t deadline_ms, struct error *err)
 {
-    const struct flaws *known = &work->from->flaws;
+    const struct bad_records *known = &work->from->bad_records;
     atomic_int *misses = &work->request->map->misses;
     size_t singles = 0; /* that are left of a failed stack */
     do {
         size_t passed = work->rows_done - work->rows_taken, rows = 1;
         size_t end = passed < known->count ? known->items[passed].row : work->from->rows;
         if (work->rows_done == end) {
-            flaws_add(&work->flaws, (uint32_t)work->rows_done++, known->items[passed].cause);
+            bad_records_add(&work->bad_records, (uint32_t)work->rows_done++,
+                            known->items[passed].cause);
             continue;
         }
         if (singles == 0 && *misses < MISSES_MAX)
@@ -267,7 +268,7 @@ static enum status map_all(struct mapping *work, int64_t deadline_ms, struct err
         work->rows_done += rows;
         work->rows_taken += rows;
     } while (work->rows_done == 0 ||
-             (work->rows_done < work->from->rows && work->bytes_made < ENGINE_REPLY_BYTES &&
+             (work->rows_done < work->from->rows && work->bytes_made < SHARD_READER_REPLY_BYTES &&
               clock_now_ms() < deadline_ms));
     return STATUS_OK;
 }
@@ -297,7 +298,7 @@ static struct read_result finish(struct mapping *work)
     struct read_result to = {.rows = work->rows_done,
                              .columns = ALLOC_ARRAY(struct column, program->result_count),
                              .column_count = program->result_count,
-                             .flaws = work->flaws};
+                             .bad_records = work->bad_records};
     for (size_t i = 0; i < to.column_count; i++)
         to.data.capacity += protocol_column_padded(work->columns[i].data.size);
     to.data.data = alloc_bytes(to.data.capacity);
@@ -316,15 +317,15 @@ static struct read_result finish(struct mapping *work)
     return to;
 }
 
-enum status map_rows(const struct read_request *request, const struct engine *engine,
+enum status map_rows(const struct read_request *request, const struct shard_reader *reader,
                      int64_t deadline_ms, struct read_result *result, struct error *err)
 {
     if (!request->map || result->rows == 0)
         return STATUS_OK;
     struct mapping work = {.request = request,
                            .from = result,
-                           .files = {.roots = engine_roots(engine),
-                                     .bytes_max = engine_record_bytes_max(engine),
+                           .files = {.roots = shard_reader_roots(reader),
+                                     .bytes_max = shard_reader_record_bytes_max(reader),
                                      .caller = request->caller}};
     begin(&work);
     budget_begin(request->map->bytes_max, "that --pipeline_mb allows it");

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "worker/engine/function.h"
-#include "worker/read/engine.h"
+#include "worker/read/shard_reader.h"
 
 /* Shared by the job's reads. */
 struct row_map {
@@ -13,5 +13,5 @@ struct row_map {
 
 /* As transform_rows, which comes first. It also leaves out the rows that are too many for a reply.
  */
-MUST_USE enum status map_rows(const struct read_request *request, const struct engine *engine,
+MUST_USE enum status map_rows(const struct read_request *request, const struct shard_reader *reader,
                               int64_t deadline_ms, struct read_result *result, struct error *err);

@@ -11,8 +11,8 @@ struct resume_point {
     /* Of that block, if it ends in a large record of a plain local file; otherwise 0. Such a block
      * costs little to read again, so a shuffle window of photographs need not fit in memory. */
     uint64_t block_rows;
-    uint64_t since_waypoint; /* bytes read since the last one; 0 makes this a waypoint */
-    uint64_t flaw_count;     /* bad records before it */
+    uint64_t since_waypoint;   /* bytes read since the last one; 0 makes this a waypoint */
+    uint64_t bad_record_count; /* before it */
     struct record_mark *mark;
 };
 

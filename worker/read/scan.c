@@ -25,7 +25,7 @@ static struct resume_point place_reached(const struct scan *scan)
     return (struct resume_point){.shard = scan->shard,
                                  .record = scan->reached.records,
                                  .since_waypoint = scan->since_waypoint,
-                                 .flaw_count = scan->flaw_count,
+                                 .bad_record_count = scan->bad_record_count,
                                  .mark = record_reader_mark(scan->reader)};
 }
 
@@ -47,7 +47,7 @@ static enum status move_to(struct scan *scan, const struct resume_point *from, s
     close_reader(scan);
     scan->reached = (struct shard_length){from->record, false};
     scan->since_waypoint = from->since_waypoint;
-    scan->flaw_count = from->flaw_count;
+    scan->bad_record_count = from->bad_record_count;
     if (!from->mark) /* Opening at the front reads the file, so it is left until after scan_await.
                       */
         return STATUS_OK;
@@ -95,8 +95,8 @@ static bool is_wanted(const struct scan *scan, uint64_t record)
 static enum status tolerate(struct scan *scan, uint32_t row, struct error *err)
 {
     uint32_t allowed = scan->request->program.skip_corrupt;
-    if (scan->flaw_count + scan->flaws.count < allowed) {
-        flaws_add(&scan->flaws, row, err->message);
+    if (scan->bad_record_count + scan->bad_records.count < allowed) {
+        bad_records_add(&scan->bad_records, row, err->message);
         return STATUS_OK;
     }
     if (allowed > 0)
@@ -123,8 +123,8 @@ static enum status read_record(struct scan *scan, struct decoder *decoder, uint3
         return tolerate(scan, row, err);
     if (record->damage == RECORD_DAMAGE_NONE || scan->request->program.skip_corrupt == 0)
         return st;
-    free(scan->breakage);
-    scan->breakage = alloc_string(err->message);
+    free(scan->truncation);
+    scan->truncation = alloc_string(err->message);
     scan->reached.exact = true;
     return STATUS_OK;
 }
@@ -199,9 +199,9 @@ static const struct block *store_block(struct scan *scan, uint64_t first)
                                 .rows = (uint32_t)(scan->reached.records - first),
                                 .columns = ALLOC_ARRAY(struct column, column_count),
                                 .column_count = column_count,
-                                .flaws = scan->flaws,
+                                .bad_records = scan->bad_records,
                                 .is_cheap = scan->is_cheap};
-    scan->flaws = (struct flaws){0};
+    scan->bad_records = (struct bad_records){0};
     decoder_finish(scan->decoder, block.columns);
     return blocks_add(scan->blocks, &block, scan->request->pass, clock_now_ms());
 }
@@ -226,12 +226,12 @@ static enum status scan_block(struct scan *scan, uint64_t record, const struct b
         scan->decoder = decoder_create(program, BLOCK_ROWS_MAX);
 
     enum status st = read_block(scan, decode ? scan->decoder : NULL, err);
-    scan->flaw_count += *held ? (*held)->flaws.count : scan->flaws.count;
+    scan->bad_record_count += *held ? (*held)->bad_records.count : scan->bad_records.count;
     if (st == STATUS_OK && decode && wanted && scan->reached.records > first)
         *held = store_block(scan, first);
     else if (decode)
         forget_decoder(scan);
-    flaws_free(&scan->flaws);
+    bad_records_free(&scan->bad_records);
     if (st != STATUS_OK) {
         close_reader(scan);
         return st;
@@ -256,7 +256,7 @@ enum status scan_past(struct scan *scan, struct shard *shard, uint64_t last, uin
         const struct block *block;
         st = scan_block(scan, record, &block, err);
         if (st == STATUS_OK)
-            shard_note_progress(shard, scan->reached, scan->breakage);
+            shard_note_progress(shard, scan->reached, scan->truncation);
         if (st == STATUS_OK && block && record - block->first < block->rows)
             *found = block;
         else if (block)
@@ -275,6 +275,6 @@ void scan_finish(struct scan *scan)
     if (scan->table)
         tables_put(scan->tables, scan->shard, scan->table);
     scan->table = NULL;
-    free(scan->breakage);
-    scan->breakage = NULL;
+    free(scan->truncation);
+    scan->truncation = NULL;
 }

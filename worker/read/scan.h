@@ -3,8 +3,8 @@
 #pragma once
 
 #include "common/format/record_reader.h"
-#include "worker/read/engine.h"
 #include "worker/read/resume_points.h"
+#include "worker/read/shard_reader.h"
 #include "worker/read/shards.h"
 #include "worker/read/tables.h"
 
@@ -22,17 +22,17 @@ struct scan {
     bool doubts_damage; /* so tolerates none, and leaves no trace of it */
 
     struct shard_length reached; /* `records` is the next to be read */
-    char *breakage;              /* why that is the end, if it is early */
+    char *truncation;            /* why that is the end, if it is early */
     uint64_t inflated_bytes;
     bool met_damage; /* to the bytes, and not just a record that does not fit the program */
 
     struct record_reader *reader;
     struct table *table; /* in place of a reader; see table_scan.h */
     struct decoder *decoder;
-    uint64_t since_waypoint, flaw_count;
+    uint64_t since_waypoint, bad_record_count;
 
     /* Of the block being read. */
-    struct flaws flaws;
+    struct bad_records bad_records;
     bool is_cheap; /* to read again */
 };
 

@@ -35,7 +35,7 @@ static int compare(const void *left, const void *right)
 static void shard_free(void *item)
 {
     struct shard *shard = item;
-    free((char *)shard->facts.breakage);
+    free((char *)shard->facts.truncation);
     copy_proof_free(&shard->proof);
     source_check_free(&shard->sources);
     free(shard);
@@ -92,15 +92,15 @@ struct shard_facts shard_facts(struct shard *shard)
     return facts;
 }
 
-void shard_note_progress(struct shard *shard, struct shard_length reached, const char *breakage)
+void shard_note_progress(struct shard *shard, struct shard_length reached, const char *truncation)
 {
     struct shard_facts *facts = &shard->facts;
     pthread_mutex_lock(&shard->owner->lock);
     facts->blocks_read++;
     if (reached.exact || reached.records > facts->length.records)
         facts->length = reached;
-    if (breakage && !facts->breakage)
-        facts->breakage = alloc_string(breakage);
+    if (truncation && !facts->truncation)
+        facts->truncation = alloc_string(truncation);
     pthread_mutex_unlock(&shard->owner->lock);
 }
 

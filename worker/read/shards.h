@@ -12,8 +12,8 @@
 struct shard_facts {
     const struct format *format; /* NULL until it is known */
     struct shard_length length;
-    const char *breakage; /* why it ends early, or NULL; holds while the shard is open */
-    uint64_t blocks_read; /* so far, by any read */
+    const char *truncation; /* why it ends early, or NULL; holds while the shard is open */
+    uint64_t blocks_read;   /* so far, by any read */
 };
 
 struct shards;
@@ -27,8 +27,8 @@ struct shard *shard_open(struct shards *shards, struct shard_id id);
 void shard_close(struct shard *shard);
 
 struct shard_facts shard_facts(struct shard *shard);
-/* After each block that is read. Copies the breakage. */
-void shard_note_progress(struct shard *shard, struct shard_length reached, const char *breakage);
+/* After each block that is read. Copies the truncation. */
+void shard_note_progress(struct shard *shard, struct shard_length reached, const char *truncation);
 void shard_note_format(struct shard *shard, const struct format *format);
 /* Counts how often a pass has had to open the shard's table. The caller holds the claim. */
 uint64_t shard_note_opening(struct shard *shard, struct pass pass);

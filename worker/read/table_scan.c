@@ -16,8 +16,8 @@ enum status table_scan_open(struct scan *scan, bool *opened, struct error *err)
                                            scan->record_bytes_max, &scan->table, err);
     *opened = !was_kept && scan->table;
     if (st == STATUS_BAD_DATA && scan_believes_damage(scan) && program->skip_corrupt > 0) {
-        free(scan->breakage);
-        scan->breakage = alloc_string(err->message);
+        free(scan->truncation);
+        scan->truncation = alloc_string(err->message);
     } else if (st == STATUS_UNSUPPORTED || st == STATUS_NOT_FOUND) {
         scan->met_damage = true;
         return err->status = STATUS_BAD_DATA; /* to the job, it is one more bad file */
@@ -54,17 +54,17 @@ enum status table_scan_block(struct scan *scan, uint64_t record, int64_t deadlin
                           .column_count = program->field_count,
                           .is_cheap = rows == 1 && !table_is_filtered(table) &&
                                       !url_has_scheme(file_path(scan->file))};
-    enum status st =
-        table_read(table, scan->file, program, first, block.rows, block.columns, &block.flaws, err);
+    enum status st = table_read(table, scan->file, program, first, block.rows, block.columns,
+                                &block.bad_records, err);
     scan->met_damage |= st == STATUS_BAD_DATA;
-    if (st == STATUS_OK && block.flaws.count > 0 && !scan_believes_damage(scan)) {
-        st = error_set(err, STATUS_BAD_DATA, "%s", block.flaws.items[0].cause);
+    if (st == STATUS_OK && block.bad_records.count > 0 && !scan_believes_damage(scan)) {
+        st = error_set(err, STATUS_BAD_DATA, "%s", block.bad_records.items[0].cause);
         for (size_t i = 0; i < block.column_count; i++)
             column_free(&block.columns[i]);
     }
     if (st != STATUS_OK) {
         free(block.columns);
-        flaws_free(&block.flaws);
+        bad_records_free(&block.bad_records);
         return st;
     }
     scan->inflated_bytes += block.rows * table_record_bytes(table);

@@ -4,7 +4,7 @@
 
 #include "worker/read/scan.h"
 
-/* Sets the scan's table and `reached`, or for a damaged file that is tolerated its breakage.
+/* Sets the scan's table and `reached`, or for a damaged file that is tolerated its truncation.
  * *opened says that no table had been kept. */
 MUST_USE enum status table_scan_open(struct scan *scan, bool *opened, struct error *err);
 

@@ -81,18 +81,18 @@ static enum status make_row(struct transforming *work, size_t sound_row, uint64_
 
 static enum status make_rows(struct transforming *work, int64_t deadline_ms, struct error *err)
 {
-    const struct flaws *known = &work->from->flaws;
+    const struct bad_records *known = &work->from->bad_records;
     struct read_result *to = &work->to;
     size_t passed = 0;
     do {
         uint32_t row = (uint32_t)to->rows;
         if (passed < known->count && known->items[passed].row == row) {
-            flaws_add(&to->flaws, row, known->items[passed++].cause);
+            bad_records_add(&to->bad_records, row, known->items[passed++].cause);
         } else if (make_row(work, row - passed, work->request->records[row], err) != STATUS_OK) {
             /* A worker sees only some of a file's images, so it is the client that counts. */
             if (work->request->program.skip_corrupt == 0 || err->status == STATUS_INVALID)
                 return error_status(err);
-            flaws_add(&to->flaws, row, err->message);
+            bad_records_add(&to->bad_records, row, err->message);
         }
     } while (++to->rows < work->from->rows && clock_now_ms() < deadline_ms);
     return STATUS_OK;

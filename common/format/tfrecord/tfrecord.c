@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "common/format/record_frame.h"
 #include "common/format/record_reader.h"
+#include "common/format/tfrecord/record_frame.h"
 
 static enum status recognize(struct file *file, struct span head, bool *found, struct error *err)
 {

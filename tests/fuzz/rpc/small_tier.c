@@ -7,7 +7,7 @@
 #include "common/base/log.h"
 #include "common/base/unique.h"
 #include "common/format/example.h"
-#include "common/format/record_frame.h"
+#include "common/format/tfrecord/record_frame.h"
 #include "common/format/wire.h"
 #include "common/storage/digest.h"
 #include "common/storage/output_file.h"
@@ -168,13 +168,13 @@ void small_tier_start(uint8_t memory)
     switchboard_set_peer("127.0.0.1");
     start_dispatcher();
     struct error err;
-    const struct engine_settings settings = {.roots = roots,
-                                             .cache_bytes = budgets[memory & 3],
-                                             .window_bytes = budgets[memory >> 2 & 3],
-                                             .record_bytes_max = 1 << 20,
-                                             .slice_ms = memory & 16 ? 0 : 250,
-                                             .originals.ask = ask_for_original};
-    worker = (struct read_service){.engine = engine_create(&settings),
+    const struct shard_reader_settings settings = {.roots = roots,
+                                                   .cache_bytes = budgets[memory & 3],
+                                                   .window_bytes = budgets[memory >> 2 & 3],
+                                                   .record_bytes_max = 1 << 20,
+                                                   .slice_ms = memory & 16 ? 0 : 250,
+                                                   .originals.ask = ask_for_original};
+    worker = (struct read_service){.reader = shard_reader_create(&settings),
                                    .programs = program_store_create(),
                                    .map_bytes_max = 64 << 20,
                                    .heartbeat = heartbeat_create(NULL)};
@@ -186,7 +186,7 @@ void small_tier_stop(void)
     service_stop(dispatcher);
     rpc_server_stop(worker_server);
     heartbeat_destroy(worker.heartbeat);
-    engine_destroy(worker.engine);
+    shard_reader_destroy(worker.reader);
     switchboard_clear();
 }
 
@@ -204,7 +204,7 @@ void small_tier_pass_time(int64_t ms)
         now_ms = ticks < TICKS_MAX && until_ms - now_ms > TICK_MS ? now_ms + TICK_MS : until_ms;
         service_tick(dispatcher);
     }
-    engine_tick(worker.engine);
+    shard_reader_tick(worker.reader);
 }
 
 struct manifest_file small_tier_file(void)

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "common/format/record_frame.h"
+#include "common/format/tfrecord/record_frame.h"
 
 enum {
     TRAILER_BYTES = 5,

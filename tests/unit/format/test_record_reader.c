@@ -4,9 +4,9 @@
 
 #include "common/base/minmax.h"
 #include "common/base/random.h"
-#include "common/format/record_frame.h"
 #include "common/format/record_reader.h"
-#include "common/format/record_writer.h"
+#include "common/format/tfrecord/record_frame.h"
+#include "common/format/tfrecord/record_writer.h"
 #include "tests/support/compressible.h"
 #include "tests/support/scratch.h"
 

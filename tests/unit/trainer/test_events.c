@@ -1,7 +1,7 @@
 /* What TensorBoard makes of the files is checked in tests/tensorflow. */
 #include <stdio.h>
 
-#include "common/format/record_frame.h"
+#include "common/format/tfrecord/record_frame.h"
 #include "common/storage/path.h"
 #include "tests/support/full_disk.h"
 #include "tests/support/scratch.h"

@@ -33,7 +33,7 @@ static enum status open_next_file(struct files *files, struct error *err)
     if (++pipeline->open_files > DESCRIPTORS_MAX)
         file_release_descriptor(file);
     files->cursor =
-        cursor_open(pipeline->engine, file, &files->stage.dataset->as.files.format, pipeline->job);
+        cursor_open(pipeline->reader, file, &files->stage.dataset->as.files.format, pipeline->job);
     files->next_record = 0;
     return STATUS_OK;
 }

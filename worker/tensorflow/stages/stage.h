@@ -2,7 +2,7 @@
  * stages of its inputs. A pipeline's stages all run on one thread, and calls block. */
 #pragma once
 
-#include "worker/read/engine.h"
+#include "worker/read/shard_reader.h"
 #include "worker/tensorflow/graph/dataset.h"
 #include "worker/tensorflow/stages/element.h"
 
@@ -20,8 +20,8 @@ struct claim {
 /* Set the first group, and zero the rest. */
 struct pipeline {
     struct run_context run;
-    struct engine *engine;
-    uint64_t job;       /* to the engine's cache */
+    struct shard_reader *reader;
+    uint64_t job;       /* to the shard reader's cache */
     size_t stack_bytes; /* if fewer than STAGE_STACK_BYTES, which then allows less depth */
     /* For DATASET_DYNAMIC_SHARD. The seed is the same on every worker. */
     enum status (*claim)(void *context, uint32_t point, uint64_t pass, uint32_t count,

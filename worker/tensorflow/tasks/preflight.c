@@ -90,7 +90,7 @@ static enum status check_file(const struct data_roots *roots, const struct manif
 enum status preflight_check(const struct task_settings *settings, struct rpc_client *rpc,
                             const struct dataset *dataset, struct error *err)
 {
-    const struct data_roots *roots = engine_roots(settings->engine);
+    const struct data_roots *roots = shard_reader_roots(settings->reader);
     struct string_list names = {0};
     enum status st = dataset_each_file(dataset, add_name, &names, err);
     struct manifest seen = look_at(&names, roots);

@@ -136,9 +136,9 @@ static enum status open_stage(struct running *running, const Millrace__Task *tas
 {
     struct pipeline *pipeline = &running->pipeline;
     enum sharding_policy policy = task->sharding_policy;
-    pipeline->engine = running->settings->engine;
-    running->files.roots = engine_roots(pipeline->engine);
-    running->files.bytes_max = engine_record_bytes_max(pipeline->engine);
+    pipeline->reader = running->settings->reader;
+    running->files.roots = shard_reader_roots(pipeline->reader);
+    running->files.bytes_max = shard_reader_record_bytes_max(pipeline->reader);
     pipeline->run.files = &running->files;
     pipeline->stack_bytes = running->settings->stack_bytes;
     pipeline->job = task->graph;
@@ -181,8 +181,8 @@ static enum status make_reply(struct running *running, struct stage *stage,
         st = element_wire_pack(element, reply, bytes, err);
     element_destroy(element);
     int64_t busy_ns = clock_now_ns() - running->claiming_ns - since_ns;
-    engine_count_element(running->settings->engine, records, *bytes, busy_ns,
-                         min_i64(busy_ns, element_buffer_waited_ns(running->buffer)));
+    shard_reader_count_element(running->settings->reader, records, *bytes, busy_ns,
+                               min_i64(busy_ns, element_buffer_waited_ns(running->buffer)));
     return st;
 }
 

@@ -13,7 +13,7 @@ struct task_settings {
     const char *dispatcher;
     const struct credentials *credentials;
     uint64_t incarnation;
-    struct engine *engine;
+    struct shard_reader *reader;
     struct program_store *programs;
     struct self_check *self_check;
     size_t pipeline_bytes, cache_bytes, stack_bytes;

@@ -3,8 +3,8 @@
 #include <zlib.h>
 
 #include "common/base/alloc.h"
-#include "common/format/outline.h"
 #include "common/format/record_reader.h"
+#include "common/format/record_schema.h"
 #include "common/format/stored_column.h"
 #include "tests/support/scratch.h"
 #include "tools/files/table_file.h"
@@ -103,12 +103,12 @@ static const struct format pairs_format = {"pairs", {".pairs"}, is_pairs, .table
 const struct format *const formats[] = {&tfrecord_format, &hdf5_format, &counted_format,
                                         &pairs_format, NULL};
 
-static struct engine *reader_with(uint64_t cache_bytes)
+static struct shard_reader *reader_with(uint64_t cache_bytes)
 {
-    return engine_create(&(struct engine_settings){.cache_bytes = cache_bytes,
-                                                   .window_bytes = 1 << 20,
-                                                   .record_bytes_max = 1 << 20,
-                                                   .slice_ms = 60000});
+    return shard_reader_create(&(struct shard_reader_settings){.cache_bytes = cache_bytes,
+                                                               .window_bytes = 1 << 20,
+                                                               .record_bytes_max = 1 << 20,
+                                                               .slice_ms = 60000});
 }
 
 static struct file *open_scratch(const char *name)
@@ -122,16 +122,16 @@ static struct file *open_scratch(const char *name)
 static enum status read_one(const char *name, struct field field, uint64_t record,
                             struct read_result *result, struct error *err)
 {
-    struct engine *engine = reader_with(0);
+    struct shard_reader *reader = reader_with(0);
     struct file *file = open_scratch(name);
     const struct read_request request = {.file = {(char *)file_path(file), file_info(file)},
                                          .program = {&field, 1},
                                          .records = &record,
                                          .record_count = 1,
                                          .lanes = 1};
-    enum status st = engine_read(engine, &request, result, err);
+    enum status st = shard_reader_read(reader, &request, result, err);
     file_close(file);
-    engine_destroy(engine);
+    shard_reader_destroy(reader);
     return st;
 }
 
@@ -172,13 +172,13 @@ UNIT_TEST(a_new_table_format_has_a_schema_a_length_and_rows)
     scratch_write("table", "PAIR\0\1\0\2\1\0\xff\xfe", 12);
     struct read_result result;
     struct error err;
-    struct field field = {.feature = "", .source = FIELD_OUTLINE};
+    struct field field = {.feature = "", .source = FIELD_SCHEMA};
     assert_ok(read_one("table", field, 0, &result, &err), &err);
     struct span schema = column_row(result.columns, 0);
-    enum outline_subject subject;
-    struct outline_feature feature;
-    assert_true(outline_take_head(&schema, &(uint64_t){0}, &subject));
-    assert_true(outline_take_feature(&schema, &feature));
+    enum schema_subject subject;
+    struct schema_feature feature;
+    assert_true(record_schema_take_head(&schema, &(uint64_t){0}, &subject));
+    assert_true(record_schema_take_feature(&schema, &feature));
     assert_span(feature.name, SPAN("xy"));
     assert_true(feature.form.dtype == DTYPE_INT16 && feature.form.shape[0] == 2);
     read_result_free(&result);
@@ -215,9 +215,10 @@ UNIT_TEST(inspect_checks_a_new_table_format)
 }
 
 /* Each record followed by '|', and then the error, if any. The caller frees it. */
-static char *read_through(struct engine *engine, const char *name, struct format_options format)
+static char *read_through(struct shard_reader *reader, const char *name,
+                          struct format_options format)
 {
-    struct cursor *cursor = cursor_open(engine, open_scratch(name), &format, 1);
+    struct cursor *cursor = cursor_open(reader, open_scratch(name), &format, 1);
     struct bytes text = {0};
     struct error err = {0};
     struct span payload;
@@ -245,21 +246,21 @@ UNIT_TEST(one_file_is_cut_as_each_reader_says_with_the_cache_or_without)
         {"file", {&fixed_length_format, COMPRESSION_NONE, 9, 1, 2}, "l|a|"},
     };
     for (uint64_t cache_bytes = 0; cache_bytes <= 1 << 20; cache_bytes += 1 << 20) {
-        struct engine *engine = reader_with(cache_bytes);
+        struct shard_reader *reader = reader_with(cache_bytes);
         for (size_t i = 0; i < 2 * COUNT_OF(cases); i++) {
-            char *text = read_through(engine, cases[i / 2].name, cases[i / 2].format);
+            char *text = read_through(reader, cases[i / 2].name, cases[i / 2].format);
             assert_string_equal(text, cases[i / 2].wanted);
             free(text);
         }
-        assert_int_equal(engine_counters(engine).usage.records_hit, cache_bytes ? 10 : 0);
+        assert_int_equal(shard_reader_counters(reader).usage.records_hit, cache_bytes ? 10 : 0);
         char *text =
-            read_through(engine, "file",
+            read_through(reader, "file",
                          (struct format_options){&fixed_length_format, COMPRESSION_NONE, 9, 3, 0});
         assert_contains(text, "las|/");
         assert_contains(text, "record 1 at offset 12: the file is no whole number of 3-byte");
         free(text);
-        assert_int_equal(engine_counters(engine).usage.live_bytes, 0);
-        engine_destroy(engine);
+        assert_int_equal(shard_reader_counters(reader).usage.live_bytes, 0);
+        shard_reader_destroy(reader);
     }
 }
 
@@ -277,16 +278,16 @@ UNIT_TEST(lines_of_any_length_come_whole_from_many_blocks)
     for (size_t i = 0; i < content.size; i++)
         content.data[i] = content.data[i] == '\n' ? '|' : content.data[i];
     /* The cache takes only a part, so the second pass goes on from there. */
-    struct engine *engine = reader_with(700000);
+    struct shard_reader *reader = reader_with(700000);
     for (int pass = 0; pass < 2; pass++) {
         char *text =
-            read_through(engine, "text",
+            read_through(reader, "text",
                          (struct format_options){&lines_format, .compression = COMPRESSION_GZIP});
         assert_span((struct span){(uint8_t *)text, strlen(text)}, bytes_span(&content));
         free(text);
     }
-    assert_in_range(engine_counters(engine).usage.records_hit, 1, 999);
-    engine_destroy(engine);
+    assert_in_range(shard_reader_counters(reader).usage.records_hit, 1, 999);
+    shard_reader_destroy(reader);
     bytes_free(&content);
 }
 

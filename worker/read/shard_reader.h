@@ -1,5 +1,5 @@
-/* engine.h: answers reads from memory and files. It knows nothing of RPCs, or of any job's order.
- * Any number of threads may read at once; calls block. */
+/* shard_reader.h: answers reads from memory and files. It knows nothing of RPCs, or of any job's
+ * order. Any number of threads may read at once; calls block. */
 #pragma once
 
 #include "common/base/bytes.h"
@@ -10,8 +10,8 @@
 #include "worker/read/copy_check.h"
 
 enum {
-    ENGINE_REPLY_BYTES = 4 << 20, /* a result ends with the block that takes it past this */
-    ENGINE_PROBE_BYTES = 2 * PROTOCOL_DIGEST_ALIGNMENT,
+    SHARD_READER_REPLY_BYTES = 4 << 20, /* a result ends with the block that takes it past this */
+    SHARD_READER_PROBE_BYTES = 2 * PROTOCOL_DIGEST_ALIGNMENT,
 };
 
 /* As a FileRead and its ReadRequest in proto/millrace.proto, checked. */
@@ -39,20 +39,20 @@ struct read_result {
     struct column *columns; /* with rows, one for each field; they point into `data` */
     size_t column_count;
     struct bytes data;
-    struct flaws flaws; /* those of the rows that are in no column */
+    struct bad_records bad_records; /* those of the rows that are in no column */
     struct shard_length length;
-    char *breakage; /* why the file ends early, or NULL */
+    char *truncation; /* why the file ends early, or NULL */
     bool length_is_news, stalled;
     uint64_t failed_offset; /* in the file; all that is set on failure */
 };
 
-struct engine_counters {
+struct shard_reader_counters {
     uint64_t records_served, inflated_bytes, sent_bytes, refused_reads;
     uint64_t busy_ns, scan_ns, element_wait_ns;
     struct block_usage usage;
 };
 
-struct engine_settings {
+struct shard_reader_settings {
     const struct data_roots *roots;
     uint64_t cache_bytes, window_bytes, record_bytes_max;
     uint64_t held_bytes_max; /* of blocks, past which a read picks no more; 0 for no limit */
@@ -60,33 +60,35 @@ struct engine_settings {
     struct originals originals;
 };
 
-struct engine;
+struct shard_reader;
 
-struct engine *engine_create(const struct engine_settings *settings);
-void engine_destroy(struct engine *engine);
+struct shard_reader *shard_reader_create(const struct shard_reader_settings *settings);
+void shard_reader_destroy(struct shard_reader *reader);
 
-MUST_USE enum status engine_read(struct engine *engine, const struct read_request *request,
-                                 struct read_result *result, struct error *err);
+MUST_USE enum status shard_reader_read(struct shard_reader *reader,
+                                       const struct read_request *request,
+                                       struct read_result *result, struct error *err);
 void read_result_free(struct read_result *result);
 
 /* Whether a read could now get the job's bytes at that place in the file. */
-MUST_USE enum status engine_probe(const struct engine *engine, const struct manifest_file *listed,
-                                  uint64_t offset, struct error *err);
-const struct originals *engine_originals(const struct engine *engine);
+MUST_USE enum status shard_reader_probe(const struct shard_reader *reader,
+                                        const struct manifest_file *listed, uint64_t offset,
+                                        struct error *err);
+const struct originals *shard_reader_originals(const struct shard_reader *reader);
 
 /* For those who open files themselves. */
-const struct data_roots *engine_roots(const struct engine *engine);
-uint64_t engine_record_bytes_max(const struct engine *engine);
+const struct data_roots *shard_reader_roots(const struct shard_reader *reader);
+uint64_t shard_reader_record_bytes_max(const struct shard_reader *reader);
 
 /* For cursor.h: a scan that lacks only its file and format. This makes the request's job the
  * cache's name for it. */
-struct scan engine_begin_scan(struct engine *engine, struct read_request *request);
-void engine_count_inflated(struct engine *engine, uint64_t bytes);
+struct scan shard_reader_begin_scan(struct shard_reader *reader, struct read_request *request);
+void shard_reader_count_inflated(struct shard_reader *reader, uint64_t bytes);
 /* Adds a pipeline's element to the counters. A call waited for `waited_ns` of its making. */
-void engine_count_element(struct engine *engine, uint64_t records, uint64_t bytes, int64_t busy_ns,
-                          int64_t waited_ns);
+void shard_reader_count_element(struct shard_reader *reader, uint64_t records, uint64_t bytes,
+                                int64_t busy_ns, int64_t waited_ns);
 
-void engine_tick(struct engine *engine);
+void shard_reader_tick(struct shard_reader *reader);
 /* As blocks_fit. */
-bool engine_fit(struct engine *engine, int64_t spare_bytes);
-struct engine_counters engine_counters(struct engine *engine);
+bool shard_reader_fit(struct shard_reader *reader, int64_t spare_bytes);
+struct shard_reader_counters shard_reader_counters(struct shard_reader *reader);

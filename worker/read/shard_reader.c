@@ -1,4 +1,4 @@
-#include "worker/read/engine.h"
+#include "worker/read/shard_reader.h"
 
 #include <inttypes.h>
 #include <pthread.h>
@@ -28,8 +28,8 @@ enum {
 
 #define NO_RECORD UINT64_MAX
 
-struct engine {
-    struct engine_settings settings;
+struct shard_reader {
+    struct shard_reader_settings settings;
     struct shards *shards;
     struct blocks *blocks;
     struct resume_points *resume_points;
@@ -45,7 +45,7 @@ struct engine {
 
 /* One read in progress. */
 struct reading {
-    struct engine *engine;
+    struct shard_reader *reader;
     const struct read_request *request;
     struct shard *shard;
     struct scan scan;
@@ -57,52 +57,52 @@ struct reading {
     size_t pick_count;
 };
 
-struct engine *engine_create(const struct engine_settings *settings)
+struct shard_reader *shard_reader_create(const struct shard_reader_settings *settings)
 {
-    struct engine *engine = ALLOC(struct engine);
-    engine->settings = *settings;
+    struct shard_reader *reader = ALLOC(struct shard_reader);
+    reader->settings = *settings;
     if (!settings->held_bytes_max)
-        engine->settings.held_bytes_max = UINT64_MAX;
-    pthread_mutex_init(&engine->busy_lock, NULL);
-    engine->shards = shards_create(IDLE_SHARDS_MAX);
-    engine->blocks = blocks_create(settings->cache_bytes, settings->window_bytes);
-    engine->resume_points = resume_points_create(
+        reader->settings.held_bytes_max = UINT64_MAX;
+    pthread_mutex_init(&reader->busy_lock, NULL);
+    reader->shards = shards_create(IDLE_SHARDS_MAX);
+    reader->blocks = blocks_create(settings->cache_bytes, settings->window_bytes);
+    reader->resume_points = resume_points_create(
         max_u64(RESUME_BYTES_LEAST, settings->window_bytes / RESUME_SHARE_OF_WINDOWS));
-    engine->tables = tables_create(max_u64(
-        min_u64(TABLE_BYTES_LEAST, engine->settings.held_bytes_max), settings->window_bytes));
-    return engine;
+    reader->tables = tables_create(max_u64(
+        min_u64(TABLE_BYTES_LEAST, reader->settings.held_bytes_max), settings->window_bytes));
+    return reader;
 }
 
-void engine_destroy(struct engine *engine)
+void shard_reader_destroy(struct shard_reader *reader)
 {
-    if (!engine)
+    if (!reader)
         return;
-    tables_destroy(engine->tables);
-    resume_points_destroy(engine->resume_points);
-    blocks_destroy(engine->blocks);
-    shards_destroy(engine->shards);
-    pthread_mutex_destroy(&engine->busy_lock);
-    free(engine);
+    tables_destroy(reader->tables);
+    resume_points_destroy(reader->resume_points);
+    blocks_destroy(reader->blocks);
+    shards_destroy(reader->shards);
+    pthread_mutex_destroy(&reader->busy_lock);
+    free(reader);
 }
 
 /* Returns the time that threads have spent in reads so far. */
-static uint64_t add_busy_threads(struct engine *engine, int change)
+static uint64_t add_busy_threads(struct shard_reader *reader, int change)
 {
-    pthread_mutex_lock(&engine->busy_lock);
+    pthread_mutex_lock(&reader->busy_lock);
     int64_t now_ns = clock_now_ns();
-    int64_t busy_ns = engine->busy_ns += engine->busy_threads * (now_ns - engine->busy_counted_ns);
-    engine->busy_counted_ns = now_ns;
-    engine->busy_threads += change;
-    pthread_mutex_unlock(&engine->busy_lock);
+    int64_t busy_ns = reader->busy_ns += reader->busy_threads * (now_ns - reader->busy_counted_ns);
+    reader->busy_counted_ns = now_ns;
+    reader->busy_threads += change;
+    pthread_mutex_unlock(&reader->busy_lock);
     return (uint64_t)busy_ns;
 }
 
 static bool take_turn(struct reading *reading)
 {
     if (!reading->claimed) {
-        add_busy_threads(reading->engine, -1);
+        add_busy_threads(reading->reader, -1);
         reading->claimed = shard_claim(reading->shard, reading->deadline_ms);
-        add_busy_threads(reading->engine, 1);
+        add_busy_threads(reading->reader, 1);
     }
     return reading->claimed;
 }
@@ -126,11 +126,11 @@ static enum status find_format(struct reading *reading, struct error *err)
 /* An error, since a private tier shows nothing less, and the job will crawl. */
 static void warn_if_reopened_often(const struct reading *reading)
 {
-    struct engine *engine = reading->engine;
+    struct shard_reader *reader = reading->reader;
     if (shard_note_opening(reading->shard, reading->request->pass) != OPENINGS_TO_WARN_AT ||
-        clock_now_ms() < engine->next_warning_ms)
+        clock_now_ms() < reader->next_warning_ms)
         return;
-    engine->next_warning_ms = clock_now_ms() + WARNING_INTERVAL_MS;
+    reader->next_warning_ms = clock_now_ms() + WARNING_INTERVAL_MS;
     log_error("%s: the chunks of the open %s files do not fit in memory, so they are decoded "
               "again and again; write chunks of fewer rows, lower the job's cycle_length, or use "
               "a tier with a larger --window_mb",
@@ -154,7 +154,7 @@ static enum status look_up(struct reading *reading, uint64_t record, const struc
     if (st == STATUS_OK && record < scan->reached.records)
         st = table_scan_block(scan, record, reading->deadline_ms, found, err);
     if (st == STATUS_OK)
-        shard_note_progress(reading->shard, scan->reached, scan->breakage);
+        shard_note_progress(reading->shard, scan->reached, scan->truncation);
     return st;
 }
 
@@ -201,9 +201,9 @@ static enum status get_block(struct reading *reading, uint64_t record, const str
     enum status st = scan_to(reading, record, record, block, err);
     if (st != STATUS_OK || *block || !scan->reached.exact || record < scan->reached.records)
         return st;
-    if (scan->breakage)
+    if (scan->truncation)
         return error_set(err, STATUS_CHANGED, "%s; the job had found the file longer than that",
-                         scan->breakage);
+                         scan->truncation);
     return error_set(err, STATUS_CHANGED,
                      "%s: the file has %" PRIu64 " records, but the job expects a record %" PRIu64,
                      file_path(scan->file), scan->reached.records, record);
@@ -213,7 +213,7 @@ static enum status get_block(struct reading *reading, uint64_t record, const str
 static size_t rows_to_pick(const struct read_request *request)
 {
     size_t row_bytes = request->transforms.sent_bytes;
-    return row_bytes ? min_u64(request->record_count, 1 + ENGINE_REPLY_BYTES / row_bytes)
+    return row_bytes ? min_u64(request->record_count, 1 + SHARD_READER_REPLY_BYTES / row_bytes)
                      : request->record_count;
 }
 
@@ -221,7 +221,7 @@ static enum status pick_rows(struct reading *reading, struct error *err)
 {
     const uint64_t *next = reading->request->records, *end = next + rows_to_pick(reading->request);
     size_t bytes = 0, held_bytes = 0;
-    while (next < end && bytes < ENGINE_REPLY_BYTES && reading->pick_count < PICKS_MAX) {
+    while (next < end && bytes < SHARD_READER_REPLY_BYTES && reading->pick_count < PICKS_MAX) {
         struct pick pick = {.records = next};
         enum status st = get_block(reading, *next, &pick.block, err);
         if (st != STATUS_OK || !pick.block)
@@ -232,7 +232,7 @@ static enum status pick_rows(struct reading *reading, struct error *err)
         bytes += pick_bytes(&pick);
         held_bytes += block_bytes(pick.block);
         if (clock_now_ms() >= reading->deadline_ms ||
-            held_bytes >= reading->engine->settings.held_bytes_max)
+            held_bytes >= reading->reader->settings.held_bytes_max)
             break;
     }
     return STATUS_OK;
@@ -244,11 +244,11 @@ static void describe_shard(const struct reading *reading, const struct shard_fac
     bool counting = reading->request->record_count == 0;
     struct shard_facts facts = shard_facts(reading->shard);
     result->length = facts.length;
-    result->breakage = facts.breakage ? alloc_string(facts.breakage) : NULL;
+    result->truncation = facts.truncation ? alloc_string(facts.truncation) : NULL;
     /* Whoever asks for a length did not get it from the dispatcher. That of a broken file stays
      * here, or a job that tolerates nothing would stop there in silence. So does that of a
      * table, which depends on the columns that are read. */
-    result->length_is_news = facts.length.exact && !facts.breakage && !facts.format->table &&
+    result->length_is_news = facts.length.exact && !facts.truncation && !facts.format->table &&
                              (counting || !before->length.exact);
     result->stalled = facts.blocks_read == before->blocks_read &&
                       (counting ? !is_counted(reading) : reading->pick_count == 0);
@@ -266,7 +266,7 @@ static enum status make_result(const struct reading *reading, const struct shard
 {
     gather(reading->picks, reading->pick_count, result);
     if (transform_rows(reading->request, reading->deadline_ms, result, err) != STATUS_OK ||
-        map_rows(reading->request, reading->engine, reading->deadline_ms, result, err) !=
+        map_rows(reading->request, reading->reader, reading->deadline_ms, result, err) !=
             STATUS_OK) {
         discard(result);
         return error_status(err);
@@ -281,7 +281,7 @@ static void release_picks(struct reading *reading, size_t served)
     for (struct pick *pick = reading->picks; pick < reading->picks + reading->pick_count; pick++) {
         pick->count = min_u64(pick->count, served);
         served -= pick->count;
-        blocks_release(reading->engine->blocks, pick->block, reading->request->pass, pick->records,
+        blocks_release(reading->reader->blocks, pick->block, reading->request->pass, pick->records,
                        pick->count, clock_now_ms());
     }
 }
@@ -299,7 +299,7 @@ static enum status read_open_shard(struct reading *reading, struct read_result *
     if (st == STATUS_OK)
         st = make_result(reading, &before, result, err);
     release_picks(reading, st == STATUS_OK ? result->rows : 0);
-    reading->engine->inflated_bytes += reading->scan.inflated_bytes;
+    reading->reader->inflated_bytes += reading->scan.inflated_bytes;
     return st;
 }
 
@@ -315,7 +315,7 @@ static enum status read_with_sources(struct reading *reading, struct read_result
     if (!reading->sources_stamp)
         return read_open_shard(reading, result, err);
     scan->shard = shard_id_variant(scan->shard, reading->sources_stamp);
-    reading->shard = shard_open(reading->engine->shards, scan->shard);
+    reading->shard = shard_open(reading->reader->shards, scan->shard);
     enum status st = read_open_shard(reading, result, err);
     shard_close(reading->shard);
     reading->shard = own;
@@ -331,8 +331,8 @@ static enum status read_copy(struct reading *reading, struct read_result *result
     bool is_as_listed = file_has_stamp(scan->file, request->file.info);
     if (!is_as_listed)
         scan->shard = shard_id_variant(scan->shard, file_stamp_hash(file_info(scan->file)));
-    reading->shard = shard_open(reading->engine->shards, scan->shard);
-    struct copy_check check = {scan->file, &request->file, &reading->engine->settings.originals,
+    reading->shard = shard_open(reading->reader->shards, scan->shard);
+    struct copy_check check = {scan->file, &request->file, &reading->reader->settings.originals,
                                shard_copy_proof(reading->shard)};
     file_set_guard(scan->file, is_as_listed ? NULL : copy_check_guard, &check);
     enum status st = read_with_sources(reading, result, err);
@@ -365,7 +365,7 @@ static enum status read_from_store(struct reading *reading, struct read_result *
                                    struct error *err)
 {
     struct scan *scan = &reading->scan;
-    struct shard *first = shard_open(reading->engine->shards, scan->shard);
+    struct shard *first = shard_open(reading->reader->shards, scan->shard);
     uint64_t attempt = shard_attempt(first, reading->request->reader_started_ms);
     if (attempt) {
         scan->shard = shard_id_variant(scan->shard, attempt);
@@ -392,7 +392,7 @@ static enum status read_file(struct reading *reading, struct read_result *result
     /* Opened even when every block is in memory: that checks the roots, and for changes. */
     const struct manifest_file *listed = &reading->request->file;
     *result = (struct read_result){0};
-    enum status st = file_reopen(listed->path, reading->engine->settings.roots, listed->info,
+    enum status st = file_reopen(listed->path, reading->reader->settings.roots, listed->info,
                                  reading->deadline_ms, &reading->scan.file, err);
     struct file *file = reading->scan.file;
     if (!file) /* if its store has only been asked, the client will come again */
@@ -409,38 +409,38 @@ static enum status read_file(struct reading *reading, struct read_result *result
     return st;
 }
 
-struct scan engine_begin_scan(struct engine *engine, struct read_request *request)
+struct scan shard_reader_begin_scan(struct shard_reader *reader, struct read_request *request)
 {
     /* A job's id leaves out what is read of each record. To the cache, a rerun that reads something
      * else is another job, or it could never evict the blocks of the first. */
     request->pass.job ^= program_hash(&request->program);
     return (struct scan){.request = request,
                          .shard = shard_id_of(&request->file, &request->program),
-                         .record_bytes_max = engine->settings.record_bytes_max,
-                         .shards = engine->shards,
-                         .blocks = engine->blocks,
-                         .resume_points = engine->resume_points,
-                         .tables = engine->tables};
+                         .record_bytes_max = reader->settings.record_bytes_max,
+                         .shards = reader->shards,
+                         .blocks = reader->blocks,
+                         .resume_points = reader->resume_points,
+                         .tables = reader->tables};
 }
 
-enum status engine_read(struct engine *engine, const struct read_request *asked,
-                        struct read_result *result, struct error *err)
+enum status shard_reader_read(struct shard_reader *reader, const struct read_request *asked,
+                              struct read_result *result, struct error *err)
 {
     struct read_request request = *asked;
     struct reading reading = {
-        .engine = engine,
+        .reader = reader,
         .request = &request,
-        .scan = engine_begin_scan(engine, &request),
-        .deadline_ms = clock_now_ms() + engine->settings.slice_ms,
+        .scan = shard_reader_begin_scan(reader, &request),
+        .deadline_ms = clock_now_ms() + reader->settings.slice_ms,
     };
-    add_busy_threads(engine, 1);
+    add_busy_threads(reader, 1);
     enum status st = read_file(&reading, result, err);
-    add_busy_threads(engine, -1);
-    engine->refused_reads += st != STATUS_OK;
-    engine->scan_ns += (uint64_t)reading.scan_ns;
+    add_busy_threads(reader, -1);
+    reader->refused_reads += st != STATUS_OK;
+    reader->scan_ns += (uint64_t)reading.scan_ns;
     if (st == STATUS_OK) {
-        engine->records_served += result->rows;
-        engine->sent_bytes += result->data.size;
+        reader->records_served += result->rows;
+        reader->sent_bytes += result->data.size;
     }
     return st;
 }
@@ -451,22 +451,23 @@ void read_result_free(struct read_result *result)
         free(result->columns[i].offsets);
     free(result->columns);
     bytes_free(&result->data);
-    flaws_free(&result->flaws);
-    free(result->breakage);
+    bad_records_free(&result->bad_records);
+    free(result->truncation);
 }
 
-enum status engine_probe(const struct engine *engine, const struct manifest_file *listed,
-                         uint64_t offset, struct error *err)
+enum status shard_reader_probe(const struct shard_reader *reader,
+                               const struct manifest_file *listed, uint64_t offset,
+                               struct error *err)
 {
     struct file *file;
-    enum status st = file_open_once(listed->path, engine->settings.roots, &file, err);
+    enum status st = file_open_once(listed->path, reader->settings.roots, &file, err);
     if (st != STATUS_OK)
         return st;
     struct copy_proof proof = {0};
-    struct copy_check check = {file, listed, &engine->settings.originals, &proof};
+    struct copy_check check = {file, listed, &reader->settings.originals, &proof};
     uint64_t start = min_u64(offset, listed->info.size), unused;
-    const struct digest_scope scope = {DIGEST_WHOLE, start,
-                                       min_u64(ENGINE_PROBE_BYTES, listed->info.size - start)};
+    const struct digest_scope scope = {
+        DIGEST_WHOLE, start, min_u64(SHARD_READER_PROBE_BYTES, listed->info.size - start)};
     st = copy_check_size(file, listed, err);
     if (st == STATUS_OK && !file_has_stamp(file, listed->info))
         st = copy_check_guard(&check, scope.offset, scope.size, err);
@@ -477,54 +478,54 @@ enum status engine_probe(const struct engine *engine, const struct manifest_file
     return st;
 }
 
-const struct originals *engine_originals(const struct engine *engine)
+const struct originals *shard_reader_originals(const struct shard_reader *reader)
 {
-    return &engine->settings.originals;
+    return &reader->settings.originals;
 }
 
-const struct data_roots *engine_roots(const struct engine *engine)
+const struct data_roots *shard_reader_roots(const struct shard_reader *reader)
 {
-    return engine->settings.roots;
+    return reader->settings.roots;
 }
 
-uint64_t engine_record_bytes_max(const struct engine *engine)
+uint64_t shard_reader_record_bytes_max(const struct shard_reader *reader)
 {
-    return engine->settings.record_bytes_max;
+    return reader->settings.record_bytes_max;
 }
 
-void engine_count_inflated(struct engine *engine, uint64_t bytes)
+void shard_reader_count_inflated(struct shard_reader *reader, uint64_t bytes)
 {
-    engine->inflated_bytes += bytes;
+    reader->inflated_bytes += bytes;
 }
 
-void engine_count_element(struct engine *engine, uint64_t records, uint64_t bytes, int64_t busy_ns,
-                          int64_t waited_ns)
+void shard_reader_count_element(struct shard_reader *reader, uint64_t records, uint64_t bytes,
+                                int64_t busy_ns, int64_t waited_ns)
 {
-    engine->records_served += records;
-    engine->sent_bytes += bytes;
-    engine->element_busy_ns += (uint64_t)busy_ns;
-    engine->element_wait_ns += (uint64_t)waited_ns;
+    reader->records_served += records;
+    reader->sent_bytes += bytes;
+    reader->element_busy_ns += (uint64_t)busy_ns;
+    reader->element_wait_ns += (uint64_t)waited_ns;
 }
 
-void engine_tick(struct engine *engine)
+void shard_reader_tick(struct shard_reader *reader)
 {
-    blocks_expire(engine->blocks, clock_now_ms() - LIVE_BLOCK_TTL_MS);
+    blocks_expire(reader->blocks, clock_now_ms() - LIVE_BLOCK_TTL_MS);
 }
 
-bool engine_fit(struct engine *engine, int64_t spare_bytes)
+bool shard_reader_fit(struct shard_reader *reader, int64_t spare_bytes)
 {
-    return blocks_fit(engine->blocks, spare_bytes, clock_now_ms());
+    return blocks_fit(reader->blocks, spare_bytes, clock_now_ms());
 }
 
-struct engine_counters engine_counters(struct engine *engine)
+struct shard_reader_counters shard_reader_counters(struct shard_reader *reader)
 {
-    return (struct engine_counters){.records_served = engine->records_served,
-                                    .inflated_bytes = engine->inflated_bytes,
-                                    .sent_bytes = engine->sent_bytes,
-                                    .refused_reads = engine->refused_reads,
-                                    .busy_ns =
-                                        add_busy_threads(engine, 0) + engine->element_busy_ns,
-                                    .scan_ns = engine->scan_ns,
-                                    .element_wait_ns = engine->element_wait_ns,
-                                    .usage = blocks_usage(engine->blocks)};
+    return (struct shard_reader_counters){.records_served = reader->records_served,
+                                          .inflated_bytes = reader->inflated_bytes,
+                                          .sent_bytes = reader->sent_bytes,
+                                          .refused_reads = reader->refused_reads,
+                                          .busy_ns =
+                                              add_busy_threads(reader, 0) + reader->element_busy_ns,
+                                          .scan_ns = reader->scan_ns,
+                                          .element_wait_ns = reader->element_wait_ns,
+                                          .usage = blocks_usage(reader->blocks)};
 }

@@ -5,11 +5,11 @@
 #include "common/base/log.h"
 #include "common/base/minmax.h"
 #include "common/base/random.h"
-#include "common/format/record_writer.h"
+#include "common/format/tfrecord/record_writer.h"
 #include "common/format/wire.h"
 #include "tests/support/scratch.h"
 #include "worker/engine/text.h"
-#include "worker/read/engine.h"
+#include "worker/read/shard_reader.h"
 
 enum {
     MIB = 1 << 20,
@@ -88,12 +88,13 @@ static struct shard_file write_shard(uint64_t records, size_t pad_bytes)
     return write_shard_as(COMPRESSION_GZIP, records, pad_bytes);
 }
 
-static struct engine *engine_with(uint64_t cache_bytes, uint64_t window_bytes, int64_t slice_ms)
+static struct shard_reader *reader_with(uint64_t cache_bytes, uint64_t window_bytes,
+                                        int64_t slice_ms)
 {
-    return engine_create(&(struct engine_settings){.cache_bytes = cache_bytes,
-                                                   .window_bytes = window_bytes,
-                                                   .record_bytes_max = MIB,
-                                                   .slice_ms = slice_ms});
+    return shard_reader_create(&(struct shard_reader_settings){.cache_bytes = cache_bytes,
+                                                               .window_bytes = window_bytes,
+                                                               .record_bytes_max = MIB,
+                                                               .slice_ms = slice_ms});
 }
 
 static struct read_request request_for(const struct shard_file *shard, uint64_t job, uint64_t epoch)
@@ -119,7 +120,7 @@ static bool rows_are_right(const struct read_result *result, const uint64_t *rec
 }
 
 /* Asks for every `stride`th record of [first, end) until it has them all, as a client does. */
-static bool read_range(struct engine *engine, struct read_request request, uint64_t first,
+static bool read_range(struct shard_reader *reader, struct read_request request, uint64_t first,
                        uint64_t end, uint64_t stride)
 {
     uint64_t *records = ALLOC_ARRAY(uint64_t, end - first);
@@ -130,7 +131,7 @@ static bool read_range(struct engine *engine, struct read_request request, uint6
     while (right && request.record_count > 0) {
         struct read_result result;
         struct error err;
-        right = engine_read(engine, &request, &result, &err) == STATUS_OK;
+        right = shard_reader_read(reader, &request, &result, &err) == STATUS_OK;
         if (!right)
             break;
         right = rows_are_right(&result, request.records);
@@ -142,14 +143,15 @@ static bool read_range(struct engine *engine, struct read_request request, uint6
     return right;
 }
 
-static struct shard_length count_to(struct engine *engine, struct read_request request, uint64_t to)
+static struct shard_length count_to(struct shard_reader *reader, struct read_request request,
+                                    uint64_t to)
 {
     struct shard_length length = {0};
     request.count_to = to;
     while (!length.exact && length.records < to) {
         struct read_result result;
         struct error err;
-        assert_ok(engine_read(engine, &request, &result, &err), &err);
+        assert_ok(shard_reader_read(reader, &request, &result, &err), &err);
         length = result.length;
         read_result_free(&result);
     }
@@ -157,7 +159,7 @@ static struct shard_length count_to(struct engine *engine, struct read_request r
 }
 
 struct racer {
-    struct engine *engine;
+    struct shard_reader *reader;
     const struct shard_file *shard;
     struct random random;
     bool right;
@@ -176,7 +178,7 @@ static void *read_at_random(void *argument)
         uint64_t end =
             min_u64(racer->shard->records, first + 1 + random_below(&racer->random, 900));
         racer->right =
-            read_range(racer->engine, request, first, end, 1 + random_below(&racer->random, 4));
+            read_range(racer->reader, request, first, end, 1 + random_below(&racer->random, 4));
     }
     return NULL;
 }
@@ -188,69 +190,70 @@ UNIT_TEST(any_reads_give_the_right_rows_under_any_budget)
     log_set_level(LOG_LEVEL_ERROR);
     for (uint64_t trial = 0; trial < 2 * COUNT_OF(budgets) * COUNT_OF(budgets); trial++) {
         uint64_t cache_bytes = budgets[trial % 3], window_bytes = budgets[trial / 3 % 3];
-        struct engine *engine = engine_with(cache_bytes, window_bytes, trial < 9 ? 0 : 1000);
+        struct shard_reader *reader = reader_with(cache_bytes, window_bytes, trial < 9 ? 0 : 1000);
         struct racer racers[THREADS];
         pthread_t threads[THREADS];
         for (uint64_t i = 0; i < THREADS; i++) {
-            racers[i] = (struct racer){engine, &shard, {trial * THREADS + i}, false};
+            racers[i] = (struct racer){reader, &shard, {trial * THREADS + i}, false};
             assert_int_equal(pthread_create(&threads[i], NULL, read_at_random, &racers[i]), 0);
         }
         for (int i = 0; i < THREADS; i++)
             pthread_join(threads[i], NULL);
         for (int i = 0; i < THREADS; i++)
             assert_true(racers[i].right);
-        struct shard_length length = count_to(engine, request_for(&shard, 0, 0), UINT64_MAX);
+        struct shard_length length = count_to(reader, request_for(&shard, 0, 0), UINT64_MAX);
         assert_true(length.exact && length.records == shard.records);
-        struct block_usage usage = engine_counters(engine).usage;
+        struct block_usage usage = shard_reader_counters(reader).usage;
         assert_true(usage.cache_bytes <= cache_bytes && usage.live_bytes <= window_bytes);
-        engine_destroy(engine);
+        shard_reader_destroy(reader);
     }
 }
 
 UNIT_TEST(blocks_live_until_every_rank_has_had_its_rows)
 {
     const struct shard_file shard = write_shard(3000, 10);
-    struct engine *engine = engine_with(0, MIB, 1000);
+    struct shard_reader *reader = reader_with(0, MIB, 1000);
     struct read_request request = request_for(&shard, 1, 0);
-    assert_true(count_to(engine, request, 1000).records >= 1000);
+    assert_true(count_to(reader, request, 1000).records >= 1000);
     for (uint64_t rank = 0; rank < 4; rank++) {
-        assert_true(engine_counters(engine).usage.live_bytes > 0);
-        assert_true(read_range(engine, request, rank, shard.records, 4));
+        assert_true(shard_reader_counters(reader).usage.live_bytes > 0);
+        assert_true(read_range(reader, request, rank, shard.records, 4));
     }
-    assert_int_equal(engine_counters(engine).usage.live_bytes, 0);
-    assert_int_equal(engine_counters(engine).inflated_bytes, shard.inflated_bytes);
-    engine_destroy(engine);
+    assert_int_equal(shard_reader_counters(reader).usage.live_bytes, 0);
+    assert_int_equal(shard_reader_counters(reader).inflated_bytes, shard.inflated_bytes);
+    shard_reader_destroy(reader);
 }
 
 UNIT_TEST(a_cache_too_small_for_an_epoch_still_hits_and_yields_to_other_jobs)
 {
     const struct shard_file shard = write_shard(4096, 1000);
-    struct engine *engine = engine_with(2 * (uint64_t)MIB, MIB, 1000);
-    assert_true(read_range(engine, request_for(&shard, 1, 0), 0, shard.records, 1));
-    assert_true(read_range(engine, request_for(&shard, 1, 1), 0, 1500, 1));
-    assert_int_equal(engine_counters(engine).inflated_bytes, shard.inflated_bytes);
+    struct shard_reader *reader = reader_with(2 * (uint64_t)MIB, MIB, 1000);
+    assert_true(read_range(reader, request_for(&shard, 1, 0), 0, shard.records, 1));
+    assert_true(read_range(reader, request_for(&shard, 1, 1), 0, 1500, 1));
+    assert_int_equal(shard_reader_counters(reader).inflated_bytes, shard.inflated_bytes);
 
     struct read_request other = request_for(&shard, 2, 0);
     other.keep_from = 3000;
-    assert_true(read_range(engine, other, 3000, 4000, 1));
-    uint64_t inflated_bytes = engine_counters(engine).inflated_bytes;
-    assert_true(read_range(engine, request_for(&shard, 2, 1), 3000, 4000, 1));
-    assert_int_equal(engine_counters(engine).inflated_bytes, inflated_bytes);
-    engine_destroy(engine);
+    assert_true(read_range(reader, other, 3000, 4000, 1));
+    uint64_t inflated_bytes = shard_reader_counters(reader).inflated_bytes;
+    assert_true(read_range(reader, request_for(&shard, 2, 1), 3000, 4000, 1));
+    assert_int_equal(shard_reader_counters(reader).inflated_bytes, inflated_bytes);
+    shard_reader_destroy(reader);
 }
 
 UNIT_TEST(going_back_starts_from_a_waypoint_and_large_records_make_small_blocks)
 {
     const struct shard_file shard = write_shard(500, 100000);
-    struct engine *engine = engine_with(0, 64 * (uint64_t)MIB, 1000);
+    struct shard_reader *reader = reader_with(0, 64 * (uint64_t)MIB, 1000);
     struct read_request request = request_for(&shard, 1, 0);
     request.keep_from = UINT64_MAX;
-    assert_true(count_to(engine, request, UINT64_MAX).exact);
-    assert_int_equal(engine_counters(engine).usage.live_bytes, 0);
-    assert_true(read_range(engine, request, 450, 451, 1));
-    assert_in_range(engine_counters(engine).inflated_bytes - shard.inflated_bytes, 1, 21 * MIB);
-    assert_true(read_range(engine, request, 0, shard.records, 1));
-    engine_destroy(engine);
+    assert_true(count_to(reader, request, UINT64_MAX).exact);
+    assert_int_equal(shard_reader_counters(reader).usage.live_bytes, 0);
+    assert_true(read_range(reader, request, 450, 451, 1));
+    assert_in_range(shard_reader_counters(reader).inflated_bytes - shard.inflated_bytes, 1,
+                    21 * MIB);
+    assert_true(read_range(reader, request, 0, shard.records, 1));
+    shard_reader_destroy(reader);
 }
 
 UNIT_TEST(large_records_of_a_plain_file_are_read_again_singly_if_the_window_does_not_fit)
@@ -258,30 +261,30 @@ UNIT_TEST(large_records_of_a_plain_file_are_read_again_singly_if_the_window_does
     /* Of every seven, the first few are just too small to end a block. */
     const struct shard_file shard =
         write_shard_as(COMPRESSION_NONE, 300, BLOCK_LARGE_RECORD_BYTES - 38);
-    struct engine *engine = engine_with(0, MIB, 1000);
+    struct shard_reader *reader = reader_with(0, MIB, 1000);
     struct read_request request = request_for(&shard, 1, 0);
-    assert_true(count_to(engine, request, 200).records < 210);
-    assert_int_equal(count_to(engine, request, UINT64_MAX).records, shard.records);
-    assert_int_equal(engine_counters(engine).inflated_bytes, shard.inflated_bytes);
+    assert_true(count_to(reader, request, 200).records < 210);
+    assert_int_equal(count_to(reader, request, UINT64_MAX).records, shard.records);
+    assert_int_equal(shard_reader_counters(reader).inflated_bytes, shard.inflated_bytes);
     for (uint64_t i = 0; i < shard.records; i++) {
         uint64_t record = i * 77 % shard.records;
-        assert_true(read_range(engine, request, record, record + 1, 1));
+        assert_true(read_range(reader, request, record, record + 1, 1));
     }
-    assert_in_range(engine_counters(engine).inflated_bytes, shard.inflated_bytes * 3 / 2,
+    assert_in_range(shard_reader_counters(reader).inflated_bytes, shard.inflated_bytes * 3 / 2,
                     shard.inflated_bytes * 5);
-    engine_destroy(engine);
+    shard_reader_destroy(reader);
 }
 
 UNIT_TEST(a_window_that_does_not_fit_takes_the_place_of_what_the_cache_has_served)
 {
     const struct shard_file shard = write_shard(300, BLOCK_LARGE_RECORD_BYTES);
-    struct engine *engine = engine_with(2 * (uint64_t)MIB, MIB, 1000);
+    struct shard_reader *reader = reader_with(2 * (uint64_t)MIB, MIB, 1000);
     for (uint64_t i = 0; i < shard.records; i++) {
         uint64_t record = i / 75 * 75 + (74 + i * 31) % 75; /* windows of 2.4 MiB */
-        assert_true(read_range(engine, request_for(&shard, 1, 0), record, record + 1, 1));
+        assert_true(read_range(reader, request_for(&shard, 1, 0), record, record + 1, 1));
     }
-    assert_int_equal(engine_counters(engine).inflated_bytes, shard.inflated_bytes);
-    engine_destroy(engine);
+    assert_int_equal(shard_reader_counters(reader).inflated_bytes, shard.inflated_bytes);
+    shard_reader_destroy(reader);
 }
 
 /* Reads the id, the id transformed, and the pad. */
@@ -306,7 +309,7 @@ UNIT_TEST(transforms_keep_to_a_replys_time_and_size_and_lose_no_block)
     for (size_t i = 0; i < COUNT_OF(records); i++)
         records[i] = i;
     for (int64_t slice_ms = 0; slice_ms <= 60000; slice_ms += 60000) {
-        struct engine *engine = engine_with(0, MIB, slice_ms);
+        struct shard_reader *reader = reader_with(0, MIB, slice_ms);
         struct field three[3];
         struct read_request request = transforming(&shard, three, "one_hot(1000000)");
         for (size_t done = 0; done < COUNT_OF(records);) {
@@ -314,7 +317,7 @@ UNIT_TEST(transforms_keep_to_a_replys_time_and_size_and_lose_no_block)
             struct error err;
             request.records = records + done;
             request.record_count = COUNT_OF(records) - done;
-            assert_ok(engine_read(engine, &request, &result, &err), &err);
+            assert_ok(shard_reader_read(reader, &request, &result, &err), &err);
             assert_int_equal(result.rows, slice_ms ? 5 : 1);
             for (size_t row = 0; row < result.rows; row++, done++) {
                 struct span pad = column_row(&result.columns[2], row);
@@ -324,52 +327,52 @@ UNIT_TEST(transforms_keep_to_a_replys_time_and_size_and_lose_no_block)
             }
             read_result_free(&result);
         }
-        assert_int_equal(engine_counters(engine).inflated_bytes, shard.inflated_bytes);
-        assert_int_equal(engine_counters(engine).usage.live_bytes, 0);
+        assert_int_equal(shard_reader_counters(reader).inflated_bytes, shard.inflated_bytes);
+        assert_int_equal(shard_reader_counters(reader).usage.live_bytes, 0);
         text_free_all(&request.transforms);
         transform_set_free(&request.transforms);
-        engine_destroy(engine);
+        shard_reader_destroy(reader);
     }
 }
 
 UNIT_TEST(a_record_that_cannot_be_transformed_is_named_or_left_out)
 {
     const struct shard_file shard = write_shard(20, 1);
-    struct engine *engine = engine_with(MIB, MIB, 60000);
+    struct shard_reader *reader = reader_with(MIB, MIB, 60000);
     struct field three[3];
     struct read_request request = transforming(&shard, three, "one_hot(10)");
     request.records = (const uint64_t[]){3, 12, 13};
     request.record_count = 3;
     struct read_result result;
     struct error err;
-    assert_fails(engine_read(engine, &request, &result, &err), &err, STATUS_BAD_DATA,
+    assert_fails(shard_reader_read(reader, &request, &result, &err), &err, STATUS_BAD_DATA,
                  "part.gz: record 12: feature 'id': one_hot: 12 is not a whole number from 0 to 9");
     request.program.skip_corrupt = 1;
-    assert_ok(engine_read(engine, &request, &result, &err), &err);
-    assert_true(result.rows == 3 && result.flaws.count == 2 && result.columns[2].rows == 1);
-    assert_contains(result.flaws.items[1].cause, "record 13");
+    assert_ok(shard_reader_read(reader, &request, &result, &err), &err);
+    assert_true(result.rows == 3 && result.bad_records.count == 2 && result.columns[2].rows == 1);
+    assert_contains(result.bad_records.items[1].cause, "record 13");
     read_result_free(&result);
     text_free_all(&request.transforms);
     transform_set_free(&request.transforms);
-    engine_destroy(engine);
+    shard_reader_destroy(reader);
 }
 
 UNIT_TEST(a_record_past_the_end_or_a_changed_size_is_an_error)
 {
     const struct shard_file shard = write_shard(256, 1);
-    struct engine *engine = engine_with(MIB, MIB, 1000);
+    struct shard_reader *reader = reader_with(MIB, MIB, 1000);
     struct read_request request = request_for(&shard, 1, 0);
     request.records = &shard.records;
     request.record_count = 1;
     struct read_result result;
     struct error err;
-    assert_fails(engine_read(engine, &request, &result, &err), &err, STATUS_CHANGED,
+    assert_fails(shard_reader_read(reader, &request, &result, &err), &err, STATUS_CHANGED,
                  "has 256 records");
     write_shard(300, 1);
     request.records = &(uint64_t){0};
-    assert_fails(engine_read(engine, &request, &result, &err), &err, STATUS_CHANGED,
+    assert_fails(shard_reader_read(reader, &request, &result, &err), &err, STATUS_CHANGED,
                  "part.gz: the file has changed");
-    engine_destroy(engine);
+    shard_reader_destroy(reader);
 }
 
 int main(void)

@@ -1,10 +1,10 @@
-#include "common/format/record_writer.h"
+#include "common/format/tfrecord/record_writer.h"
 
 #include <zlib.h>
 
 #include "common/base/alloc.h"
 #include "common/base/minmax.h"
-#include "common/format/record_frame.h"
+#include "common/format/tfrecord/record_frame.h"
 
 enum {
     PIECE_BYTES = 64 << 10,

@@ -1,4 +1,4 @@
-#include "common/format/record_frame.h"
+#include "common/format/tfrecord/record_frame.h"
 
 #include <isa-l/crc.h>
 #include <string.h>

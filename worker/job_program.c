@@ -52,39 +52,29 @@ static enum status parse(struct span packed, struct job_program *job, struct err
     return job->program.result_count > 0 ? translate_map(job, err) : STATUS_OK;
 }
 
-static enum status add(struct program_store *store, const Millrace__ReadRequest *call,
-                       size_t bytes_max, struct job_program **out, struct error *err)
-{
-    const struct span packed = {call->program.data, call->program.len};
-    if (packed.size == 0)
-        return error_set(err, STATUS_NOT_FOUND, "this worker does not have the program");
-    if (protocol_digest(packed) != call->program_digest)
-        return error_set(err, STATUS_INVALID, "the program does not have its digest");
-    struct job_program *job = ALLOC(struct job_program);
-    job->map.bytes_max = bytes_max;
-    if (parse(packed, job, err) != STATUS_OK) {
-        destroy(job);
-        return error_status(err);
-    }
-    *out = program_store_hold(store, (struct program_key){call->program_digest, destroy}, job,
-                              packed.size + (job->graph ? graph_constant_bytes(job->graph) : 0));
-    return STATUS_OK;
-}
-
 enum status job_program_hold(struct program_store *store, const Millrace__ReadRequest *call,
-                             size_t bytes_max, struct read_request *request, struct error *err)
+                             size_t bytes_max, struct program_key *key,
+                             struct read_request *request, struct error *err)
 {
-    struct job_program *job =
-        program_store_hold(store, (struct program_key){call->program_digest, destroy}, NULL, 0);
-    if (!job && add(store, call, bytes_max, &job, err) != STATUS_OK)
-        return error_status(err);
+    /* A caller's word for the digest could put one program in the place of another. */
+    const struct span packed = {call->program.data, call->program.len};
+    *key =
+        (struct program_key){packed.size ? protocol_digest(packed) : call->program_digest, destroy};
+    struct job_program *job = program_store_hold(store, *key, NULL, 0);
+    if (!job && packed.size == 0)
+        return error_set(err, STATUS_NOT_FOUND, "this worker does not have the program");
+    if (!job) {
+        job = ALLOC(struct job_program);
+        job->map.bytes_max = bytes_max;
+        if (parse(packed, job, err) != STATUS_OK) {
+            destroy(job);
+            return error_status(err);
+        }
+        job = program_store_hold(store, *key, job,
+                                 packed.size + (job->graph ? graph_constant_bytes(job->graph) : 0));
+    }
     request->program = job->program;
     request->transforms = job->transforms;
     request->map = job->graph ? &job->map : NULL;
     return STATUS_OK;
-}
-
-void job_program_release(struct program_store *store, const Millrace__ReadRequest *call)
-{
-    program_store_release(store, (struct program_key){call->program_digest, destroy});
 }

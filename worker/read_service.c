@@ -161,8 +161,9 @@ static void on_read(void *context, struct rpc_call *call, const ProtobufCMessage
                                   .caller = caller,
                                   .seed = request->seed,
                                   .no_augment = request->no_augment};
+    struct program_key key;
     enum status st =
-        job_program_hold(service->programs, request, service->map_bytes_max, &common, &err);
+        job_program_hold(service->programs, request, service->map_bytes_max, &key, &common, &err);
     if (st == STATUS_NOT_FOUND) {
         Millrace__ReadReply reply = MILLRACE__READ_REPLY__INIT;
         reply.needs_program = true;
@@ -172,7 +173,7 @@ static void on_read(void *context, struct rpc_call *call, const ProtobufCMessage
     size_t count = 0;
     if (st == STATUS_OK) {
         count = read_some(service, request, common, results, &err);
-        job_program_release(service->programs, request);
+        program_store_release(service->programs, key);
     }
     for (size_t i = 0; i < count; i++)
         access_log_opened_file(&caller, request->reads[i]->file->path);

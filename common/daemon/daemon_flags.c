@@ -64,9 +64,10 @@ void worker_settings_declare(struct worker_settings *settings, struct flags *fla
               "(default 512)");
     flags_int(flags, "max_record_mb", &settings->max_record_mb, 1, RECORD_MB_MAX_CEILING,
               "refuse records larger than this many MiB (default 256)");
-    flags_int(flags, "pipeline_mb", &settings->pipeline_mb, 1, BUDGET_MB_MAX,
-              "MiB of tensors that one TensorFlow pipeline may hold on a worker (default half of "
-              "--memory_mb)");
+    flags_int(
+        flags, "pipeline_mb", &settings->pipeline_mb, 1, BUDGET_MB_MAX,
+        "MiB of tensors that one TensorFlow pipeline or mapped read may hold (default half of "
+        "--memory_mb)");
 }
 
 void daemon_settings_declare_access(struct daemon_settings *settings, struct flags *flags)

@@ -119,6 +119,7 @@ static void start_reader(uint8_t choices)
     ASSERT(job_spec_read(&options, &reader.spec, &err) == STATUS_OK);
     free(data);
     free(fields);
+    small_tier_forget_programs();
     reader.choices = choices;
     reader.session = session_create(&reader.spec);
     reader.session->run = choices & READ_TWO_RANKS ? RUN : NULL;

@@ -211,3 +211,9 @@ struct manifest_file small_tier_file(void)
 {
     return first_file;
 }
+
+void small_tier_forget_programs(void)
+{
+    program_store_destroy(worker.programs);
+    worker.programs = program_store_create();
+}

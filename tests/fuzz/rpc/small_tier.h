@@ -18,3 +18,6 @@ void small_tier_pass_time(int64_t ms);
 
 /* good/0, as the dispatcher lists it. */
 struct manifest_file small_tier_file(void);
+
+/* So that a reader has to send its program, which can then be tampered with. */
+void small_tier_forget_programs(void);

@@ -5,6 +5,7 @@
 #include "common/base/error.h"
 #include "common/base/minmax.h"
 #include "common/format/wire.h"
+#include "common/rpc/protocol.h"
 #include "tests/fuzz/support/input.h"
 
 static const char *const texts[] = {
@@ -91,6 +92,8 @@ static void put_value(struct bytes *out, const ProtobufCFieldDescriptor *field, 
     size_t begun = wire_begin(out, field->id);
     if (field->type == PROTOBUF_C_TYPE_MESSAGE)
         change(out, old, field->descriptor, home, input);
+    else if (strcmp(field->name, "program") == 0)
+        change(out, old, &millrace__program__descriptor, home, input);
     else if (field->type == PROTOBUF_C_TYPE_STRING)
         put_text(out, home, input);
     else if (field->type == PROTOBUF_C_TYPE_BYTES)

@@ -17,9 +17,9 @@ $(BUILD)/tidy/%.ok: $(BUILD)/obj/%.o .clang-tidy
 	@clang-tidy --quiet $*.c -- -std=c17 $(ALL_CPPFLAGS) $(call isa_flags,$*.c) \
 		$(ANALYZER_FLAGS) >$@ 2>&1 || { cat $@; exit 1; }
 
-.PHONY: lint lint-format lint-tidy lint-python lint-shell format
-lint: setup-lint ## check formatting, and run clang-tidy, ruff, mypy and shellcheck
-	@$(MAKE) $(REMAKE_FLAGS) --keep-going lint-format lint-python lint-shell lint-tidy
+.PHONY: lint lint-format lint-tidy lint-python lint-shell lint-layers format
+lint: setup-lint ## check formatting and the layers, and run clang-tidy, ruff, mypy and shellcheck
+	@$(MAKE) $(REMAKE_FLAGS) --keep-going lint-format lint-python lint-shell lint-layers lint-tidy
 
 lint-format:
 	@clang-format --dry-run --Werror $(C_FILES)
@@ -33,6 +33,9 @@ lint-python:
 
 lint-shell:
 	@shellcheck $(SHELL_FILES)
+
+lint-layers: all
+	@$(VENV)/bin/python tools/scripts/check_layers.py $(BUILD)
 
 format: setup-lint ## format the C and the Python
 	@clang-format -i $(C_FILES)

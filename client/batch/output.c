@@ -3,9 +3,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "common/array/row.h"
 #include "common/base/alloc.h"
 #include "common/base/minmax.h"
+#include "common/program/row.h"
 
 /* Rows come in shuffled order, which the hardware cannot foresee. */
 enum {

@@ -3,10 +3,10 @@
 #include <search.h>
 #include <string.h>
 
-#include "common/array/row.h"
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
 #include "common/base/compare.h"
+#include "common/program/row.h"
 
 /* Starts with the call's tag, so a bare tag serves as a key. */
 struct sent_call {

@@ -4,10 +4,10 @@
 #include <string.h>
 
 #include "common/array/convert.h"
-#include "common/array/row.h"
 #include "common/base/alloc.h"
 #include "common/base/minmax.h"
 #include "common/format/feature_writer.h"
+#include "common/program/row.h"
 
 /* The counts that lie among the values of steps keep those from being narrowed. */
 static bool may_narrow(const struct field *field)

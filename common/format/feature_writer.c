@@ -1,9 +1,9 @@
 #include "common/format/feature_writer.h"
 
 #include "common/array/convert.h"
-#include "common/array/row.h"
 #include "common/base/error.h"
 #include "common/format/wire.h"
+#include "common/program/row.h"
 
 enum {
     VALUES_FIELD = 1,

@@ -4,10 +4,10 @@
 #include <string.h>
 
 #include "common/array/axes.h"
-#include "common/array/row.h"
 #include "common/base/alloc.h"
 #include "common/format/builder.h"
 #include "common/format/record_schema.h"
+#include "common/program/row.h"
 
 enum {
     RESERVE_BYTES_MAX = 16 << 20

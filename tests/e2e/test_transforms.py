@@ -1,4 +1,4 @@
-"""Transforms through a real tier. tests/unit/transform has each step by itself."""
+"""Transforms through a real tier. tests/unit/worker/engine has each step by itself."""
 
 import numpy as np
 import pytest

@@ -6,12 +6,12 @@
 
 #include "client/job/field_spec.h"
 #include "client/job/sample.h"
-#include "common/array/row.h"
 #include "common/base/alloc.h"
 #include "common/format/decoder.h"
 #include "common/format/feature_text.h"
 #include "common/format/shown.h"
 #include "common/format/wire.h"
+#include "common/program/row.h"
 #include "tests/fuzz/support/example_oracle.h"
 #include "tests/fuzz/support/input.h"
 #include "tests/fuzz/target.h"

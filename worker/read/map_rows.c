@@ -5,10 +5,10 @@
 
 #include "common/array/budget.h"
 #include "common/array/convert.h"
-#include "common/array/row.h"
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
 #include "common/base/minmax.h"
+#include "common/program/row.h"
 #include "worker/engine/ops/read_file.h"
 
 enum {

@@ -1,4 +1,4 @@
-#include "common/array/row.h"
+#include "common/program/row.h"
 
 #include <string.h>
 

@@ -12,7 +12,7 @@ from tensorflow.core.framework import graph_pb2
 from tests.tensorflow.ops_client import Driver, Refusal
 from tests.tensorflow.test_ops import assert_same
 
-HEIGHT, WIDTH = 75, 91
+HEIGHT, WIDTH = 211, 243  # smaller images are not worth fusing
 
 
 @pytest.fixture(scope="module")

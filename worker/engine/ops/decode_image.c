@@ -9,6 +9,8 @@
 enum {
     /* Larger images go through a map one at a time, so that they stay in the processor's cache. */
     STACKED_IMAGE_VALUES_MAX = 16 << 10,
+    /* Checking a JPEG ahead takes as long as decoding a thousand pixels. */
+    DEFERRED_PIXELS_LEAST = 48 << 10,
 
     TAKES_JPEG = 1 << IMAGE_FORMAT_JPEG,
     TAKES_BMP = 1 << IMAGE_FORMAT_BMP,
@@ -232,7 +234,8 @@ static bool can_defer(const struct decode *decode, const struct plan *plan)
     struct decode_options options = plan->options;
     const int64_t *dims = plan->shape.dims;
     if (image_sniff(plan->encoded) != IMAGE_FORMAT_JPEG || decode->type != DTYPE_UINT8 ||
-        plan->shape.rank != 3 || options.bare_crop || options.allow_truncated ||
+        plan->shape.rank != 3 || dims[0] * dims[1] < DEFERRED_PIXELS_LEAST || options.bare_crop ||
+        options.allow_truncated ||
         !picture_may_have((uint64_t)dims[0], (uint64_t)dims[1], (uint64_t)dims[2]))
         return false;
     options.checks_only = true;

@@ -4,6 +4,8 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "proto/tf_graph.pb-c.h"
+
 #include "common/array/budget.h"
 #include "common/base/alloc.h"
 #include "common/base/clock.h"

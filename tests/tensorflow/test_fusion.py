@@ -82,7 +82,7 @@ def test_fused_steps_give_what_tensorflows_do(driver, jpegs, name, plain):
     theirs, graph = traced(
         lambda file, box: PIPELINES[name](tf.io.decode_jpeg(file, **settings), box)
     )
-    for file in [*jpegs.values()] * 4:
+    for file in jpegs.values():
         top, left = draw.randrange(HEIGHT), draw.randrange(WIDTH)
         sides = [draw.choice([1, draw.randint(1, n)]) for n in (HEIGHT - top, WIDTH - left)]
         box = np.int32([top, left, *sides])

@@ -76,6 +76,14 @@ static struct buffer *take_spare(struct array_pool *pool, size_t bytes)
     return NULL;
 }
 
+static size_t size_class(size_t bytes)
+{
+    size_t unit = 1;
+    while (bytes / unit >= 16)
+        unit *= 2;
+    return (bytes + unit - 1) / unit * unit;
+}
+
 void *array_pool_renew(struct array_pool *pool, void *old, size_t bytes)
 {
     if (old && suits(buffer_of(old), bytes))
@@ -83,7 +91,7 @@ void *array_pool_renew(struct array_pool *pool, void *old, size_t bytes)
     array_pool_put(old);
     struct buffer *buffer = take_spare(pool, bytes);
     if (!buffer) {
-        size_t capacity = bytes + bytes / 8; /* for arrays whose size varies */
+        size_t capacity = size_class(bytes + bytes / 16); /* for arrays whose size varies */
         buffer = alloc_aligned(1, sizeof *buffer + capacity);
         buffer->pool = pool;
         buffer->capacity = capacity;

@@ -12,6 +12,7 @@ struct array_pool *array_pool_create(void);
 /* The pool goes with the last of its arrays. */
 void array_pool_close(struct array_pool *pool);
 
-/* Room for `bytes`, on a 64-byte boundary, with any content. Puts back `old`, which may be NULL. */
+/* Room for `bytes`, rounded up to four significant bits, on a 64-byte boundary, with any content.
+ * Puts back `old`, which may be NULL. */
 void *array_pool_renew(struct array_pool *pool, void *old, size_t bytes);
 void array_pool_put(void *array);

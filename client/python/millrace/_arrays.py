@@ -71,27 +71,14 @@ class Builder:
     def __init__(self, handle: c.c_void_p, columns: Mapping[str, Column], pad_to: int | None):
         self._handle = handle
         self._take = quick_library().millrace_take
-        self._owner = memory_owner()
         self._mask = None if pad_to is None else np.ones(pad_to, bool)
         self._columns = []
         for index, (name, column) in enumerate(columns.items()):
             item, dtype = column.item()
             is_plain = not (column.has_strings or column.varying or column.feature_list)
             numbers = np.dtype(np.uint8 if column.has_strings else dtype)
-            self._columns.append(
-                (index, name, is_plain, item, numbers.str, numbers.itemsize, column)
-            )
-
-    def _take_array(self, index: int, shape: tuple[int, ...], typestr: str) -> Array:
-        owner = self._owner()
-        owner._as_parameter_ = address = self._take(self._handle, index)
-        owner.__array_interface__ = {
-            "version": 3,
-            "data": (address, False),
-            "shape": shape,
-            "typestr": typestr,
-        }
-        return np.asarray(owner)
+            row_bytes = math.prod(item) * numbers.itemsize if is_plain else None
+            self._columns.append((index, name, row_bytes, item, numbers, column))
 
     def build(self, source: _abi.Batch) -> Batch:
         batch = Batch()
@@ -101,13 +88,16 @@ class Builder:
         batch.first = source.first
         batch.global_count = source.global_count
         extra = 0 if self._mask is None else len(self._mask) - count
-        for index, name, is_plain, item, typestr, itemsize, column in self._columns:
-            if is_plain:
-                values = self._take_array(index, (count, *item), typestr)
+        for index, name, row_bytes, item, dtype, column in self._columns:
+            if row_bytes is not None:
+                memory = memory_owner(count * row_bytes)(self._take(self._handle, index))
+                values: Array = np.ndarray((count, *item), dtype, memory)
                 batch[name] = _extended(values, extra, 0) if extra else values
             else:
                 array = source.arrays[index][0]
-                values = self._take_array(index, (array.data_bytes // itemsize,), typestr)
+                size = array.data_bytes
+                memory = memory_owner(size)(self._take(self._handle, index))
+                values = np.ndarray(size // dtype.itemsize, dtype, memory)
                 _add(batch, name, column, array, values, extra)
         if self._mask is not None:
             batch[MASK] = self._mask.copy()

@@ -3,7 +3,7 @@
 import ctypes as c
 import os
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -88,11 +88,24 @@ def call(function: Callable[..., int], *arguments: object) -> None:
 
 
 @cache
-def memory_owner() -> Any:
-    """A class whose objects release their `_as_parameter_`, which is what millrace_take gave."""
-    # A __del__ written in Python would swallow any Ctrl-C that landed in it. This one is the C
-    # function itself.
+def _release_method() -> Any:
+    """A __del__ written in Python would swallow any Ctrl-C that landed in it. This one is the C
+    function itself, which is passed the buffer, and so its address."""
     as_method = c.PYFUNCTYPE(c.py_object, c.py_object)(("PyInstanceMethod_New", c.pythonapi))
-    release = quick_library().millrace_release
-    release.argtypes = [c.c_void_p]
-    return type("BatchMemory", (), {"_as_parameter_": None, "__del__": as_method(release)})
+    return as_method(quick_library().millrace_release)
+
+
+@cache
+def _buffer_class(size: int) -> Any:
+    members = {"_type_": c.c_ubyte, "_length_": size, "__del__": _release_method()}
+    return type("BatchMemory", (c.Array,), members)
+
+
+@lru_cache(maxsize=64)
+def memory_owner(size: int) -> Any:
+    """Makes, from what millrace_take gave, a buffer that releases it when its last array goes.
+
+    ctypes needs a class for each size, so sizes are rounded up as in client/batch/array_pool.h.
+    """
+    low_bits = max(size.bit_length() - 4, 0)
+    return _buffer_class(-(-size >> low_bits) << low_bits).from_address

@@ -14,6 +14,8 @@ UNIT_TEST(an_array_that_is_put_back_is_used_again)
     array_pool_put(first);
     assert_ptr_equal(array_pool_renew(pool, NULL, 1050), first);
     assert_ptr_equal(array_pool_renew(pool, second, 900), second);
+    /* The Python package counts on the rounding: 1,050 is 0b10000011010. */
+    assert_ptr_equal(array_pool_renew(pool, first, 1152), first);
     array_pool_put(first);
     array_pool_put(second);
     array_pool_close(pool);

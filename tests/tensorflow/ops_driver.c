@@ -1,10 +1,11 @@
 /* Runs functions of ops for test_ops.py, until its input ends. It first names every op, in a line.
  *
  * A number is 32 bits, and a block is a number of bytes and then those bytes.
- * A request: a GraphDef block, whose last step names the function; the rows, or 0; the number of
- * arguments; and for each, whether it is stacked, the type to store it as, and a TensorProto block.
- * A reply: a status, a message block, the number of results, and a TensorProto block for each.
- * Each request has two replies: one with arguments that others hold too, and one without. */
+ * A request: a GraphDef block, whose last node names the function; the rows, or 0; the
+ * number of arguments; and for each, whether it is stacked, the type to store it as, and a
+ * TensorProto block. A reply: a status, a message block, the number of results, and a TensorProto
+ * block for each. Each request has two replies: one with arguments that others hold too, and one
+ * without. */
 #include <stdio.h>
 #include <string.h>
 
@@ -83,7 +84,8 @@ static void run(const struct graph *graph, struct tensor *arguments, const bool 
                 size_t count, size_t rows)
 {
     const struct function *outer = graph_main(graph);
-    const struct function *function = outer->steps[outer->step_count - 1].functions[0];
+    const struct function *function =
+        outer->instructions[outer->instruction_count - 1].functions[0];
     struct tensor *results = ALLOC_ARRAY(struct tensor, function->result_count);
     budget_begin(BUDGET_BYTES, "that the driver allows it");
     enum status st = function_run_rows(function, &(struct run_context){0}, arguments, stacked,

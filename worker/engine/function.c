@@ -21,18 +21,19 @@ struct call_frame {
 
 void function_free(struct function *function)
 {
-    for (struct step *step = function->steps; step && step < function->steps + function->step_count;
-         step++) {
-        if (step->settings && step->op->forget)
-            step->op->forget(step->settings);
-        free(step->settings);
-        free(step->name);
-        free(step->inputs);
-        free(step->last_use);
+    for (struct instruction *instruction = function->instructions;
+         instruction && instruction < function->instructions + function->instruction_count;
+         instruction++) {
+        if (instruction->settings && instruction->op->forget)
+            instruction->op->forget(instruction->settings);
+        free(instruction->settings);
+        free(instruction->name);
+        free(instruction->inputs);
+        free(instruction->last_use);
     }
     tensor_release_all(function->constants, function->constant_count);
     free(function->constants);
-    free(function->steps);
+    free(function->instructions);
     free(function->results);
     *function = (struct function){0};
 }
@@ -61,8 +62,8 @@ static enum status run_kernel(op_kernel *kernel, const struct op_call *call, str
     return st;
 }
 
-static enum status run_one_row(const struct step *step, const struct op_call *whole, size_t row,
-                               struct tensor *outputs, struct error *err)
+static enum status run_one_row(const struct instruction *instruction, const struct op_call *whole,
+                               size_t row, struct tensor *outputs, struct error *err)
 {
     struct tensor *inputs = alloc_resize(NULL, whole->input_count, sizeof *inputs);
     for (size_t i = 0; i < whole->input_count; i++)
@@ -76,14 +77,14 @@ static enum status run_one_row(const struct step *step, const struct op_call *wh
     call.context->rng.rows = keys ? keys + row : NULL;
     enum status st = run_context_check(call.context, err);
     if (st == STATUS_OK)
-        st = run_kernel(step->op->run, &call, err);
+        st = run_kernel(instruction->op->run, &call, err);
     call.context->rng.rows = keys;
     tensor_release_all(inputs, whole->input_count);
     free(inputs);
     return st;
 }
 
-static enum status run_row_by_row(const struct step *step, const struct op_call *call,
+static enum status run_row_by_row(const struct instruction *instruction, const struct op_call *call,
                                   struct error *err)
 {
     size_t rows = call->rows, width = call->output_count;
@@ -93,7 +94,7 @@ static enum status run_row_by_row(const struct step *step, const struct op_call 
     struct tensor *outputs = ALLOC_ARRAY(struct tensor, rows * width);
     const struct tensor **column = ALLOC_ARRAY(const struct tensor *, rows);
     for (size_t row = 0; row < rows && st == STATUS_OK; row++)
-        st = run_one_row(step, call, row, outputs + row * width, err);
+        st = run_one_row(instruction, call, row, outputs + row * width, err);
     for (size_t i = 0; i < width && st == STATUS_OK; i++) {
         for (size_t row = 0; row < rows; row++)
             column[row] = &outputs[row * width + i];
@@ -105,14 +106,14 @@ static enum status run_row_by_row(const struct step *step, const struct op_call 
     return st;
 }
 
-static enum status gather_inputs(struct call_frame *frame, const struct step *step,
+static enum status gather_inputs(struct call_frame *frame, const struct instruction *instruction,
                                  bool *any_stacked, struct error *err)
 {
-    for (size_t i = 0; i < step->input_count; i++) {
-        uint32_t reference = step->inputs[i];
+    for (size_t i = 0; i < instruction->input_count; i++) {
+        uint32_t reference = instruction->inputs[i];
         const struct tensor *value = value_of(frame, reference);
-        if (value->stored != value->type && !step->op->takes_narrow && !tensor_is_picture(value) &&
-            !(reference & FUNCTION_CONSTANT) &&
+        if (value->stored != value->type && !instruction->op->takes_narrow &&
+            !tensor_is_picture(value) && !(reference & FUNCTION_CONSTANT) &&
             tensor_widen(&frame->slots[reference], err) != STATUS_OK)
             return error_status(err);
         frame->inputs[i] = *value;
@@ -123,48 +124,51 @@ static enum status gather_inputs(struct call_frame *frame, const struct step *st
 }
 
 /* For an op that has refused a picture. */
-static enum status run_on_pixels(struct call_frame *frame, const struct step *step,
+static enum status run_on_pixels(struct call_frame *frame, const struct instruction *instruction,
                                  const struct op_call *call, struct error *err)
 {
     if (!tensor_is_picture(frame->inputs) ||
-        picture_draw(&frame->slots[step->inputs[0]], err) != STATUS_OK)
+        picture_draw(&frame->slots[instruction->inputs[0]], err) != STATUS_OK)
         return error_status(err);
-    frame->inputs[0] = frame->slots[step->inputs[0]];
-    return run_kernel(step->op->run, call, err);
+    frame->inputs[0] = frame->slots[instruction->inputs[0]];
+    return run_kernel(instruction->op->run, call, err);
 }
 
-static enum status run_step(struct call_frame *frame, const struct step *step, struct error *err)
+static enum status run_instruction(struct call_frame *frame, const struct instruction *instruction,
+                                   struct error *err)
 {
-    bool stacked = step->is_random && frame->rows > 0;
+    bool stacked = instruction->is_random && frame->rows > 0;
     if (run_context_check(frame->context, err) != STATUS_OK ||
-        gather_inputs(frame, step, &stacked, err) != STATUS_OK)
+        gather_inputs(frame, instruction, &stacked, err) != STATUS_OK)
         return error_status(err);
-    const struct op_call call = {.settings = step->settings,
+    const struct op_call call = {.settings = instruction->settings,
                                  .inputs = frame->inputs,
-                                 .last_use = step->last_use,
-                                 .input_count = step->input_count,
-                                 .outputs = frame->slots + step->first_output,
-                                 .output_count = step->output_count,
-                                 .defers = step->defers && frame->rows == 0,
+                                 .last_use = instruction->last_use,
+                                 .input_count = instruction->input_count,
+                                 .outputs = frame->slots + instruction->first_output,
+                                 .output_count = instruction->output_count,
+                                 .defers = instruction->defers && frame->rows == 0,
                                  .stacked = stacked ? frame->input_is_stacked : NULL,
                                  .rows = frame->rows,
-                                 .functions = step->functions,
+                                 .functions = instruction->functions,
                                  .context = frame->context};
-    op_kernel *kernel = stacked ? step->op->run_rows : step->op->run;
+    op_kernel *kernel = stacked ? instruction->op->run_rows : instruction->op->run;
     enum status st = kernel ? run_kernel(kernel, &call, err) : STATUS_UNSUPPORTED;
     if (stacked && st == STATUS_UNSUPPORTED)
-        st = run_row_by_row(step, &call, err);
-    else if (kernel && st == STATUS_UNSUPPORTED && step->op->use == USE_EDITS)
-        st = run_on_pixels(frame, step, &call, err);
-    if (st == STATUS_OK && step->output_count > 0 && !call.defers && step->op->use != USE_PASSES &&
-        tensor_is_picture(call.outputs))
+        st = run_row_by_row(instruction, &call, err);
+    else if (kernel && st == STATUS_UNSUPPORTED && instruction->op->use == USE_EDITS)
+        st = run_on_pixels(frame, instruction, &call, err);
+    if (st == STATUS_OK && instruction->output_count > 0 && !call.defers &&
+        instruction->op->use != USE_PASSES && tensor_is_picture(call.outputs))
         st = picture_draw(call.outputs, err);
     if (st != STATUS_OK)
-        return step->name ? error_wrap(err, "%s (node '%s')", step->op->name, step->name) : st;
-    memset(frame->slot_is_stacked + step->first_output, stacked, step->output_count);
-    for (size_t i = 0; i < step->input_count; i++)
-        if (step->last_use[i])
-            tensor_release(&frame->slots[step->inputs[i]]);
+        return instruction->name
+                   ? error_wrap(err, "%s (node '%s')", instruction->op->name, instruction->name)
+                   : st;
+    memset(frame->slot_is_stacked + instruction->first_output, stacked, instruction->output_count);
+    for (size_t i = 0; i < instruction->input_count; i++)
+        if (instruction->last_use[i])
+            tensor_release(&frame->slots[instruction->inputs[i]]);
     return STATUS_OK;
 }
 
@@ -204,7 +208,7 @@ enum status function_run_rows(const struct function *function, struct run_contex
                          function->argument_count, count);
     }
     size_t places = function->slot_count + function->inputs_most;
-    /* Slots that share one tensor cost nothing else, and may be many. Each step checks. */
+    /* Slots that share one tensor cost nothing else, and may be many. Each instruction checks. */
     size_t frame_bytes = places * (sizeof(struct tensor) + sizeof(bool));
     struct budget *budget = budget_charge(frame_bytes);
     struct call_frame frame = {.function = function, .context = context, .rows = rows};
@@ -220,8 +224,8 @@ enum status function_run_rows(const struct function *function, struct run_contex
         arguments[i].memory = NULL;
     }
     enum status st = STATUS_OK;
-    for (size_t i = 0; i < function->step_count && st == STATUS_OK; i++)
-        st = run_step(&frame, &function->steps[i], err);
+    for (size_t i = 0; i < function->instruction_count && st == STATUS_OK; i++)
+        st = run_instruction(&frame, &function->instructions[i], err);
     if (st == STATUS_OK)
         st = take_results(&frame, results, err);
     tensor_release_all(frame.slots, function->slot_count);

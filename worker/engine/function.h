@@ -1,14 +1,14 @@
-/* function.h: a translated function: steps in an order in which they can run. It never changes, so
- * any number of threads may run it. */
+/* function.h: a translated function: instructions in an order in which they can run. It never
+ * changes, so any number of threads may run it. */
 #pragma once
 
 #include "worker/engine/ops/op.h"
 
 /* Marks a reference to one of the constants. Any other is to a slot: the arguments come first, and
- * then each step's outputs. */
+ * then each instruction's outputs. */
 #define FUNCTION_CONSTANT ((uint32_t)1 << 31)
 
-struct step {
+struct instruction {
     const struct op *op;
     char *name;
     void *settings;
@@ -24,23 +24,24 @@ struct function {
     size_t argument_count, slot_count, inputs_most;
     struct tensor *constants;
     size_t constant_count;
-    struct step *steps;
-    size_t step_count;
+    struct instruction *instructions;
+    size_t instruction_count;
     uint32_t *results;
     size_t result_count;
     bool reads_files, is_random; /* by itself, or through the functions that it names */
     bool may_give_pictures;      /* set before it is finished, for a caller that writes them */
 };
 
-/* A front end begins with this, adds the constants and steps in order, and finishes with the
+/* A front end begins with this, adds the constants and instructions in order, and finishes with the
  * results, of which it leaves a copy. After a failure, it frees the function. */
 struct function function_begin(size_t argument_count, size_t nodes_most);
 /* Takes it over, and returns its reference. */
 uint32_t function_add_constant(struct function *function, struct tensor constant);
-/* `step` gives the op, its functions, its inputs, which are taken over, and the number of its
- * outputs. Those take the next slots. */
-MUST_USE enum status function_add_step(struct function *function, struct step step,
-                                       const struct node *node, struct error *err);
+/* `instruction` gives the op, its functions, its inputs, which are taken over, and the number of
+ * its outputs. Those take the next slots. */
+MUST_USE enum status function_add_instruction(struct function *function,
+                                              struct instruction instruction,
+                                              const struct node *node, struct error *err);
 void function_finish(struct function *function, const uint32_t *results, size_t count);
 
 /* Frees what it holds. */

@@ -37,13 +37,14 @@ struct function text_translate(const struct transform *transform, const char *fe
     for (size_t at = 0; at < transform->step_count; at++) {
         if (transform->schemas[at]->rule == SHAPE_FLOAT)
             continue;
-        const struct step step = {.op = op_table_find_step(transform->schemas[at]->names[0]),
-                                  .inputs = alloc_copy(&value, sizeof value),
-                                  .input_count = 1,
-                                  .output_count = 1};
-        struct node node = node_at(transform, at, step.op, key, &random_steps);
+        const struct instruction instruction = {
+            .op = op_table_find_step(transform->schemas[at]->names[0]),
+            .inputs = alloc_copy(&value, sizeof value),
+            .input_count = 1,
+            .output_count = 1};
+        struct node node = node_at(transform, at, instruction.op, key, &random_steps);
         struct error err; /* the schema has checked the attributes */
-        ASSERT(function_add_step(&function, step, &node, &err) == STATUS_OK);
+        ASSERT(function_add_instruction(&function, instruction, &node, &err) == STATUS_OK);
         free(node.attributes); /* whose lists are the transform's */
         value++;
     }

@@ -7,7 +7,7 @@
 #include "common/base/minmax.h"
 #include "common/base/string_list.h"
 #include "worker/tensorflow/graph/all_ops.h"
-#include "worker/tensorflow/graph/steps.h"
+#include "worker/tensorflow/graph/instructions.h"
 
 enum {
     /* A message of many empty parts would otherwise take a hundred times its size. */
@@ -103,7 +103,8 @@ static enum status list_entries(struct translation *translation, struct error *e
 static void note_if_missing(struct translation *translation, const char *op)
 {
     struct string_list *missing = &translation->missing;
-    if (strcmp(op, STEPS_CONSTANT_OP) == 0 || all_ops_find(op) || missing->count == MISSING_OPS_MAX)
+    if (strcmp(op, INSTRUCTIONS_CONSTANT_OP) == 0 || all_ops_find(op) ||
+        missing->count == MISSING_OPS_MAX)
         return;
     for (size_t i = 0; i < missing->count; i++)
         if (strncmp(missing->items[i], op, OP_NAME_BYTES_SHOWN) == 0)
@@ -186,12 +187,12 @@ static enum status translate(struct translation *translation, struct graph *grap
         return error_status(err);
     if (translation->missing.count > 0)
         return refuse_missing(&translation->missing, translation->is_dataset, err);
-    const struct steps_library library = {find_function, translation};
+    const struct instructions_library library = {find_function, translation};
     graph->functions = ALLOC_ARRAY(struct function, translation->order_count);
     for (size_t i = 0; i < translation->order_count; i++) {
         struct entry *entry = translation->order[i];
         entry->function = &graph->functions[graph->function_count++];
-        if (steps_make(&entry->body, &library, entry->function, err) != STATUS_OK)
+        if (instructions_make(&entry->body, &library, entry->function, err) != STATUS_OK)
             return error_status(err);
     }
     return STATUS_OK;

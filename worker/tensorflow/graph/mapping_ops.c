@@ -26,10 +26,11 @@ static struct dataset applying(enum dataset_kind kind, const struct op_call *cal
                             .function = call->functions[0]};
 }
 
-/* The client obeys us when we say that elements come uncompressed, so this step is left out. */
+/* The client obeys us when we say that elements come uncompressed, so we skip this op. */
 static bool compresses(const struct function *function)
 {
-    return function->step_count > 0 && strcmp(function->steps[0].op->name, COMPRESS_OP) == 0;
+    return function->instruction_count > 0 &&
+           strcmp(function->instructions[0].op->name, COMPRESS_OP) == 0;
 }
 
 static enum status refuse_compressing(const struct op_call *call, struct error *err)
@@ -101,7 +102,7 @@ static enum status run_parallel_interleave(const struct op_call *call, struct er
     return interleave(call, 5, calls > 0 ? min_i64(calls, AUTOTUNED_CYCLE) : AUTOTUNED_CYCLE, err);
 }
 
-/* Makes a function of (records, defaults...) whose one step is ParseExampleV2. */
+/* Makes a function of (records, defaults...) whose one instruction is ParseExampleV2. */
 static enum status prepare_parse(const struct node *node, void *settings, struct error *err)
 {
     const struct attribute *keys = attribute(node, "dense_keys");
@@ -125,11 +126,12 @@ static enum status prepare_parse(const struct node *node, void *settings, struct
         inputs[1 + PARSE_NAME_LISTS + i] = 1 + i;
         results[i] = (uint32_t)function->slot_count + i;
     }
-    const struct step step = {.op = all_ops_find("ParseExampleV2"),
-                              .inputs = alloc_copy(inputs, input_count * sizeof *inputs),
-                              .input_count = input_count,
-                              .output_count = count};
-    if (function_add_step(function, step, node, err) != STATUS_OK)
+    const struct instruction instruction = {.op = all_ops_find("ParseExampleV2"),
+                                            .inputs =
+                                                alloc_copy(inputs, input_count * sizeof *inputs),
+                                            .input_count = input_count,
+                                            .output_count = count};
+    if (function_add_instruction(function, instruction, node, err) != STATUS_OK)
         return error_status(err);
     function_finish(function, results, count);
     return STATUS_OK;

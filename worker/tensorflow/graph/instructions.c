@@ -1,4 +1,4 @@
-#include "worker/tensorflow/graph/steps.h"
+#include "worker/tensorflow/graph/instructions.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -23,7 +23,7 @@ struct outputs {
 
 struct making {
     const struct body *body;
-    const struct steps_library *library;
+    const struct instructions_library *library;
     struct function *function;
     struct outputs *outputs; /* for each node */
 };
@@ -141,45 +141,46 @@ static enum status add_constant(struct making *making, size_t at, struct error *
     return STATUS_OK;
 }
 
-static enum status connect(const struct making *making, const Tf__Node *node, struct step *step,
-                           struct error *err)
+static enum status connect(const struct making *making, const Tf__Node *node,
+                           struct instruction *instruction, struct error *err)
 {
     size_t count = 0;
     for (size_t i = 0; i < node->n_inputs; i++)
         count += node->inputs[i][0] != '^';
-    if (count < step->op->inputs_least || count > step->op->inputs_most)
+    if (count < instruction->op->inputs_least || count > instruction->op->inputs_most)
         return error_set(err, STATUS_INVALID, "it cannot have %zu inputs", count);
     for (size_t i = 0; i < node->n_inputs; i++)
         if (node->inputs[i][0] != '^' &&
-            refer(making, node->inputs[i], &step->inputs[step->input_count++], err) != STATUS_OK)
+            refer(making, node->inputs[i], &instruction->inputs[instruction->input_count++], err) !=
+                STATUS_OK)
             return error_status(err);
-    for (size_t i = 0; i < OP_FUNCTIONS_MAX && step->op->functions[i]; i++) {
-        const Tf__FunctionName *named = value_of(node, step->op->functions[i])->function;
+    for (size_t i = 0; i < OP_FUNCTIONS_MAX && instruction->op->functions[i]; i++) {
+        const Tf__FunctionName *named = value_of(node, instruction->op->functions[i])->function;
         if (!named)
-            return error_set(err, STATUS_INVALID, "it has no %s", step->op->functions[i]);
-        step->functions[i] = making->library->find(making->library->context, named->name);
+            return error_set(err, STATUS_INVALID, "it has no %s", instruction->op->functions[i]);
+        instruction->functions[i] = making->library->find(making->library->context, named->name);
     }
     return STATUS_OK;
 }
 
-static enum status add_step(struct making *making, size_t at, struct error *err)
+static enum status add_instruction(struct making *making, size_t at, struct error *err)
 {
     const Tf__Node *message = making->body->nodes[at];
-    struct step step = {.op = all_ops_find(message->op),
-                        .inputs = ALLOC_ARRAY(uint32_t, message->n_inputs)};
+    struct instruction instruction = {.op = all_ops_find(message->op),
+                                      .inputs = ALLOC_ARRAY(uint32_t, message->n_inputs)};
     making->outputs[at] =
-        outputs_of(message, step.op->outputs, (uint32_t)making->function->slot_count);
-    step.output_count = making->outputs[at].count;
-    if (connect(making, message, &step, err) != STATUS_OK) {
-        free(step.inputs);
+        outputs_of(message, instruction.op->outputs, (uint32_t)making->function->slot_count);
+    instruction.output_count = making->outputs[at].count;
+    if (connect(making, message, &instruction, err) != STATUS_OK) {
+        free(instruction.inputs);
         return error_status(err);
     }
     struct node node = {.op = message->op, .name = message->name};
-    for (size_t i = 0; step.op->prepare && i < message->n_attributes; i++)
+    for (size_t i = 0; instruction.op->prepare && i < message->n_attributes; i++)
         if (message->attributes[i]->value)
             translate_value(message->attributes[i]->value,
                             node_add(&node, message->attributes[i]->name));
-    enum status st = function_add_step(making->function, step, &node, err);
+    enum status st = function_add_instruction(making->function, instruction, &node, err);
     node_free(&node);
     return st;
 }
@@ -192,8 +193,9 @@ static enum status make_all(struct making *making, struct error *err)
                          OP_INPUTS_MAX);
     for (size_t i = 0; i < body->order_count; i++) {
         const Tf__Node *node = body->nodes[body->order[i]];
-        bool is_constant = strcmp(node->op, STEPS_CONSTANT_OP) == 0;
-        if ((is_constant ? add_constant : add_step)(making, body->order[i], err) != STATUS_OK)
+        bool is_constant = strcmp(node->op, INSTRUCTIONS_CONSTANT_OP) == 0;
+        if ((is_constant ? add_constant : add_instruction)(making, body->order[i], err) !=
+            STATUS_OK)
             return error_wrap(err, "%s (node '%.200s')", node->op, node->name);
     }
     uint32_t results[OP_OUTPUTS_MAX];
@@ -204,8 +206,8 @@ static enum status make_all(struct making *making, struct error *err)
     return STATUS_OK;
 }
 
-enum status steps_make(const struct body *body, const struct steps_library *library,
-                       struct function *function, struct error *err)
+enum status instructions_make(const struct body *body, const struct instructions_library *library,
+                              struct function *function, struct error *err)
 {
     *function = function_begin(body->argument_count, body->order_count);
     struct making making = {body, library, function, ALLOC_ARRAY(struct outputs, body->node_count)};

@@ -256,12 +256,12 @@ static bool fits_program(const struct program *program, struct span payload)
 }
 
 /* Clients take the schema, and then the same bytes as if a worker had sent them for one. */
-static void check_schema(struct span schema, struct span payload)
+static void check_schema(struct span sent, struct span payload)
 {
     struct error err;
     struct sample *sample = sample_create();
-    uint64_t offsets[] = {0, schema.size};
-    struct millrace_array array = {.data = schema.data, .offsets = offsets};
+    uint64_t offsets[] = {0, sent.size};
+    struct millrace_array array = {.data = sent.data, .offsets = offsets};
     const struct millrace_batch batch = {.count = 1,
                                          .arrays = &(const struct millrace_array *){&array}};
     ASSERT(sample_add(sample, &batch, &err) == STATUS_OK);

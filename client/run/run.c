@@ -129,12 +129,12 @@ static enum status share_in_group(void *context, const char *key, const char *va
     const struct run *run = context;
     const struct millrace_group *group = &run->spec->run.group;
     const char *name = run->member->name;
-    char *whole_key =
-        alloc_format("millrace/%" PRIx64 "/%s", (uint64_t)XXH64(name, strlen(name), 0), key);
+    char whole_key[RUN_TEXT_BYTES];
+    snprintf(whole_key, sizeof whole_key, "millrace/%" PRIx64 "/%s",
+             (uint64_t)XXH64(name, strlen(name), 0), key);
     stored[0] = '\0';
     bool shared = group->share(group->context, whole_key, value, stored, RUN_TEXT_BYTES);
     stored[RUN_TEXT_BYTES - 1] = '\0';
-    free(whole_key);
     return shared ? STATUS_OK : error_set(err, STATUS_IO, "the process group's store: %s", stored);
 }
 

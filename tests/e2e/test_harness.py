@@ -1,5 +1,6 @@
 """The harness sees sanitizer reports that no exit status shows, and unexpected skips."""
 
+import signal
 import sys
 from contextlib import closing
 
@@ -45,3 +46,10 @@ def test_ci_fails_on_just_the_skips_that_it_does_not_expect(run, tmp_path):
     listed = run(*command, "--numprocesses=1", env=env, expect=1).stdout.split("FAILED: skips")[1]
     reasons = [line.split(": ", 1)[1] for line in listed.splitlines() if line.startswith("test_")]
     assert sorted(reasons) == ["all of it", "lazy", "marked", "test_x: a_case"]
+
+
+def test_a_frozen_program_is_still_asked_to_stop(start):
+    frozen = start("sleep", 1000)
+    frozen.send_signal(signal.SIGSTOP)
+    frozen.close()
+    assert frozen.returncode == -signal.SIGTERM

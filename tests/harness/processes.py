@@ -106,15 +106,21 @@ class Process:
     def kill(self) -> None:
         self.stop(signal.SIGKILL)
 
+    def _thaw_until_ended(self) -> bool:
+        """Only if it is frozen: a SIGCONT that lands in a leak check hangs it for good."""
+        if self.running and "\nState:\tT" in Path(f"/proc/{self.pid}/status").read_text():
+            self.send_signal(signal.SIGCONT)
+        return not self.running
+
     def close(self) -> None:
         """Asks first, so that leak checks run, and then kills the whole group."""
         if self.popen.stdin:
             self.popen.stdin.close()
         if not self.running:
             return
-        self.send_signal(signal.SIGCONT)
+        self.send_signal(signal.SIGTERM)
         try:
-            self.stop()
+            wait_until(self._thaw_until_ended, f"the end of {self!r}")
         except TimeoutError:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self.pid, signal.SIGKILL)

@@ -23,7 +23,7 @@ struct reader {
     struct jpeg_source_mgr source;
     struct jpeg_progress_mgr progress;
     const struct decoding *decoding;
-    bool hurries; /* with the decoder of huffman.h */
+    bool tries_own_huffman;
     bool ran_out;
     struct error *err;
     jmp_buf on_failure;
@@ -158,7 +158,7 @@ static uint32_t choose_columns(struct reader *reader)
 }
 
 #ifdef __x86_64__
-static void hurry(struct reader *reader, uint32_t left)
+static void use_own_huffman(struct reader *reader, uint32_t left)
 {
     struct jpeg_decompress_struct *jpeg = &reader->jpeg;
     uint32_t blocks_across = jpeg->num_components == 1 ? 1 : (uint32_t)jpeg->max_h_samp_factor;
@@ -166,13 +166,13 @@ static void hurry(struct reader *reader, uint32_t left)
     huffman_take_over_avx2(jpeg, left / mcu_width, (left + jpeg->output_width - 1) / mcu_width + 1);
 }
 
-static bool hurried_in_vain(const struct reader *reader)
+static bool own_huffman_gave_up(const struct reader *reader)
 {
     return huffman_gave_up_avx2(&reader->jpeg);
 }
 #else
-#define hurry(reader, left) ((void)0)
-#define hurried_in_vain(reader) false
+#define use_own_huffman(reader, left) ((void)0)
+#define own_huffman_gave_up(reader) false
 #endif
 
 static void read_rows(struct reader *reader, const struct image *canvas)
@@ -220,8 +220,8 @@ static enum status read_window(struct reader *reader, struct image *out)
     if (checks_only)
         return STATUS_OK;
     uint32_t left = choose_columns(reader);
-    if (reader->hurries)
-        hurry(reader, left);
+    if (reader->tries_own_huffman)
+        use_own_huffman(reader, left);
     if (window.top > 0 && jpeg_skip_scanlines(jpeg, window.top) != window.top)
         refuse_truncated(reader);
 
@@ -238,9 +238,9 @@ static enum status read_window(struct reader *reader, struct image *out)
 enum status decode_jpeg(const struct decoding *decoding, struct image *out, struct error *err)
 {
     struct reader reader = {
-        .decoding = decoding, .hurries = decoding->level >= CPU_AVX2, .err = err};
+        .decoding = decoding, .tries_own_huffman = decoding->level >= CPU_AVX2, .err = err};
     enum status st = read_window(&reader, out);
-    if (st == STATUS_OK && hurried_in_vain(&reader)) {
+    if (st == STATUS_OK && own_huffman_gave_up(&reader)) {
         jpeg_destroy_decompress(&reader.jpeg);
         reader = (struct reader){.decoding = decoding, .err = err};
         st = read_window(&reader, out);

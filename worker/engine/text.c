@@ -93,3 +93,27 @@ enum status text_run(const struct transform *transform, const struct function *f
     tensor_release(&result);
     return st;
 }
+
+bool text_takes_rows(const struct transform *transform, const struct function *function)
+{
+    bool takes = !transform->input.is_string && !function->is_random;
+    for (size_t i = 0; takes && i < function->instruction_count; i++)
+        takes = function->instructions[i].op->run_rows != NULL;
+    return takes;
+}
+
+bool text_run_rows(const struct transform *transform, const struct function *function,
+                   struct run_context *context, const void *values, enum dtype dtype, size_t rows,
+                   void *out)
+{
+    const struct tensor_shape shape = {2, {(int64_t)rows, transform->input.elements}};
+    struct tensor result, argument = tensor_borrow(dtype, &shape, values);
+    struct error err;
+    if (function_run_rows(function, context, &argument, &(bool){true}, 1, rows, &result, &err) !=
+        STATUS_OK)
+        return false;
+    ASSERT(tensor_bytes(&result) == rows * transform_sent_bytes(transform));
+    memcpy(out, result.data, tensor_bytes(&result));
+    tensor_release(&result);
+    return true;
+}

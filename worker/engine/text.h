@@ -21,3 +21,10 @@ void text_free_all(struct transform_set *set);
 MUST_USE enum status text_run(const struct transform *transform, const struct function *function,
                               struct run_context *context, struct span value, enum dtype dtype,
                               void *row, struct error *err);
+
+/* Whether every step can do many rows at once, which spares a cheap one the cost of a run each. */
+bool text_takes_rows(const struct transform *transform, const struct function *function);
+/* Does so, for rows that lie end to end. After false, text_run must find the row at fault. */
+bool text_run_rows(const struct transform *transform, const struct function *function,
+                   struct run_context *context, const void *values, enum dtype dtype, size_t rows,
+                   void *out);

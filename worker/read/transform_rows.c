@@ -6,13 +6,19 @@
 #include "common/array/freelist.h"
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
+#include "common/base/minmax.h"
 #include "worker/engine/text.h"
+
+enum {
+    STACKED_BYTES_MAX = 16 << 10
+};
 
 struct transforming {
     const struct read_request *request;
     const struct read_result *from;
     struct read_result to; /* its columns have room for all the sound rows */
     size_t rows_made;
+    size_t *rows_ahead; /* of each field: its first sound rows, if made at once and in place */
     struct row_rng key;
     struct run_context context;
 };
@@ -55,6 +61,23 @@ static void copy_row(struct span row, struct column *to, size_t at)
         memcpy((void *)column_row(to, at).data, row.data, row.size);
 }
 
+/* Stops before any stack that has a bad row. */
+static size_t make_ahead(struct transforming *work, size_t field)
+{
+    const struct transform *transform = transform_at(work, field);
+    if (!transform || !text_takes_rows(transform, &work->request->transforms.functions[field]))
+        return 0;
+    const struct column *from = &work->from->columns[field], *to = &work->to.columns[field];
+    size_t done = 0;
+    for (size_t rows; (rows = min_u64(STACKED_BYTES_MAX / to->row_bytes, from->rows - done)) > 1;
+         done += rows)
+        if (!text_run_rows(transform, &work->request->transforms.functions[field], &work->context,
+                           column_row(from, done).data, from->dtype, rows,
+                           to->data + done * to->row_bytes))
+            break;
+    return done;
+}
+
 static enum status make_row(struct transforming *work, size_t sound_row, uint64_t record,
                             struct error *err)
 {
@@ -64,6 +87,8 @@ static enum status make_row(struct transforming *work, size_t sound_row, uint64_
         const struct column *from = &work->from->columns[field];
         struct column *to = &work->to.columns[field];
         const struct transform *transform = transform_at(work, field);
+        if (sound_row < work->rows_ahead[field] && sound_row == work->rows_made)
+            continue;
         if (!transform) {
             copy_row(column_row(from, sound_row), to, work->rows_made);
         } else if (text_run(transform, &request->transforms.functions[field], &work->context,
@@ -124,7 +149,11 @@ enum status transform_rows(const struct read_request *request, int64_t deadline_
     work.context.rng.no_augment = request->no_augment;
     lay_out(&work);
     freelist_begin();
+    work.rows_ahead = ALLOC_ARRAY(size_t, result->column_count);
+    for (size_t field = 0; field < result->column_count; field++)
+        work.rows_ahead[field] = make_ahead(&work, field);
     enum status st = make_rows(&work, deadline_ms, err);
+    free(work.rows_ahead);
     freelist_end();
     if (st != STATUS_OK) {
         read_result_free(&work.to);

@@ -161,18 +161,21 @@ static enum status prepare_depth(const struct node *node, void *depth, struct er
 static enum status run_one_hot_step(const struct op_call *call, struct error *err)
 {
     struct tensor labels = *call->inputs;
-    int64_t depth = *(const int64_t *)call->settings, count = labels.shape.dims[0];
+    struct tensor_shape shape = labels.shape;
+    int64_t depth = *(const int64_t *)call->settings;
     bool is_real = dtype_is_real(labels.type);
-    for (size_t i = 0; i < (size_t)count; i++) {
+    for (size_t i = 0, count = tensor_count(&labels); i < count; i++) {
         union number label = {.real = is_real ? 0 : (double)tensor_integer(&labels, i)};
         if (is_real)
             numbers_load(&label, &labels, i, 1);
-        if (!(label.real >= 0 && label.real < (double)depth && label.real == floor(label.real)))
+        if (!(label.real >= 0 && label.real < (double)depth) ||
+            (is_real && label.real != floor(label.real)))
             return error_set(err, STATUS_BAD_DATA,
                              "one_hot: %.17g is not a whole number from 0 to %" PRId64, label.real,
                              depth - 1);
     }
-    if (tensor_create(DTYPE_UINT8, &(struct tensor_shape){2, {count, depth}}, call->outputs, err) ||
+    if (shape_insert(&shape, shape.rank, depth, err) ||
+        tensor_create(DTYPE_UINT8, &shape, call->outputs, err) ||
         (is_real && tensor_create(DTYPE_INT32, &call->inputs->shape, &labels, err)))
         return error_status(err);
     if (is_real)
@@ -245,7 +248,7 @@ const struct op fill_ops[] = {
     {"SparseToDense", "dense", 4, 4, OP_SETTINGS(bool, prepare_scatter),
      .run = run_sparse_to_dense},
     {"ZerosLike", "y", 1, 1, .takes_narrow = true, OP_WITH_ROWS(run_zeros)},
-    {"one_hot", NULL, 1, 1, OP_SETTINGS(int64_t, prepare_depth), .run = run_one_hot_step,
+    {"one_hot", NULL, 1, 1, OP_SETTINGS(int64_t, prepare_depth), OP_WITH_ROWS(run_one_hot_step),
      OP_SCHEMA({"one_hot"}, SHAPE_ONE_HOT, {WHOLE("depth", NULL, 1, 1 << 24)},
                "Turns each whole number from 0 to `depth - 1` into `depth` floats")},
     {0},

@@ -357,6 +357,37 @@ UNIT_TEST(a_record_that_cannot_be_transformed_is_named_or_left_out)
     shard_reader_destroy(reader);
 }
 
+UNIT_TEST(rows_are_transformed_at_once_up_to_a_bad_one_and_then_singly)
+{
+    const struct shard_file shard = write_shard(200, 1);
+    struct shard_reader *reader = reader_with(MIB, MIB, 60000);
+    struct field two[] = {fields[0], fields[0]};
+    two[0].transform = "one_hot(1000)";
+    two[1].transform = "one_hot(150)";
+    struct read_request request = request_for(&shard, 1, 0);
+    request.program = (struct program){.fields = two, .field_count = 2, .skip_corrupt = 1};
+    struct error err;
+    assert_ok(transform_set_parse(&request.program, &request.transforms, &err), &err);
+    text_translate_all(&request.program, &request.transforms);
+    uint64_t records[200];
+    for (size_t i = 0; i < COUNT_OF(records); i++)
+        records[i] = i;
+    request.records = records;
+    request.record_count = COUNT_OF(records);
+    struct read_result result;
+    assert_ok(shard_reader_read(reader, &request, &result, &err), &err);
+    assert_int_equal(result.bad_records.count, 50);
+    for (const struct column *column = result.columns; column < result.columns + 2; column++) {
+        assert_int_equal(column->rows, 150);
+        for (size_t i = 0; i < column_data_bytes(column); i++)
+            assert_int_equal(column->data[i], i / column->row_bytes == i % column->row_bytes);
+    }
+    read_result_free(&result);
+    text_free_all(&request.transforms);
+    transform_set_free(&request.transforms);
+    shard_reader_destroy(reader);
+}
+
 UNIT_TEST(a_record_past_the_end_or_a_changed_size_is_an_error)
 {
     const struct shard_file shard = write_shard(256, 1);
@@ -387,6 +418,7 @@ int main(void)
         scratch_unit_test(a_window_that_does_not_fit_takes_the_place_of_what_the_cache_has_served),
         scratch_unit_test(transforms_keep_to_a_replys_time_and_size_and_lose_no_block),
         scratch_unit_test(a_record_that_cannot_be_transformed_is_named_or_left_out),
+        scratch_unit_test(rows_are_transformed_at_once_up_to_a_bad_one_and_then_singly),
         scratch_unit_test(a_record_past_the_end_or_a_changed_size_is_an_error),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -209,12 +209,15 @@ static enum status get_block(struct reading *reading, uint64_t record, const str
                      file_path(scan->file), scan->reached.records, record);
 }
 
-/* What transforms make can be far larger than what blocks hold. */
+/* What transforms make can be far larger than what blocks hold. It is made in vain for rows whose
+ * map results would not fit the reply. */
 static size_t rows_to_pick(const struct read_request *request)
 {
-    size_t row_bytes = request->transforms.sent_bytes;
-    return row_bytes ? min_u64(request->record_count, 1 + SHARD_READER_REPLY_BYTES / row_bytes)
-                     : request->record_count;
+    if (request->transforms.sent_bytes == 0)
+        return request->record_count;
+    size_t row_bytes =
+        max_u64(request->transforms.sent_bytes, program_result_bytes(&request->program));
+    return min_u64(request->record_count, 1 + SHARD_READER_REPLY_BYTES / row_bytes);
 }
 
 static enum status pick_rows(struct reading *reading, struct error *err)
@@ -265,9 +268,11 @@ static enum status make_result(const struct reading *reading, const struct shard
                                struct read_result *result, struct error *err)
 {
     gather(reading->picks, reading->pick_count, result);
-    if (transform_rows(reading->request, reading->deadline_ms, result, err) != STATUS_OK ||
-        map_rows(reading->request, reading->reader, reading->deadline_ms, result, err) !=
-            STATUS_OK) {
+    enum status st = transform_rows(reading->request, reading->deadline_ms, result, err);
+    /* A map has a slice of its own, or what slow transforms have just made would be thrown away. */
+    int64_t map_deadline_ms = clock_now_ms() + reading->reader->settings.slice_ms;
+    if (st != STATUS_OK ||
+        map_rows(reading->request, reading->reader, map_deadline_ms, result, err) != STATUS_OK) {
         discard(result);
         return error_status(err);
     }

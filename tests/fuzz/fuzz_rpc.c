@@ -6,6 +6,7 @@
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
 #include "common/daemon/watch/status_json.h"
+#include "common/format/wire.h"
 #include "common/order/run_store.h"
 #include "tests/fuzz/rpc/small_tier.h"
 #include "tests/fuzz/rpc/switchboard.h"
@@ -31,11 +32,13 @@ enum step {
     STEP_RESTART, /* the dispatcher */
     STEP_READ,    /* a new reader */
     STEP_SHARE,   /* a rank's question to its run */
+    STEP_MAP,     /* whether later readers have one, by the lowest bit */
     STEP_COUNT,
 };
 
 enum {
     FIELDS = 7,
+    RESULTS = 3, /* of the map, which follow them */
     STEPS_MAX = 48,
     TAMPER_BYTES = 20, /* always, so that another choice leaves the later steps as they were */
     DELIVERIES_MAX = 32,
@@ -61,6 +64,7 @@ static struct {
     uint8_t choices;
     bool misled; /* by a message of the fuzzer's, or by a dispatcher that was */
     bool ended, failed;
+    bool maps;
 } reader;
 
 static struct rpc_client *others; /* makes every call that is not the reader's */
@@ -79,7 +83,7 @@ static void stop_reader(void)
 /* The caller frees them. */
 static struct millrace_field *create_fields(void)
 {
-    struct millrace_field *fields = ALLOC_ARRAY(struct millrace_field, FIELDS);
+    struct millrace_field *fields = ALLOC_ARRAY(struct millrace_field, FIELDS + RESULTS);
     fields[0] =
         (struct millrace_field){"id", MILLRACE_INT64_LIST, .elements = 2, .dtype = MILLRACE_INT64};
     fields[1] = (struct millrace_field){"pixels", MILLRACE_RAW_BYTES,        MILLRACE_UINT8,
@@ -94,7 +98,60 @@ static struct millrace_field *create_fields(void)
     fields[5] = (struct millrace_field){"pixels", MILLRACE_STRINGS, .elements = 1, .varying = true};
     fields[6] = (struct millrace_field){"steps",         MILLRACE_STRINGS,     .elements = 1,
                                         .varying = true, .feature_list = true, .optional = true};
+    fields[FIELDS] = (struct millrace_field){"id", MILLRACE_RAW_BYTES, MILLRACE_INT64, 2,
+                                             .dtype = MILLRACE_INT64};
+    fields[FIELDS + 1] = (struct millrace_field){"shape", MILLRACE_RAW_BYTES, MILLRACE_INT32, 1,
+                                                 .dtype = MILLRACE_INT32};
+    fields[FIELDS + 2] =
+        (struct millrace_field){"noise", MILLRACE_RAW_BYTES,        MILLRACE_FLOAT32,
+                                1,       .dtype = MILLRACE_FLOAT32, .varying = true};
     return fields;
+}
+
+/* Gives the function a result: a node named after its op. */
+static void put_result(struct bytes *graph, const char *op, const char *input, const char *output)
+{
+    size_t node = wire_begin(graph, 3);
+    wire_put_string(graph, 1, op);
+    wire_put_string(graph, 2, op);
+    wire_put_string(graph, 3, input);
+    size_t attribute = wire_begin(graph, 5);
+    wire_put_string(graph, 1, "dtype");
+    wire_put_bytes(graph, 2, "\x30\x01", 2); /* float32 */
+    wire_end(graph, attribute);
+    wire_end(graph, node);
+    size_t result = wire_begin(graph, 4);
+    wire_put_string(graph, 1, op);
+    wire_put_string(graph, 2, output);
+    wire_end(graph, result);
+}
+
+static void put_argument(struct bytes *graph, uint32_t list, const char *name)
+{
+    size_t argument = wire_begin(graph, list);
+    wire_put_string(graph, 1, name);
+    wire_end(graph, argument);
+}
+
+/* Its results are the id, the id's shape, and as many random numbers. */
+static struct bytes create_map(size_t field_count)
+{
+    struct bytes graph = {0};
+    size_t library = wire_begin(&graph, 2), function = wire_begin(&graph, 1);
+    size_t signature = wire_begin(&graph, 1);
+    wire_put_string(&graph, 1, "main");
+    for (size_t i = 0; i < field_count; i++)
+        put_argument(&graph, 2, (const char[]){(char)('a' + i), 0});
+    put_argument(&graph, 3, "Identity");
+    put_argument(&graph, 3, "Shape");
+    put_argument(&graph, 3, "RandomUniform");
+    wire_end(&graph, signature);
+    put_result(&graph, "Identity", "a", "Identity:output:0");
+    put_result(&graph, "Shape", "a", "Shape:output:0");
+    put_result(&graph, "RandomUniform", "Shape:output:0", "RandomUniform:output:0");
+    wire_end(&graph, function);
+    wire_end(&graph, library);
+    return graph;
 }
 
 static void start_reader(uint8_t choices)
@@ -115,8 +172,18 @@ static void start_reader(uint8_t choices)
     options.epochs = choices & READ_FROM_STEP ? 2 : 1;
     options.skip_corrupt = choices & READ_SKIP_CORRUPT ? 1 : 0;
     options.prefetch_bytes = 16 << 10;
+    struct bytes map = {0};
+    if (reader.maps) {
+        options.field_count -= options.field_count == FIELDS; /* it takes no ragged steps */
+        map = create_map(options.field_count);
+        options.map = map.data;
+        options.map_size = map.size;
+        options.results = fields + FIELDS;
+        options.result_count = RESULTS;
+    }
     struct error err;
     ASSERT(job_spec_read(&options, &reader.spec, &err) == STATUS_OK);
+    bytes_free(&map);
     free(data);
     free(fields);
     small_tier_forget_programs();
@@ -323,6 +390,8 @@ static void take_step(struct span *input)
         small_tier_restart_dispatcher();
     else if (step == STEP_SHARE)
         send_share(choice);
+    else if (step == STEP_MAP)
+        reader.maps = choice & 1;
     else
         begin_reading(choice);
     attend_reader();
@@ -333,7 +402,7 @@ bool target_run(struct span input)
 {
     small_tier_start(input_byte(&input));
     others = rpc_client_create(NULL);
-    reader.misled = false;
+    reader.misled = reader.maps = false;
     for (int i = 0; i < STEPS_MAX && input.size > 0; i++)
         take_step(&input);
     bool sound = reader.ended;
@@ -380,6 +449,9 @@ void target_seeds(target_seed_fn *add)
             add_seed(add, readers[i], (struct span){0}, deliveries);
     for (uint8_t deliveries = 0; deliveries < 6; deliveries++)
         add_seed(add, READ_SHUFFLE, (struct span){restart, sizeof restart}, deliveries);
+    static const uint8_t mapping[] = {STEP_MAP, 1, STEP_READ, READ_ALL_FIELDS | READ_AFRESH};
+    for (uint8_t deliveries = 0; deliveries < 12; deliveries++)
+        add_seed(add, readers[deliveries % 2], (struct span){mapping, sizeof mapping}, deliveries);
     /* Two ranks meet and finish, and a later process comes under the same name. */
     static const uint8_t run[] = {STEP_SHARE,   0,  STEP_SHARE, 2,  STEP_SHARE,   16,
                                   STEP_DELIVER, 31, STEP_SHARE, 32, STEP_DELIVER, 31,

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "proto/tf_graph.pb-c.h"
+
 #include "common/base/error.h"
 #include "common/base/minmax.h"
 #include "common/format/wire.h"
@@ -94,6 +96,8 @@ static void put_value(struct bytes *out, const ProtobufCFieldDescriptor *field, 
         change(out, old, field->descriptor, home, input);
     else if (strcmp(field->name, "program") == 0)
         change(out, old, &millrace__program__descriptor, home, input);
+    else if (strcmp(field->name, "map") == 0)
+        change(out, old, &tf__graph__descriptor, home, input);
     else if (field->type == PROTOBUF_C_TYPE_STRING)
         put_text(out, home, input);
     else if (field->type == PROTOBUF_C_TYPE_BYTES)

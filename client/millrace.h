@@ -194,7 +194,7 @@ struct millrace_options {
     const char *tls_name; /* that every daemon's certificate must bear, in place of its host */
 
     /* For validation and prediction: transforms' random crops are centred, and their other random
-     * steps do nothing. */
+     * steps do nothing. A `map` with random ops is then refused. */
     bool no_augment;
 
     /* Read together with `data`, and written as it is. */

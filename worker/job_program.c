@@ -73,6 +73,12 @@ enum status job_program_hold(struct program_store *store, const Millrace__ReadRe
         job = program_store_hold(store, *key, job,
                                  packed.size + (job->graph ? graph_constant_bytes(job->graph) : 0));
     }
+    if (call->no_augment && job->graph && job->map.function->is_random) {
+        program_store_release(store, *key);
+        return error_set(err, STATUS_INVALID,
+                         "augment=False (no_augment in C) cannot turn off the random ops of a map: "
+                         "map a function that has none, or leave augment on");
+    }
     request->program = job->program;
     request->transforms = job->transforms;
     request->map = job->graph ? &job->map : NULL;

@@ -207,6 +207,19 @@ def test_stacked_rows_draw_as_single_ones_and_equal_seeds_stay_in_step(open_data
     assert len({*batch["c"], *batch["d"]}) == 2 * TOTAL
 
 
+def test_validation_is_never_augmented_by_a_map(open_data):
+    training = mapped(open_data(["id", "png"]), augment)
+    with pytest.raises(millrace.InvalidArgumentError, match="cannot turn off the random ops"):
+        training.replace(augment=False).peek()
+    assert training.peek().count == TOTAL
+
+    def fixed_noise(record):
+        return tf.random.stateless_uniform([], tf.stack([record["id"], 1]))
+
+    noise = mapped(open_data(["id"], augment=False), fixed_noise).peek()
+    assert noise[7] == fixed_noise({"id": tf.constant(7, tf.int64)})
+
+
 def test_a_record_that_the_function_fails_on_is_named_or_skipped(open_data, tmp_path):
     broken = write(tmp_path / "broken", broken={3, -4, 5, 149})
     features = {"id": Fixed("int64"), "png": Fixed("bytes")}

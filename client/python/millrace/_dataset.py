@@ -35,6 +35,7 @@ class Dataset:
         transforms: For each name, the steps that workers run on it, such as
             `[T.decode_image(), T.random_resized_crop(224, 224), T.random_flip()]`, or their text.
         augment: False, for validation, centres random crops and turns other random steps off.
+            A mapped function with random ops is then refused.
         batch_size: Records in a step for each rank.
         last_step: What to do with an epoch's last step if it is short. "short" spreads it over
             the ranks, so a batch may be empty. "pad" fills it with zeros, and gives every batch a

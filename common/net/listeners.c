@@ -80,13 +80,8 @@ static int listen_at(struct listeners *listeners, const struct addrinfo *first)
 enum status listeners_look_up(const char *host, int port, struct addrinfo **found,
                               struct error *err)
 {
-    struct address address;
     *found = NULL;
-    if (address_is_wildcard(host))
-        return STATUS_OK;
-    if (address_parse(host, 0, &address, err) != STATUS_OK)
-        return error_status(err);
-    return dial_look_up(address.host, port, found, err);
+    return address_is_wildcard(host) ? STATUS_OK : dial_look_up(host, port, found, err);
 }
 
 int listeners_open(struct listeners *listeners, const struct addrinfo *found, int port)

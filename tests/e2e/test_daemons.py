@@ -73,6 +73,11 @@ def test_a_taken_port_is_named(run, free_port, daemon):
     assert f"port {port} is already in use" in failed.stderr
 
 
+def test_a_port_in_bind_is_not_dropped_in_silence(run):
+    flags = ["--bind=127.0.0.1:5", "--port=0", "--shutdown_port=0"]
+    assert "look up 127.0.0.1:5" in run("millrace-dispatcher", *flags, expect=1).stderr
+
+
 def test_a_worker_is_not_a_dispatcher(tier, run):
     worker = f"127.0.0.1:{tier.workers[0].wait_listening()}"
     assert "does not offer" in run("millrace", "status", "--service", worker, expect=1).stderr

@@ -14,8 +14,8 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 PARTS = ["lib/libmillrace.so.0", "bin/millrace", "bin/millrace-dispatcher", "bin/millrace-worker"]
 PARTS += ["bin/millrace-hdf5"]
 ADVICE = (
-    "millrace: compiling failed. It needs Linux, make, a C compiler, and the libraries of "
-    "tools/scripts/install-packages.sh, which `make setup` installs on Debian. A wheel from "
+    "millrace: compiling failed. It needs Linux, make, C and C++ compilers, and the libraries "
+    "of tools/scripts/install-packages.sh, which `make setup` installs on Debian. A wheel from "
     "`make wheel` needs none of them."
 )
 

@@ -128,7 +128,8 @@ bool file_has_stamp(const struct file *file, struct file_info listed)
 bool file_was_touched(const struct file *file)
 {
     struct stat now;
-    return !file->remote.url && fstat(file->fd, &now) == 0 &&
+    return !file->remote.url &&
+           (file->fd >= 0 ? fstat(file->fd, &now) : stat(file->path, &now)) == 0 &&
            (nanoseconds(now.st_ctim) != file->info.ctime_ns ||
             (uint64_t)now.st_size != file->info.size);
 }

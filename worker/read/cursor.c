@@ -5,6 +5,7 @@
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
 #include "common/base/unique.h"
+#include "common/storage/digest.h"
 #include "worker/read/scan.h"
 
 enum {
@@ -27,8 +28,8 @@ struct cursor {
     uint64_t next;
 };
 
-struct cursor *cursor_open(struct shard_reader *reader, struct file *file,
-                           const struct format_options *format, uint64_t job)
+static struct cursor *create(struct shard_reader *reader, struct file *file,
+                             const struct format_options *format, uint64_t job)
 {
     struct cursor *cursor = ALLOC(struct cursor);
     struct scan *scan = &cursor->scan;
@@ -56,6 +57,35 @@ struct cursor *cursor_open(struct shard_reader *reader, struct file *file,
     if (!format->format->checks_records && format->compression != COMPRESSION_NONE)
         file_fetch_twice(file, cursor->attempt | 1);
     return cursor;
+}
+
+enum status cursor_open(struct shard_reader *reader, struct file *file,
+                        const struct format_options *format, uint64_t job, struct cursor **out,
+                        struct error *err)
+{
+    *out = create(reader, file, format, job);
+    if (file_is_remote(file)) /* each request to a store names the version */
+        return STATUS_OK;
+    struct file_info *info = &(*out)->request.file.info;
+    info->digest_depth = DIGEST_SAMPLE;
+    return digest_take_once(file, digest_scope_of(DIGEST_SAMPLE), &info->digest, err);
+}
+
+/* Returns `st`, unless the file was written over: then its records may be of two versions, and what
+ * seems to be damage or its end may be neither. One that only lost its name is still whole. */
+static enum status unless_changed(const struct cursor *cursor, enum status st, struct error *err)
+{
+    const struct file *file = cursor->scan.file;
+    struct file *now;
+    struct error ignored;
+    if (!file_was_touched(file) ||
+        file_open_once(file_path(file), file_roots(file), &now, &ignored) != STATUS_OK)
+        return st;
+    if (file_info(now).inode == file_info(file).inode &&
+        copy_check_once(now, &cursor->request.file, err) != STATUS_OK)
+        st = error_status(err);
+    file_close(now);
+    return st;
 }
 
 /* As served whole, since this pass will not come back to it. */
@@ -109,7 +139,7 @@ static enum status read_block(struct cursor *cursor, struct error *err)
     shard_unclaim(cursor->shard);
     count_inflated(cursor);
     if (st != STATUS_OK || cursor->block || !file_is_remote(scan->file))
-        return st;
+        return unless_changed(cursor, st, err);
     /* While the store is still being tried, no other worker can take over. */
     st = file_check_store(scan->file, err);
     return st == STATUS_UNAVAILABLE ? STATUS_OK : st;
@@ -125,7 +155,8 @@ static enum status next_block(struct cursor *cursor, bool *end, struct error *er
     if (!facts.length.exact || cursor->next < facts.length.records)
         return read_block(cursor, err);
     *end = !facts.truncation;
-    return *end ? STATUS_OK : error_set(err, STATUS_BAD_DATA, "%s", facts.truncation);
+    return unless_changed(
+        cursor, *end ? STATUS_OK : error_set(err, STATUS_BAD_DATA, "%s", facts.truncation), err);
 }
 
 enum status cursor_next(struct cursor *cursor, struct span *payload, bool *end, struct error *err)
@@ -137,7 +168,9 @@ enum status cursor_next(struct cursor *cursor, struct span *payload, bool *end, 
     if (!cursor->is_cached) {
         if (++cursor->next % BLOCK_ROWS_MAX == 0)
             count_inflated(cursor);
-        return scan_record(&cursor->scan, payload, end, err);
+        enum status st = scan_record(&cursor->scan, payload, end, err);
+        bool is_due = st != STATUS_OK || *end || cursor->next % BLOCK_ROWS_MAX == 0;
+        return is_due ? unless_changed(cursor, st, err) : st;
     }
     if (!block || cursor->next - block->first == block->rows) {
         enum status st = next_block(cursor, end, err);

@@ -7,9 +7,11 @@
 
 struct cursor;
 
-/* Takes over the file, which is from file_open. `job` is whose blocks they are, to the cache. */
-struct cursor *cursor_open(struct shard_reader *reader, struct file *file,
-                           const struct format_options *format, uint64_t job);
+/* Takes over the file, which is from file_open. `job` is whose blocks they are, to the cache.
+ * Close *out even on failure. */
+MUST_USE enum status cursor_open(struct shard_reader *reader, struct file *file,
+                                 const struct format_options *format, uint64_t job,
+                                 struct cursor **out, struct error *err);
 void cursor_close(struct cursor *cursor);
 
 /* Sets *payload, which holds until the next call, or else *end. If its data is NULL without that,

@@ -30,12 +30,12 @@ static enum status open_next_file(struct files *files, struct error *err)
     if (stage_file_name(&files->stage, files->next_file++, &files->path, err) != STATUS_OK ||
         file_access_open(pipeline->run.files, files->path, &file, err) != STATUS_OK)
         return error_status(err);
+    enum status st = cursor_open(pipeline->reader, file, &files->stage.dataset->as.files.format,
+                                 pipeline->job, &files->cursor, err);
     if (++pipeline->open_files > DESCRIPTORS_MAX)
         file_release_descriptor(file);
-    files->cursor =
-        cursor_open(pipeline->reader, file, &files->stage.dataset->as.files.format, pipeline->job);
     files->next_record = 0;
-    return STATUS_OK;
+    return st;
 }
 
 static enum status take_record(struct files *files, struct element **out, struct error *err)

@@ -1,5 +1,7 @@
 /* Adds two tiny formats as docs/extending.md says, and reads them with code that never names them.
  */
+#include <fcntl.h>
+#include <unistd.h>
 #include <zlib.h>
 
 #include "common/base/alloc.h"
@@ -218,9 +220,10 @@ UNIT_TEST(inspect_checks_a_new_table_format)
 static char *read_through(struct shard_reader *reader, const char *name,
                           struct format_options format)
 {
-    struct cursor *cursor = cursor_open(reader, open_scratch(name), &format, 1);
+    struct cursor *cursor;
     struct bytes text = {0};
     struct error err = {0};
+    assert_ok(cursor_open(reader, open_scratch(name), &format, 1, &cursor, &err), &err);
     struct span payload;
     for (bool end; cursor_next(cursor, &payload, &end, &err) == STATUS_OK && !end;) {
         bytes_append(&text, payload.data, payload.size);
@@ -291,6 +294,51 @@ UNIT_TEST(lines_of_any_length_come_whole_from_many_blocks)
     bytes_free(&content);
 }
 
+static void write_lines(char letter)
+{
+    static char content[1 << 19];
+    memset(content, letter, sizeof content);
+    for (size_t i = 63; i < sizeof content; i += 64)
+        content[i] = '\n';
+    int fd = open("lines", O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    assert_int_equal(write(fd, content, sizeof content), sizeof content);
+    close(fd);
+}
+
+/* Reads a file of a's, which after its first line is written over with `letter`. */
+static enum status read_across_a_write(uint64_t cache_bytes, bool holds_descriptor, char letter)
+{
+    write_lines('a');
+    struct shard_reader *reader = reader_with(cache_bytes);
+    struct file *file = open_scratch("lines");
+    struct cursor *cursor;
+    struct error err;
+    struct span line;
+    bool end;
+    const struct format_options format = {.format = &lines_format};
+    assert_ok(cursor_open(reader, file, &format, 1, &cursor, &err), &err);
+    if (!holds_descriptor)
+        file_release_descriptor(file);
+    enum status st = cursor_next(cursor, &line, &end, &err);
+    while (!file_was_touched(file)) /* the kernel's clock is coarse */
+        write_lines(letter);
+    while (st == STATUS_OK && !end)
+        st = cursor_next(cursor, &line, &end, &err);
+    cursor_close(cursor);
+    shard_reader_destroy(reader);
+    return st;
+}
+
+UNIT_TEST(a_file_that_is_written_over_meanwhile_is_an_error_unless_it_is_the_same)
+{
+    for (uint64_t cache_bytes = 0; cache_bytes <= 8 << 20; cache_bytes += 8 << 20) {
+        for (int holds = 0; holds < 2; holds++) {
+            assert_int_equal(read_across_a_write(cache_bytes, holds, 'a'), STATUS_OK);
+            assert_int_equal(read_across_a_write(cache_bytes, holds, 'b'), STATUS_CHANGED);
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -299,6 +347,7 @@ int main(void)
         scratch_unit_test(inspect_checks_a_new_table_format),
         scratch_unit_test(one_file_is_cut_as_each_reader_says_with_the_cache_or_without),
         scratch_unit_test(lines_of_any_length_come_whole_from_many_blocks),
+        scratch_unit_test(a_file_that_is_written_over_meanwhile_is_an_error_unless_it_is_the_same),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

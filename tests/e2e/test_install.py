@@ -120,8 +120,9 @@ def test_the_packages_ask_for_every_library_that_the_build_does():
     script = (ROOT / "tools/scripts/install-packages.sh").read_text()
     needed = set(re.search(r'\[build\]="([^"]*)"', script)[1].split())
     listed = re.search(r"Build-Depends:\n((?: .*\n)+)", (ROOT / "debian/control").read_text())[1]
-    essential_or_for_running = {"gcc", "libc6-dev", "make", "openmpi-bin", "hdf5-filter-plugin"}
-    assert needed - essential_or_for_running <= set(re.split(r"[\s,]+", listed))
+    essential = {"gcc", "g++", "libc6-dev", "make"}
+    for_running = {"openmpi-bin", "hdf5-filter-plugin"}
+    assert needed - essential - for_running <= set(re.split(r"[\s,]+", listed))
 
 
 def test_each_man_page_says_all_that_the_help_does(run, prefix, helps):

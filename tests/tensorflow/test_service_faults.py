@@ -246,7 +246,8 @@ def test_clients_that_leave_or_vanish_are_forgotten_with_their_threads(new_tier,
     leaving = iter(distributed(hoard, tier))
     next(leaving)
     vanishing.wait_for("reading", 2 * PATIENCE_S)
-    assert pipelines() == 2
+    # A thread that a pipeline starts has its name for a moment.
+    wait_until(lambda: pipelines() == 2, "a thread for each pipeline")
     held = worker.memory_info().rss
 
     del leaving

@@ -187,6 +187,7 @@ void small_tier_stop(void)
     rpc_server_stop(worker_server);
     heartbeat_destroy(worker.heartbeat);
     shard_reader_destroy(worker.reader);
+    program_store_destroy(worker.programs);
     switchboard_clear();
 }
 

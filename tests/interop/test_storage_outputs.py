@@ -104,8 +104,8 @@ def test_a_run_on_hdfs_resumes_elsewhere_and_exports(hdfs, home, job, run, tmp_p
     with tarfile.open(fileobj=io.BytesIO(hdfs.read(f"{home}/out/model.tar.gz"))) as packed:
         assert "local-rank-0-rank-0" in packed.getnames()
     assert [name for name in hdfs.names(f"{home}/a run/model") if "tfevents" not in name] == [
-        *[".millrace-writer", "checkpoint", "history.json", "local-rank-0-rank-0", "notes.txt"],
-        *[f"weights-0002{DATA_SUFFIX}", "weights-0002.index"],
+        *[".millrace-writer", "checkpoint", "exported.txt", "history.json", "local-rank-0-rank-0"],
+        *["notes.txt", f"weights-0002{DATA_SUFFIX}", "weights-0002.index"],
     ]
     assert not [*(tmp_path / "first").iterdir(), *(tmp_path / "second").iterdir()]
     denied = run(*job, "--model_dir=hdfs:///closed", "--staging_dir=first", expect=1)
